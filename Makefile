@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+
+CLAUDE_VERSION := 2.1.358
+CODEX_VERSION := 0.177.4
+HERMES_VERSION := 0.19.0
+CLIS := .tools/clis-$(CLAUDE_VERSION)-$(CODEX_VERSION)-$(HERMES_VERSION)
+
+.PHONY: demo test lint setup
+
+demo: setup
+	@$(BIN)/modelbind demo
+
+test: setup
+	$(BIN)/pytest -n auto
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/installed $(CLIS)
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+# Tests and the demo start these copies alone, never a CLI that is on PATH.
+$(CLIS):
+	npm install --prefix .tools/node --no-audit --no-fund --no-package-lock --loglevel=error \
+		@anthropic-ai/claude-code@$(CLAUDE_VERSION) @openai/codex@$(CODEX_VERSION)
+	$(PYTHON) -m venv .tools/hermes
+	.tools/hermes/bin/pip install --quiet 'hermes-agent[anthropic]==$(HERMES_VERSION)'
+	@mkdir -p .tools/bin
+	@ln -sf ../node/node_modules/.bin/claude ../node/node_modules/.bin/codex ../hermes/bin/hermes .tools/bin/
+	@touch $@

@@ -1,0 +1,1 @@
+"""Receipts: what ran, on which model, and how far that is proven."""

@@ -1,0 +1,40 @@
+"""When two spellings name the same model."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+# The lines of model that each of Claude's floating aliases may point at.
+ALIAS_LINES = {
+    "opus": ("opus",),
+    "sonnet": ("sonnet",),
+    "haiku": ("haiku",),
+    "fable": ("fable",),
+    "best": ("opus", "fable"),
+    "opusplan": ("opus", "sonnet"),
+    "default": ("opus", "sonnet", "fable"),
+}
+
+_BEDROCK_PREFIX = re.compile(r"^(?:[a-z-]+\.)?(?:anthropic|openai)\.")
+_SNAPSHOT = re.compile(r"[-@]20\d\d-?[01]\d-?[0-3]\d$")
+_BEDROCK_REVISION = re.compile(r"-v\d+(?::\d+)?$")
+
+
+@lru_cache(maxsize=1024)
+def canonical(model: str) -> str:
+    """The name without vendor, region, date snapshot or `[1m]`, in one spelling."""
+    name = model.strip().lower().removesuffix("[1m]").rpartition("/")[2]
+    name = _BEDROCK_PREFIX.sub("", name)
+    if name.startswith("claude-"):  # elsewhere `-v3` is part of the name: deepseek-v3
+        name = _BEDROCK_REVISION.sub("", name)
+    return _SNAPSHOT.sub("", name).replace(".", "-")
+
+
+def same_model(bound: str, seen: str, equivalents: Iterable[str] = ()) -> bool:
+    name = canonical(seen)
+    if any(canonical(other) == name for other in (bound, *equivalents)):
+        return True
+    words = name.split("-")
+    return words[0] == "claude" and any(
+        line in words for line in ALIAS_LINES.get(canonical(bound), ())
+    )

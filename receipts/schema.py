@@ -1,0 +1,255 @@
+"""The receipt format. These fields are the allow-list: nothing else can be stored."""
+
+from typing import Generic, Literal, TypeVar
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+SCHEMA = 1
+
+Outcome = Literal[
+    "previewed", "running", "succeeded", "failed", "refused", "timed_out", "interrupted"
+]
+Status = Literal["proven", "contradicted", "unknown", "not_applicable"]
+BindingKind = Literal["explicit", "profile", "inherit", "runtime-default"]
+CallClass = Literal["main", "subagent", "side", "other-program"]
+
+
+class Record(BaseModel):
+    # Validators are built on first use, so that commands which read no receipt start faster.
+    model_config = ConfigDict(
+        defer_build=True,
+        serialize_by_alias=True,
+        validate_by_name=True,
+        use_attribute_docstrings=True,
+    )
+
+
+class Source(Record):
+    """Where a value was set: a file, or a flag, a variable or the catalog."""
+
+    key: str = ""
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
+        return " ".join(filter(None, (place, self.key)))
+
+
+class Failure(Record):
+    kind: str
+    message: str
+    exit_code: int
+    fix: str | None = None
+    where: Source | None = None
+    retry_at: AwareDatetime | None = None
+    """When a rate limit resets, if the provider said."""
+
+
+class BindingRecord(Record):
+    kind: BindingKind
+    source: str
+    """The rule that answered, such as `override` or `profile`."""
+    where: Source | None = None
+    configured_model: str | None = None
+    resolved_model: str | None = None
+    legacy_token: str
+    init_token: str
+    reasoning_effort: str | None = None
+    attempt: int = 0
+
+
+class RouteRecord(Record):
+    lane: str
+    provider_family: str
+    execution_driver: str
+    cli_model: str | None = None
+    """The value of `--model`; null when the run is unpinned."""
+    floating: bool = False
+    """An alias, which the CLI may point at a newer model at any time."""
+    equivalents: list[str] = []
+    """Other names that the user declared for this model."""
+    argv: list[str] = []
+    """A prompt among the arguments is replaced by its hash and size."""
+
+
+class Usage(Record):
+    input_tokens: int = 0
+    """Cached tokens included."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+class Cost(Record):
+    usd: float | None
+    """An estimate; null when the price of any model that was used is unknown."""
+    notional: bool = False
+    """A subscription paid for the run, so nobody is billed this figure."""
+
+
+class Call(Record):
+    """One model request, as the tap saw it."""
+
+    host: str
+    api: str
+    call_class: CallClass = Field(alias="class")
+    requested_model: str | None = None
+    served_model: str | None = None
+    effort: str | None = None
+    status: int | None = None
+    request_id: str | None = None
+    usage: Usage | None = None
+    started_s: float = 0
+    """Seconds since the run began."""
+    duration_s: float | None = None
+    stopped: bool = False
+    """The tap refused to send it."""
+    readable: bool = True
+
+
+class Report(Record):
+    """A model that the CLI named, and the first turn on which it did."""
+
+    model: str
+    call_class: CallClass = Field(default="main", alias="class")
+    turn: int | None = None
+
+
+class ResolverEvidence(Record):
+    rule: str | None = None
+
+
+class HandoffEvidence(Record):
+    token: str | None = None
+
+
+class ChildEvidence(Record):
+    channel: str | None = None
+    cli_version: str | None = None
+    requested_model: str | None = None
+    observed_model: str | None = None
+
+
+class CommandEvidence(Record):
+    started: bool = False
+    pins: list[str] = []
+    """The substitutions that were switched off for this run."""
+
+
+class DiagnosticsEvidence(Record):
+    reports: list[Report] = []
+
+
+class WireEvidence(Record):
+    tapped: bool = False
+    calls: list[Call] = []
+
+
+EvidenceT = TypeVar("EvidenceT", bound=Record)
+
+
+class Layer(Record, Generic[EvidenceT]):
+    status: Status = "unknown"
+    evidence: EvidenceT
+    boundary: str = ""
+    """What this layer does not prove."""
+
+
+class Layers(Record):
+    resolver: Layer[ResolverEvidence]
+    handoff: Layer[HandoffEvidence]
+    child: Layer[ChildEvidence]
+    command: Layer[CommandEvidence]
+    diagnostics: Layer[DiagnosticsEvidence]
+    wire: Layer[WireEvidence]
+
+
+class PromptRecord(Record):
+    sha256: str
+    size: int
+
+
+class Process(Record):
+    """The dispatching process, from which a reader tells whether a run is still alive."""
+
+    host: str
+    pid: int
+    pid_started: float
+    """Its start time in epoch seconds, since process ids are reused."""
+    deadline: AwareDatetime | None = None
+
+
+class Cli(Record):
+    version: str | None = None
+    auth: str | None = None
+    """The login mode alone, such as `subscription` or `api-key`."""
+    session_id: str | None = None
+    exit_code: int | None = None
+    finished: bool = False
+    """It ended with a clean final event."""
+    usage_windows: dict[str, float] = {}
+    """The share used, 0 to 1, of each usage window that it reported."""
+
+
+class Git(Record):
+    before: str | None = None
+    after: str | None = None
+
+
+class Guards(Record):
+    enabled: list[str] = []
+    live: bool | None = None
+    tool_calls: int = 0
+    denials: dict[str, int] = {}
+
+
+class PhaseRecord(Record):
+    """The phase run that a receipt belongs to, and what became of its plan."""
+
+    run_id: str
+    phase: str
+    """The phase's number, as its directory spells it."""
+    directory: str
+    """Relative to the project."""
+    plans: list[str]
+    """Every plan of the phase."""
+    expected: list[str]
+    """The plans that this run set out to do."""
+    expects_verifier: bool = False
+    plan: str | None = None
+    """Null on the verifier's receipt."""
+    plan_file: str | None = None
+    plan_sha256: str | None = None
+    branch: str | None = None
+    merge_commit: str | None = None
+    gate: Literal["passed", "failed", "untested"] | None = None
+    verdict: str | None = None
+    """The verifier's: `passed`, `human_needed` or `gaps_found`."""
+
+
+class Receipt(Record):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    id: str
+    agent: str
+    outcome: Outcome
+    failure: Failure | None = None
+    rehearsal: bool = False
+    binding: BindingRecord | None = None
+    route: RouteRecord | None = None
+    layers: Layers
+    resolved_by_gsd: bool = False
+    passed_to_runtime: bool = False
+    runtime_enforced: bool | Literal["unknown"] = "unknown"
+    started_at: AwareDatetime
+    duration_s: float | None = None
+    process: Process | None = None
+    access: str | None = None
+    prompt: PromptRecord | None = None
+    cli: Cli = Field(default_factory=Cli)
+    git: Git | None = None
+    usage: Usage | None = None
+    cost: Cost | None = None
+    guards: Guards | None = None
+    phase: PhaseRecord | None = None
+    notes: list[str] = []

@@ -1,0 +1,141 @@
+"""From evidence to verdict. Dispatch and the gate share this, so no stored flag is trusted."""
+
+from collections.abc import Iterator
+
+from receipts.names import same_model
+from receipts.schema import (
+    Call,
+    ChildEvidence,
+    CommandEvidence,
+    DiagnosticsEvidence,
+    HandoffEvidence,
+    Layer,
+    Layers,
+    Receipt,
+    ResolverEvidence,
+    RouteRecord,
+    Status,
+    WireEvidence,
+)
+
+BOUNDARIES = {
+    "resolver": "Shows what the config asks for, not what ran.",
+    "handoff": "Shows that a model name was ready to pass on, not that it was used.",
+    "child": "Shows how Hermes built a child agent, not what the child sent.",
+    "command": "Shows how the CLI was started, not what it sent.",
+    "diagnostics": "What a CLI says about itself can contradict a binding, never prove one.",
+    "wire": "Shows what was sent and what the endpoint said, not which weights ran.",
+}
+
+
+def blank_layers() -> Layers:
+    return Layers(
+        resolver=Layer[ResolverEvidence](evidence=ResolverEvidence()),
+        handoff=Layer[HandoffEvidence](evidence=HandoffEvidence()),
+        child=Layer[ChildEvidence](evidence=ChildEvidence()),
+        command=Layer[CommandEvidence](evidence=CommandEvidence()),
+        diagnostics=Layer[DiagnosticsEvidence](evidence=DiagnosticsEvidence()),
+        wire=Layer[WireEvidence](evidence=WireEvidence()),
+    )
+
+
+def judge(receipt: Receipt) -> Receipt:
+    """Set every status and flag from the evidence, in place."""
+    found = statuses(receipt)
+    for name, status in found.items():
+        layer = getattr(receipt.layers, name)
+        layer.status, layer.boundary = status, BOUNDARIES[name]
+    receipt.resolved_by_gsd = found["resolver"] == "proven"
+    receipt.passed_to_runtime = found["handoff"] == "proven"
+    if "contradicted" in found.values():
+        receipt.runtime_enforced = False
+    else:
+        receipt.runtime_enforced = True if found["wire"] == "proven" else "unknown"
+    return receipt
+
+
+def statuses(receipt: Receipt) -> dict[str, Status]:
+    return {
+        "resolver": "proven" if receipt.binding else "unknown",
+        "handoff": _handoff(receipt),
+        "child": _child(receipt.layers.child.evidence),
+        "command": _command(receipt),
+        "diagnostics": "contradicted" if any(_misreported(receipt)) else "unknown",
+        "wire": _wire(receipt),
+    }
+
+
+def mismatch(receipt: Receipt) -> str | None:
+    """The first sign of another model on the main loop, in words that name the turn."""
+    return next(_missent(receipt), None) or next(_misreported(receipt), None)
+
+
+def differs(route: RouteRecord | None, model: str | None) -> bool:
+    """Whether `model` is known to be another than the one that the route pins."""
+    if not (route and route.cli_model and model):
+        return False
+    return not same_model(route.cli_model, model, route.equivalents)
+
+
+def main_calls(receipt: Receipt) -> list[Call]:
+    return [call for call in receipt.layers.wire.evidence.calls if call.call_class == "main"]
+
+
+def _handoff(receipt: Receipt) -> Status:
+    if not receipt.route:
+        return "unknown"
+    token = receipt.layers.handoff.evidence.token
+    if not token:
+        return "unknown" if receipt.route.cli_model else "not_applicable"
+    return "proven" if token == receipt.route.cli_model else "contradicted"
+
+
+def _child(evidence: ChildEvidence) -> Status:
+    if not evidence.requested_model:
+        return "not_applicable"
+    if not evidence.observed_model:
+        return "unknown"
+    same = same_model(evidence.requested_model, evidence.observed_model)
+    return "proven" if same else "contradicted"
+
+
+def _command(receipt: Receipt) -> Status:
+    route = receipt.route
+    if not (route and route.argv and receipt.layers.command.evidence.started):
+        return "unknown"
+    passed = [route.argv[at + 1] for at, word in enumerate(route.argv[:-1]) if word == "--model"]
+    if passed != ([route.cli_model] if route.cli_model else []):
+        return "contradicted"
+    bound = receipt.binding.init_token if receipt.binding else None
+    if bound and not (route.cli_model and same_model(bound, route.cli_model, route.equivalents)):
+        return "contradicted"
+    return "proven"
+
+
+def _wire(receipt: Receipt) -> Status:
+    if any(_missent(receipt)):
+        return "contradicted"
+    if receipt.rehearsal or not (receipt.route and receipt.route.cli_model):
+        return "unknown"
+    calls = main_calls(receipt)
+    answered = [call for call in calls if call.status and call.status < 300]
+    if not answered or not all(call.readable for call in calls):
+        return "unknown"
+    return "proven" if all(call.requested_model for call in answered) else "unknown"
+
+
+def _missent(receipt: Receipt) -> Iterator[str]:
+    bound = receipt.route.cli_model if receipt.route else None
+    for turn, call in enumerate(main_calls(receipt), 1):
+        if differs(receipt.route, call.requested_model):
+            yield f"turn {turn} asked for {call.requested_model}, not {bound}"
+        elif differs(receipt.route, call.served_model):
+            yield f"turn {turn} was answered by {call.served_model}, not {bound}"
+
+
+def _misreported(receipt: Receipt) -> Iterator[str]:
+    for report in receipt.layers.diagnostics.evidence.reports:
+        if receipt.route and report.call_class == "main" and differs(receipt.route, report.model):
+            when = f"on turn {report.turn}" if report.turn else "for this run"
+            lane, bound = receipt.route.lane, receipt.route.cli_model
+            yield f"{lane} reported {report.model} {when}, not {bound}"

@@ -1,0 +1,1 @@
+"""Which model an agent is bound to, and why."""

@@ -1,0 +1,76 @@
+"""What the commands share: global options, output, and the one place that sets exit codes."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from attrs import frozen
+
+from receipts.errors import ReceiptError
+from receipts.redact import redact
+from receipts.schema import Failure
+from receipts.text import inert
+from router.config.loader import Config, load_config
+from router.errors import Exit, ModelbindError
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+
+@frozen(kw_only=True)
+class Globals:
+    directory: Path
+    config_file: Path | None
+    workstream: str | None
+
+
+def command_app() -> typer.Typer:
+    return typer.Typer(add_completion=False, no_args_is_help=True)
+
+
+def load(ctx: typer.Context) -> Config:
+    given: Globals = ctx.obj
+    config = load_config(given.directory, file=given.config_file, workstream=given.workstream)
+    for notice in config.notices:
+        say(f"note: {notice}")
+    return config
+
+
+def say(text: str) -> None:
+    """Print to stderr, as text that no terminal or CI runner will act on."""
+    print(inert(redact(text)), file=sys.stderr, flush=True)
+
+
+def print_json(document: object) -> None:
+    # `##[` is a command to a GitHub runner wherever it stands in a line.
+    print(json.dumps(document, indent=2).replace("##[", "##\\u005b"))
+
+
+def explain(failure: Failure) -> None:
+    place = f"{failure.where}: " if failure.where else ""
+    say(f"error: {place}{failure.message}")
+    if failure.fix:
+        say(f"  fix: {failure.fix}")
+
+
+@contextmanager
+def refusals_as_exit_codes(as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except (ModelbindError, ReceiptError) as error:
+        failure = error.failure
+    except BrokenPipeError:
+        raise  # Typer ends quietly on this one
+    except OSError as error:
+        failure = Failure(kind="system", message=str(error), exit_code=Exit.FAILED)
+    except KeyboardInterrupt:
+        failure = Failure(kind="interrupted", message="interrupted", exit_code=Exit.INTERRUPTED)
+    else:
+        return
+    explain(failure)
+    if as_json:
+        print_json({"refusal": failure.model_dump(mode="json")})
+    raise typer.Exit(failure.exit_code)

@@ -1,0 +1,1 @@
+"""Files in, one validated Config out. Every value remembers its file and key."""

@@ -1,0 +1,86 @@
+"""modelbind's own keys, which sit beside GSD's."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, PositiveInt
+
+Access = Literal["read-only", "workspace", "full"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, use_attribute_docstrings=True
+    )
+
+
+class Policy(Section):
+    """What a run may do. `[policy]` holds for all agents; `[agents.NAME]` for one."""
+
+    allowed_models: tuple[str, ...] | None = None
+    """Model names or globs."""
+    allowed_lanes: tuple[str, ...] | None = None
+    subagents_may_differ: bool | None = None
+    """False fails a run in which a subagent or side call used another model."""
+    max_cost_usd: NonNegativeFloat | None = None
+
+
+class AgentKeys(Policy):
+    """Declares an agent of your own, or adds to one of GSD's."""
+
+    model: str | None = None
+    tier: Literal["opus", "sonnet", "haiku"] | None = None
+    reasoning_effort: str | None = None
+    access: Access | None = None
+
+
+class LaneKeys(Section):
+    """Tunes a built-in lane, or with `adapter` defines a new one."""
+
+    adapter: str | None = None
+    program: str | None = None
+    """The executable, by name or path."""
+    prefixes: tuple[str, ...] = ()
+    """Models that start with one of these go to this lane."""
+    base_url: str | None = None
+    key_env: str | None = None
+    """The variable that holds this lane's credential."""
+    env: dict[str, str] = {}
+    dormant: str | None = None
+    """Why this lane gets no work."""
+    max_concurrent: PositiveInt | None = None
+    max_usage: dict[str, PositiveFloat] = {}
+    """Refuse new work once this share, 0 to 1, of the named usage window is spent."""
+
+
+class GuardKeys(Section):
+    disabled: tuple[str, ...] = ()
+    deny_paths: tuple[str, ...] = ()
+    mcp_allow: tuple[str, ...] | None = None
+    cli_first: dict[str, str] = {}
+    """MCP tool globs, each with the command to use in its place."""
+
+
+class WorktreeKeys(Section):
+    setup: str | None = None
+    """A shell command that readies a fresh worktree; inferred from lock files when unset."""
+
+
+class OwnKeys(Section):
+    default_lane: str | None = None
+    proof: Literal["command", "wire"] = "command"
+    access: Access = "workspace"
+    auth: Literal["auto", "login", "api-key"] = "auto"
+    pin: bool = True
+    """Switch off the CLIs' own fallbacks and remapping for each run."""
+    timeout: PositiveFloat = 4 * 3600
+    idle_timeout: PositiveFloat = 30 * 60
+    rate_limit_wait: NonNegativeFloat = 5 * 60
+    """The longest that a run waits for a rate limit to lift, in seconds."""
+    equivalent_models: dict[str, tuple[str, ...]] = {}
+    executor_prompt: str | None = None
+    """A file that replaces the executor's prompt template."""
+    agents: dict[str, AgentKeys] = {}
+    lanes: dict[str, LaneKeys] = {}
+    policy: Policy = Policy.model_construct()
+    guards: GuardKeys = GuardKeys.model_construct()
+    worktree: WorktreeKeys = WorktreeKeys.model_construct()

@@ -1,0 +1,1 @@
+"""One run: preflight, the supervised process, and its receipt."""

@@ -1,0 +1,45 @@
+"""What a caller asks for, and what it gets back."""
+
+from pathlib import Path
+from typing import Literal
+
+from attrs import frozen
+
+from receipts.schema import PhaseRecord, Receipt
+from router.config.keys import Access
+
+
+@frozen(kw_only=True)
+class Request:
+    """One run. A field left at None takes its value from the config."""
+
+    agent: str
+    prompt: str
+    prompt_source: str = "argument"
+    cwd: Path | None = None
+    model: str | None = None
+    parent_model: str | None = None
+    lane: str | None = None
+    attempt: int = 0
+    effort: str | None = None
+    access: Access | None = None
+    proof: Literal["command", "wire"] | None = None
+    rehearse: bool = False
+    sandbox: bool = False
+    timeout: float | None = None
+    idle_timeout: float | None = None
+    transcript: Path | None = None
+    run_id: str | None = None
+    """The receipt's id, for a caller that must note it before the run starts."""
+    phase: PhaseRecord | None = None
+    """A plan's receipt stays `running` after a clean finish, until the phase has judged its work."""
+
+
+@frozen
+class Run:
+    receipt: Receipt
+    answer: str = ""
+
+    @property
+    def exit_code(self) -> int:
+        return self.receipt.failure.exit_code if self.receipt.failure else 0

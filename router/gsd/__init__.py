@@ -1,0 +1,1 @@
+"""Init payloads and skills, for people who work inside GSD and Hermes."""

@@ -1,0 +1,1 @@
+"""Rules that judge an agent's tool calls, the same on every lane."""

@@ -1,0 +1,1 @@
+"""Which CLI runs a model, and all that is particular to each CLI."""

@@ -1,0 +1,1 @@
+"""A GSD phase: its plans, their order, worktrees and the scheduler."""

@@ -1,0 +1,1 @@
+"""The tap, what it reads from each API, and the scripted provider."""

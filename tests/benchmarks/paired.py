@@ -1,0 +1,34 @@
+"""Paired timing. Two things are timed turn about, so that a noisy machine slows both alike."""
+
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+MODELBIND = str(Path(sys.executable).with_name("modelbind"))
+
+
+def seconds(action):
+    started = time.perf_counter()
+    action()
+    return time.perf_counter() - started
+
+
+def command(*argv, **options):
+    """An action that runs a program, which must succeed."""
+    return lambda: subprocess.run(argv, check=True, capture_output=True, **options)
+
+
+def compare(name, ours, baseline, *, rounds=15, target=None):
+    """Print and return the median, over `rounds` pairs, of our time divided by the baseline's."""
+    ours(), baseline()
+    pairs = [(seconds(ours), seconds(baseline)) for _ in range(rounds)]
+    ratio = statistics.median(a / b for a, b in pairs)
+    a, b = (statistics.median(side) * 1000 for side in zip(*pairs, strict=True))
+    report(name, f"{ratio:.2f}x ({a:.1f} ms / {b:.1f} ms)", target)
+    return ratio
+
+
+def report(name, figure, target=None):
+    print(f"| {name} | {figure} | {target or ''} |", flush=True)
