@@ -1,0 +1,73 @@
+"""`modelbind sandbox`: run a command in a throw-away HOME."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from router.cli.common import command_app, say
+from router.dispatch.sandbox import sandbox as sandboxed
+from router.errors import Exit
+
+app = command_app()
+
+
+@app.command(
+    epilog="Example: modelbind sandbox --root /tmp/trial -- hermes chat",
+    context_settings={"allow_interspersed_args": False},
+)
+def sandbox(
+    ctx: typer.Context,
+    command: Annotated[list[str], typer.Argument(metavar="-- CMD...", help="What to run.")],
+    root: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keep the sandbox in DIR. The default is temporary."),
+    ] = None,
+) -> None:
+    """Run a command with a throw-away HOME, and watch the real one's service units.
+
+    Exits with the command's own status, 78 for an unsafe root, or 70 if a real unit changed.
+    """
+    directory: Path = ctx.obj.directory
+    with sandboxed(os.environ, directory / root.expanduser() if root else None) as environ:
+        status = _run(command, directory, environ)
+    if status in (Exit.TRIPWIRE, Exit.BAD_CONFIG):
+        say(f"note: {status} is the command's own status; the sandbox found nothing wrong")
+    raise typer.Exit(status)
+
+
+def _run(command: list[str], directory: Path, environ: dict[str, str]) -> int:
+    """Outlive the command whatever signal comes, so that the tripwire is still read."""
+    received: list[int] = []
+    process: subprocess.Popen[bytes] | None = None
+
+    def relay(number: int, _frame: object) -> None:
+        received.append(number)
+        if process and not (number == signal.SIGINT and _terminal_sends_interrupts()):
+            process.send_signal(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, relay)
+    try:
+        process = subprocess.Popen(command, cwd=directory, env=environ, close_fds=False)
+    except OSError as error:
+        say(f"error: cannot start {command[0]}: {error.strerror}")
+        return 127 if isinstance(error, FileNotFoundError) else 126
+    for early in list(received):
+        process.send_signal(early)
+    status = process.wait()
+    if received:
+        return 128 + received[-1]
+    return 128 - status if status < 0 else status
+
+
+def _terminal_sends_interrupts() -> bool:
+    """Ctrl-C has then reached the command already, and a second one often means "abort"."""
+    try:
+        return os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return False
