@@ -1,0 +1,149 @@
+"""From bytes on the wire to JSON documents, piece by piece and in bounded memory."""
+
+import base64
+import json
+import struct
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import brotli  # type: ignore[import-untyped]
+import zstandard
+from pydantic_core import from_json
+
+Json = dict[str, Any]
+
+MAX_DOCUMENT = 64 * 2**20
+"""The largest request or single event that is read. Anthropic accepts requests of 32 MB."""
+
+Decoder = Callable[[bytes], Iterator[bytes]]
+_PIECE = 2**20
+
+
+class UnreadableError(ValueError):
+    """The bytes can be relayed, but not understood."""
+
+
+UNREADABLE = (ValueError, zlib.error, brotli.error, zstandard.ZstdError)
+
+
+def decoder(encoding: str) -> Decoder:
+    """Undo a `content-encoding`. Output comes in pieces, since a few bytes can stand for many."""
+    match encoding.strip().lower():
+        case "" | "identity":
+            return lambda data: iter((data,))
+        case "gzip" | "x-gzip" | "deflate":
+            return _in_slices(zlib.decompressobj(zlib.MAX_WBITS | 32).decompress, 1024)
+        case "zstd":
+            stream = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
+            return _in_slices(stream.decompress, 256)
+        case "br":
+            return _brotli()
+    raise UnreadableError(f"unknown content-encoding {encoding!r}")
+
+
+def _in_slices(expand: Callable[[bytes], bytes], size: int) -> Decoder:
+    return lambda data: (expand(data[at : at + size]) for at in range(0, len(data), size))
+
+
+def _brotli() -> Decoder:
+    stream = brotli.Decompressor()
+
+    def expand(data: bytes) -> Iterator[bytes]:
+        while piece := stream.process(data, output_buffer_limit=_PIECE):
+            yield piece
+            data = b""
+
+    return expand
+
+
+def document(data: bytes | bytearray | str) -> Json:
+    try:
+        value = from_json(data, cache_strings="keys")
+    except ValueError:
+        value = _lenient(data)
+    if not isinstance(value, dict):
+        raise UnreadableError("not a JSON object")
+    return value
+
+
+def _lenient(data: bytes | bytearray | str) -> object:
+    """The fast parser refuses half a surrogate pair, which JavaScript leaves when it cuts text."""
+    try:
+        return json.loads(data)
+    except RecursionError:
+        raise UnreadableError("nested too deeply") from None
+
+
+class Documents:
+    """The JSON documents in one body: itself, its server-sent events, or its Bedrock frames."""
+
+    def __init__(self, encoding: str = "", content_type: str = "") -> None:
+        self._decode = decoder(encoding)
+        self._framed = "amazon.eventstream" in content_type
+        self._pending = bytearray()
+        self._data: list[bytes] = []
+        self._data_size = 0
+        self._searched = 0
+
+    def feed(self, data: bytes) -> Iterator[Json]:
+        for piece in self._decode(data):
+            self._pending += piece
+            if len(self._pending) + self._data_size > MAX_DOCUMENT:
+                raise UnreadableError("too large")
+            if self._framed:
+                yield from self._frames()
+            elif not self._is_one_document():
+                yield from self._events()
+
+    def end(self) -> Iterator[Json]:
+        if self._is_one_document():
+            yield document(self._pending)
+        elif not self._framed:
+            self._pending += b"\n\n"
+            yield from self._events()
+
+    def _is_one_document(self) -> bool:
+        # ChatGPT's backend streams events with no content-type, so the bytes decide.
+        return not self._framed and self._pending[:64].lstrip().startswith(b"{")
+
+    def _events(self) -> Iterator[Json]:
+        end = self._pending.rfind(b"\n", self._searched) + 1
+        lines = bytes(self._pending[:end]).splitlines()
+        del self._pending[:end]
+        self._searched = len(self._pending)
+        for line in lines:
+            if line.startswith(b"data:"):
+                self._data.append(line[5:])
+                self._data_size += len(line)
+            elif not line:
+                data, self._data, self._data_size = b"\n".join(self._data).strip(), [], 0
+                if data not in (b"", b"[DONE]"):
+                    yield document(data)
+
+    def _frames(self) -> Iterator[Json]:
+        while len(self._pending) >= 12:
+            size, header_size = struct.unpack_from(">II", self._pending)
+            if size > len(self._pending):
+                return
+            payload = document(self._pending[12 + header_size : max(size - 4, 0)])
+            del self._pending[:size]
+            inner = payload.get("bytes")
+            yield document(base64.b64decode(inner)) if isinstance(inner, str) else payload
+
+
+def dig(value: object, *path: str) -> object:
+    """What lies at `path`, or None. A peer may send any shape at all."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def text_at(value: object, *path: str) -> str | None:
+    found = dig(value, *path)
+    return found if found and isinstance(found, str) else None
+
+
+def objects_at(value: object, *path: str) -> list[Json]:
+    found = dig(value, *path)
+    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
