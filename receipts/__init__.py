@@ -1,1 +1,27 @@
 """Receipts: what ran, on which model, and how far that is proven."""
+
+from importlib import import_module
+
+TYPE_CHECKING = False  # importing `typing` would double the cost of importing this package
+if TYPE_CHECKING:
+    from receipts.codec import load
+    from receipts.errors import ReceiptError
+    from receipts.policy import Policy
+    from receipts.schema import Receipt
+    from receipts.store import Store
+
+__all__ = ["Policy", "Receipt", "ReceiptError", "Store", "load"]
+
+_MODULES = {
+    "Policy": "policy",
+    "Receipt": "schema",
+    "ReceiptError": "errors",
+    "Store": "store",
+    "load": "codec",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'receipts' has no attribute {name!r}")
+    return getattr(import_module(f"receipts.{_MODULES[name]}"), name)

@@ -1,0 +1,58 @@
+"""A receipt as bytes, and back."""
+
+import codecs
+from os import PathLike
+
+from pydantic import ValidationError
+
+from receipts.errors import ReceiptError
+from receipts.schema import SCHEMA, Receipt, Source
+
+LARGEST = 16 << 20
+"""Bytes in one receipt: room for some 30,000 model calls."""
+
+Entry = Receipt | ReceiptError
+"""Readers yield damage as a value, so that one bad file does not hide the others."""
+
+
+def load(path: str | PathLike[str]) -> Receipt:
+    """Read one receipt file, or raise ReceiptError."""
+    return parse(read_bytes(path), str(path))
+
+
+def read_bytes(path: str | PathLike[str]) -> bytes:
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123 (building a Path costs as much as the read)
+            start = file.read(1 << 16)
+            data = start + file.read(LARGEST) if len(start) == 1 << 16 else start
+    except OSError as error:
+        kind = "missing-receipt" if isinstance(error, FileNotFoundError) else "unreadable-receipt"
+        raise ReceiptError(kind, str(error.strerror), where=Source(file=str(path))) from None
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def parse(data: bytes, file: str, line: int | None = None) -> Receipt:
+    if len(data) > LARGEST:
+        raise damaged(f"larger than the limit of {LARGEST >> 20} MB", file, line)
+    try:
+        return Receipt.model_validate_json(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+    if first["loc"] == ("schema",) and type(first["input"]) is int and first["input"] > SCHEMA:
+        raise ReceiptError(
+            "newer-schema",
+            f"this receipt has schema {first['input']}, and this modelbind reads up to {SCHEMA}",
+            fix="upgrade modelbind",
+            where=Source(file=file, line=line),
+        )
+    key = ".".join(map(str, first["loc"]))
+    raise damaged(f"{key}: {first['msg']}" if key else first["msg"], file, line)
+
+
+def damaged(why: str, file: str, line: int | None = None) -> ReceiptError:
+    return ReceiptError(
+        "unreadable-receipt",
+        f"not a readable receipt ({why})",
+        fix="fetch it again as UTF-8, or delete it",
+        where=Source(file=file, line=line),
+    )

@@ -1,0 +1,54 @@
+"""Whether an unfinished run is still alive. The reader decides; nothing of this is stored."""
+
+import os
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from receipts.schema import Outcome, Process, Receipt
+
+State = Outcome | Literal["stalled", "abandoned"]
+
+_DEFAULT_DEADLINE = timedelta(hours=6)
+_CLOCK_SLACK_S = 2  # a start time is derived from the boot time, which moves with the clock
+
+
+def this_process(deadline: datetime | None = None) -> Process:
+    import psutil
+
+    started = psutil.Process().create_time()
+    return Process(host=this_host(), pid=os.getpid(), pid_started=started, deadline=deadline)
+
+
+def this_host() -> str:
+    """The host's name and, on Linux, its pid namespace: containers can share a name."""
+    try:
+        return f"{os.uname().nodename}/{os.stat('/proc/self/ns/pid').st_ino}"  # noqa: PTH116
+    except OSError:
+        return os.uname().nodename
+
+
+def state(receipt: Receipt) -> State:
+    if receipt.outcome != "running":
+        return receipt.outcome
+    process, now = receipt.process, datetime.now(UTC)
+    if process and is_gone(process):
+        return "abandoned"
+    if process and process.deadline:
+        return "stalled" if now > process.deadline else "running"
+    return "stalled" if now - receipt.started_at > _DEFAULT_DEADLINE else "running"
+
+
+def is_gone(process: Process) -> bool:
+    """True only when that is confirmed, which it cannot be from another host."""
+    import psutil
+
+    if process.host != this_host():
+        return False
+    try:
+        found = psutil.Process(process.pid)
+        reused = abs(found.create_time() - process.pid_started) > _CLOCK_SLACK_S
+        return reused or found.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+    except (psutil.Error, ValueError, OverflowError):
+        return False

@@ -1,0 +1,119 @@
+"""What a run may do. Dispatch and the gate ask the same questions here."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Protocol
+
+from attrs import frozen
+
+from receipts.errors import NOT_PROVEN
+from receipts.names import ALIAS_LINES, canonical, same_model
+from receipts.schema import Failure, Receipt, RouteRecord
+from receipts.verdict import differs
+
+DENIED = 77
+
+
+class Rules(Protocol):
+    """`Policy`, or the config's keys of the same names. None sets no rule."""
+
+    @property
+    def allowed_models(self) -> Sequence[str] | None: ...
+    @property
+    def allowed_lanes(self) -> Sequence[str] | None: ...
+    @property
+    def subagents_may_differ(self) -> bool | None: ...
+    @property
+    def max_cost_usd(self) -> float | None: ...
+
+
+@frozen(kw_only=True)
+class Policy:
+    allowed_models: Sequence[str] | None = None
+    allowed_lanes: Sequence[str] | None = None
+    subagents_may_differ: bool | None = None
+    max_cost_usd: float | None = None
+
+
+def refusal(rules: Rules, agent: str, route: RouteRecord) -> Failure | None:
+    """Why this route may not be started, if it may not."""
+    lanes, models = rules.allowed_lanes, rules.allowed_models
+    if lanes is not None and route.lane.lower() not in (lane.strip().lower() for lane in lanes):
+        message = f"{agent} may not use the {route.lane} lane: allowed_lanes is {list(lanes)}"
+        fix = "bind it to a model on an allowed lane, or add the lane to allowed_lanes"
+    elif models is not None and not any(_allows(pattern, route) for pattern in models):
+        model = route.cli_model or "whichever model the CLI picks"
+        message = f"{agent} may not run on {model}: allowed_models is {list(models)}"
+        fix = "bind it to an allowed model, or add the model to allowed_models"
+    else:
+        return None
+    return Failure(kind="policy", message=message, fix=fix, exit_code=DENIED)
+
+
+def stray_subagent(rules: Rules, receipt: Receipt) -> Failure | None:
+    """The first subagent or side call on another model, where the rules forbid that."""
+    if rules.subagents_may_differ is not False or not receipt.route:
+        return None
+    for model in helper_models(receipt):
+        if not receipt.route.cli_model or differs(receipt.route, model):
+            bound = receipt.route.cli_model or "a pinned model"
+            return Failure(
+                kind="policy",
+                message=f"a subagent or side call used {model}, not {bound}",
+                fix="pin the CLI's subagents to the same model, or set subagents_may_differ = true",
+                exit_code=NOT_PROVEN,
+            )
+    return None
+
+
+def overspend(rules: Rules, receipt: Receipt) -> Failure | None:
+    ceiling, usd = rules.max_cost_usd, receipt.cost.usd if receipt.cost else None
+    if ceiling is None or (usd is not None and usd <= ceiling):
+        return None
+    if usd is None:
+        message = f"the cost is unknown, so it is not shown to be within ${ceiling:g}"
+        fix = "use a model with a known price, or unset max_cost_usd for this agent"
+    else:
+        message = f"cost ${usd:g}, over the ceiling of ${ceiling:g}"
+        fix = "split the work, or raise max_cost_usd"
+    return Failure(kind="policy", message=message, fix=fix, exit_code=NOT_PROVEN)
+
+
+def breaches(rules: Rules, receipt: Receipt) -> list[Failure]:
+    route = refusal(rules, receipt.agent, receipt.route) if receipt.route else None
+    found = route, stray_subagent(rules, receipt), overspend(rules, receipt)
+    return [failure for failure in found if failure]
+
+
+def helper_models(receipt: Receipt) -> Iterator[str]:
+    """The models of subagent and side calls, as the tap saw them or the CLI reported them."""
+    for call in receipt.layers.wire.evidence.calls:
+        if call.call_class in ("subagent", "side"):
+            yield from filter(None, (call.requested_model, call.served_model))
+    for report in receipt.layers.diagnostics.evidence.reports:
+        if report.call_class in ("subagent", "side"):
+            yield report.model
+
+
+def _allows(pattern: str, route: RouteRecord) -> bool:
+    pattern, model = pattern.strip().lower(), (route.cli_model or "").lower()
+    if not model:
+        return pattern == "*"
+    if "*" not in pattern and "?" not in pattern:
+        return same_model(pattern, model)
+    # An alias may move anywhere in its lines, so a glob must cover the whole of each.
+    lines = [f"claude-{line}-*" for line in ALIAS_LINES.get(canonical(model), ())]
+    return _covers(pattern, model, route) or (
+        bool(lines) and all(_covers(pattern, line, route) for line in lines)
+    )
+
+
+def _covers(glob: str, model: str, route: RouteRecord) -> bool:
+    glob = glob.replace(".", "-").replace("[", "[[]")  # `[1m]` is part of a name
+    return any(
+        fnmatchcase(f"{prefix}{name}".replace(".", "-"), glob)
+        for name in (model, canonical(model))
+        for prefix in (
+            ("", f"{route.provider_family}/", f"{route.lane}/") if "/" in glob else ("",)
+        )
+    )

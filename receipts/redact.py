@@ -1,0 +1,104 @@
+"""Taking secrets out of text, of a stream, and of a receipt."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from receipts.schema import Receipt
+from receipts.secrets import NAMED, SHAPES, values_in
+
+MASK = "[redacted]"
+
+# A stream is redacted line by line. Of a line longer than this, only the end is held back.
+_LONGEST_LINE = 1 << 18
+_HELD_BACK = 1 << 15
+
+_FREE_TEXT = {"message", "fix", "notes", "argv", "pins"}
+_HASHES = {"id", "run_id", "sha256", "plan_sha256", "before", "after", "merge_commit"}
+_UNMISTAKABLE_LENGTH = 16
+
+
+class _Find(NamedTuple):
+    start: int
+    """Where the match begins, with the name that gave the secret away."""
+    secret_start: int
+    secret_end: int
+    end: int
+
+
+def redact(text: str, environ: Mapping[str, str] = os.environ) -> str:
+    return _mask(text, _find(text, SHAPES + NAMED, values_in(environ)))
+
+
+class Redactor:
+    """Redacts a stream in bounded memory, wherever the writes happen to split it."""
+
+    def __init__(self, environ: Mapping[str, str] = os.environ) -> None:
+        self._values = values_in(environ)
+        self._held = ""
+
+    def feed(self, chunk: str) -> str:
+        text = self._held = self._held + chunk
+        if "\n" not in chunk and len(text) <= _LONGEST_LINE:
+            return ""
+        cut = text.rfind("\n") + 1
+        if len(text) - cut > _LONGEST_LINE:
+            cut = len(text) - _HELD_BACK
+        finds = list(_find(text, SHAPES + NAMED, self._values))
+        for find in sorted(finds, reverse=True):
+            if find.start < cut <= find.end:
+                cut = find.start
+        self._held = text[cut:]
+        if len(self._held) > _LONGEST_LINE:  # one endless secret, whose middle nobody will see
+            self._held = self._held[:_HELD_BACK] + self._held[-_HELD_BACK:]
+        return _mask(text[:cut], (find for find in finds if find.start < cut))
+
+    def flush(self) -> str:
+        text, self._held = self._held, ""
+        return _mask(text, _find(text, SHAPES + NAMED, self._values))
+
+
+def redacted(receipt: Receipt, environ: Mapping[str, str] = os.environ) -> Receipt:
+    """A copy that is safe to store or print.
+
+    Names are evidence, so they lose only what is unmistakably a secret: a test database whose
+    password is `claude` must not rewrite the lane.
+    """
+    values = values_in(environ)
+    long_values = {value for value in values if len(value) >= _UNMISTAKABLE_LENGTH}
+    evidence = ("--model", receipt.route.cli_model if receipt.route else None)
+
+    def clean(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {clean("", name): clean(name, item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [clean(key, item) for item in value]
+        if not isinstance(value, str) or key in _HASHES:
+            return value
+        if key in _FREE_TEXT and value not in evidence:
+            value = _mask(value, _find(value, SHAPES + NAMED, values))
+        else:
+            value = _mask(value, _find(value, SHAPES, long_values))
+        return value.encode(errors="backslashreplace").decode()  # a file name that is not UTF-8
+
+    return Receipt.model_validate(clean("", receipt.model_dump()))
+
+
+def _find(text: str, patterns: Iterable[str], values: Collection[str]) -> Iterator[_Find]:
+    for pattern in patterns:
+        for match in re.finditer(pattern, text):
+            yield _Find(match.start(), *match.span(match.lastindex or 0), match.end())
+    for value in values:
+        for match in re.finditer(re.escape(value), text):
+            yield _Find(match.start(), *match.span(), match.end())
+
+
+def _mask(text: str, finds: Iterable[_Find]) -> str:
+    pieces: list[str] = []
+    done = 0
+    for start, end in sorted((find.secret_start, find.secret_end) for find in finds):
+        if start >= done:
+            pieces += text[done:start], MASK
+        done = max(done, end)
+    return "".join(pieces) + text[done:]

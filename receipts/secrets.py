@@ -1,0 +1,80 @@
+"""What a secret looks like: by its own shape, by the name beside it, or by its variable.
+
+Nothing here goes by entropy, so model ids, commit hashes and paths are left alone. Every
+repetition is bounded or consumes what it scans, which keeps matching linear.
+"""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from urllib.parse import quote
+
+# Escaped JSON, URL encoding and colour codes all put a letter or digit before a word.
+_START = r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%3D)|(?<=%20)|(?<=\dm))"
+
+# In each pattern, the last group that matched is the secret.
+SHAPES = (
+    r"(sk-(?:ant|proj|or|svcacct|admin)-[\w-]{8,}|gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}"
+    r"|glpat-[\w.-]{16,}|xox[abeprs]-[\w-]{10,}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}"
+    r"|[sr]k_(?:live|test)_\w{16,}|pypi-AgE[\w-]{20,}|A[KS]IA[A-Z0-9]{16})",
+    rf"(?=[sxhnge]){_START}(sk-(?=[a-z-]{{0,40}}+[A-Z0-9])[\w-]{{16,}}"
+    r"|(?:xai-|hf_|npm_|gsk_)[A-Za-z0-9]{30,}"
+    r"|eyJ[\w-]{8,}+(?:\.[\w-]*+){0,4})",
+    # A key that has no END line stops where prose resumes.
+    r"PRIVATE KEY(?: BLOCK)?-----(?<!END PRIVATE KEY-----)"
+    r"((?:(?!-----END| [a-z]{1,8} )[\s\S]){1,16000}+)(?:-----END[A-Z ]{0,40}-----)?",
+    r":\\?/\\?/(?!git@)(?:([^\s/\"]{1,512})|([^\s/:@\"]{0,128}:(?!\d{1,5}/)[^\s@\"]{1,256}))@",
+)
+
+_NAME = (
+    r"(?:pass(?:word|wd|phrase)|secret|credentials?|(?<!init_)(?<!legacy_)(?<!unexpected )token"
+    r"|(?:api|access|account|secret|private|signing|subscription)[ _-]?key)"
+)
+_IS = r"""\\{0,3}["']?[ \t]{0,32}(?::=|=>|[:=](?![:=]))[ \t]{0,32}"""
+_NOT_CODE = (
+    r"(?![$<{\[(]|[\w.]{1,64}+[(\[]|(?:str|string|int|bool|none|null|nil|true|false)(?![\w-]))"
+)
+_VALUE = (
+    r"""(?:"((?:[^"\\\n]|\\.)++)|'([^'\n]++)|\\{1,3}"((?:[^"\\\n]|\\(?!\\{0,2}"))++)"""
+    rf"""|{_NOT_CODE}((?:[^\s"'\\]|\\(?![nrt"\\]))++))"""
+)
+_HEADER_VALUE = r"""\\{0,3}["']?((?:[^\r\n"\\]|(?<==)"[^"\s]{1,4096}")++)"""
+
+NAMED = (
+    rf"(?i)(?=[psact]){_NAME}{_IS}{_VALUE}",
+    rf"(?i)--[a-z-]{{0,32}}?{_NAME}[ \t]{{1,32}}(?=[^\s-])(?![a-z]{{1,4}}\s){_VALUE}",
+    rf"(?i)(?:authorization|cookies?){_IS}{_HEADER_VALUE}",
+    r"(?i)bearer[ \t]{1,32}(?![a-z]{1,16}(?![\w~+/=-]|\.\w))([\w.~+/=-]{8,})",
+    r"(?i)[?&;] ?(?:key|sig|pwd|pass|auth|[a-z-]{0,16}signature)=([^\s&;\"'\\]+)",
+    r"_(?:PASS|PWD|PAT|KEY|AUTH|auth)=[\"']?(?![$<])([^\s\"'\\]+)",
+    r"curl [^\n]{0,200}?(?:-u|--user) [\"']?[^\s:]{1,128}:([^\s\"']+)",
+)
+
+_SECRET_VARIABLE = (
+    r"(?i)(?:TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|APIKEY|CREDENTIALS?|COOKIES?|AUTHORIZATION"
+    r"|CONNECTION_?STRING|(?<![A-Z])(?:KEYS?|PASS|PAT|AUTH|DSN|JWT|HEADERS|WEBHOOK)|_PWD)(?![A-Z])"
+)
+_HARMLESS_VARIABLE = (
+    r"(?i)_(?:FILE|PATH|DIR|SOCK|NAME|USER|USERNAME|MODE|TYPE|METHOD|MODEL|ENV|MS)$"
+    r"|(?:CACHE|PUBLIC|MODEL|CONFIG)_KEY"
+)
+SHORTEST_VALUE = 6
+
+
+def values_in(environ: Mapping[str, str]) -> set[str]:
+    """The values of secret-looking variables, line by line, also as JSON and URLs spell them."""
+    lines = {
+        line.strip()
+        for name, value in environ.items()
+        if re.search(_SECRET_VARIABLE, name)
+        and not re.search(_HARMLESS_VARIABLE, name)
+        and not (value.startswith("/") and os.path.exists(value))  # noqa: PTH110 (never raises)
+        for line in value.splitlines()
+    }
+    return {
+        spelling
+        for line in lines
+        if len(line) >= SHORTEST_VALUE
+        for spelling in (line, json.dumps(line)[1:-1], quote(line, safe="", errors="replace"))
+    }

@@ -1,0 +1,32 @@
+"""Other people's text, made safe to print."""
+
+import re
+
+FRAME_MARKER = 'modelbind-receipt "'
+"""Opens a framed receipt in a job log. JSON escapes the quote, so no JSON string can hold it."""
+
+_COLOUR = r"\x1b\[[0-9;]{0,64}m"
+_UNPRINTABLE = (
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069"
+    r"\ud800-\udfff\ufeff\ufffe\uffff]"
+)
+# GitHub's runner trims a line before it looks for `::`, and finds `##[` anywhere in it.
+# Azure Pipelines and TeamCity have `##vso[` and `##teamcity[`.
+_COMMAND = r"(?mi)^[^\S\n]*+:(?=:)|##(?=(?:vso|teamcity)?\[)"
+
+
+def inert(text: str) -> str:
+    """Text that no terminal, CI runner or reader of job logs acts on. Pass whole lines."""
+    text = re.sub(_COLOUR, "", text).replace("\r\n", "\n")
+    text = re.sub(_UNPRINTABLE, lambda found: ascii(found[0])[1:-1], text)
+    text = re.sub(_COMMAND, r"\g<0> ", text)
+    return text.replace(FRAME_MARKER, FRAME_MARKER.replace("-", " "))
+
+
+def one_line(text: str) -> str:
+    return inert(" ".join(text.split()))
+
+
+def inert_json(document: str) -> str:
+    """The same JSON document, which must be ASCII, with nothing in it for a CI runner."""
+    return re.sub(r"(?i)##(vso|teamcity)?\[", r"##\1\\u005b", document)

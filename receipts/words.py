@@ -1,0 +1,143 @@
+"""How a receipt's facts are put into words, the same in every format."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from receipts.policy import helper_models
+from receipts.schema import Cost, Receipt, Usage
+from receipts.verdict import BOUNDARIES, main_calls, mismatch, statuses
+
+NOTHING = "-"
+
+
+class LayerRow(NamedTuple):
+    name: str
+    status: str
+    evidence: str
+    boundary: str
+
+
+def model(receipt: Receipt) -> str:
+    if not receipt.route:
+        return NOTHING
+    return receipt.route.cli_model or "(unpinned)"
+
+
+def lane(receipt: Receipt) -> str:
+    return receipt.route.lane if receipt.route else NOTHING
+
+
+def work(receipt: Receipt) -> str:
+    """The plan, or else the agent."""
+    return receipt.phase.plan if receipt.phase and receipt.phase.plan else receipt.agent
+
+
+def proof(receipt: Receipt) -> str:
+    """How far the model is proven, in one word, worked out from the evidence."""
+    found = statuses(receipt)
+    if "contradicted" in found.values():
+        return "contradicted"
+    if receipt.rehearsal:
+        return "rehearsal"
+    if not (receipt.route and receipt.route.cli_model):
+        return "none"
+    return next((n for n in ("wire", "command", "resolver") if found[n] == "proven"), "none")
+
+
+def proof_sentence(receipt: Receipt) -> str:
+    reached = proof(receipt)
+    if reached == "contradicted":
+        return f"contradicted: {contradiction(receipt)}"
+    if receipt.route and not receipt.route.cli_model:
+        return "none: no model was pinned, so the CLI chose its own"
+    return {
+        "wire": "wire: every main-loop request carried this model",
+        "command": "command: the CLI was started with this model; the wire does not prove it",
+        "resolver": "resolver: the config asks for this model; nothing was started",
+        "rehearsal": "rehearsal: no provider was reached, so this proves no run",
+        "none": "none: no model was bound",
+    }[reached]
+
+
+def contradiction(receipt: Receipt) -> str | None:
+    broken = [row for row in layers(receipt) if row.status == "contradicted"]
+    if not broken:
+        return None
+    first = broken[0]
+    bound = receipt.binding.init_token if receipt.binding else model(receipt)
+    return mismatch(receipt) or f"{bound} was bound, but the {first.name} shows {first.evidence}"
+
+
+def layers(receipt: Receipt) -> list[LayerRow]:
+    found, child = statuses(receipt), receipt.layers.child.evidence
+    reports = receipt.layers.diagnostics.evidence.reports
+    reported = _distinct(report.model for report in reports if report.call_class == "main")
+    binding = receipt.binding
+    evidence = {
+        "resolver": f"{binding.kind}, from {binding.where or binding.source}" if binding else "",
+        "handoff": receipt.layers.handoff.evidence.token or "",
+        "child": child.observed_model or "",
+        "command": _command(receipt),
+        "diagnostics": f"the CLI named {reported}" if reported else "",
+        "wire": _wire(receipt),
+    }
+    return [LayerRow(name, found[name], evidence[name], BOUNDARIES[name]) for name in found]
+
+
+def helpers(receipt: Receipt) -> str:
+    return _distinct(helper_models(receipt))
+
+
+def moment(when: datetime) -> str:
+    return f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return NOTHING
+    if seconds < 60:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def tokens(usage: Usage | None) -> str:
+    return f"{usage.input_tokens:,} in, {usage.output_tokens:,} out" if usage else NOTHING
+
+
+def dollars(usd: float) -> str:
+    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}"
+
+
+def cost(spent: Cost | None) -> str:
+    if not spent:
+        return NOTHING
+    if spent.usd is None:
+        return "unknown"
+    return dollars(spent.usd) + (" (notional)" if spent.notional else "")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _command(receipt: Receipt) -> str:
+    if not (receipt.route and receipt.layers.command.evidence.started):
+        return "not started"
+    argv = receipt.route.argv
+    passed = [f"--model {argv[at + 1]}" for at, word in enumerate(argv[:-1]) if word == "--model"]
+    return " ".join(passed) or "no --model (unpinned)"
+
+
+def _wire(receipt: Receipt) -> str:
+    if not (calls := main_calls(receipt)):
+        return "no main-loop call seen" if receipt.layers.wire.evidence.tapped else "not tapped"
+    sent = _distinct(call.requested_model or "an unreadable model" for call in calls)
+    served = _distinct(call.served_model for call in calls if call.served_model)
+    answered = f", answered by {served}" if served and served != sent else ""
+    return f"{count(len(calls), 'call')} for {sent}{answered}"
+
+
+def _distinct(names: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(names))
