@@ -52,9 +52,15 @@ class Link:
         await self.write(b"".join(self.http.send(event) or b"" for event in events))
 
     async def respond(
-        self, status: int, body: bytes = b"", headers: Iterable[tuple[str, str]] = ()
+        self,
+        status: int,
+        body: bytes = b"",
+        headers: Iterable[tuple[str, str]] = (),
+        *,
+        last: bool = False,
     ) -> None:
         framed = [*headers, ("content-length", str(len(body)))]
+        framed += [("connection", "close")] if last else []
         data = [h11.Data(body)] if body else []
         await self.send(h11.Response(status_code=status, headers=framed), *data, h11.EndOfMessage())
 
@@ -71,11 +77,16 @@ class Link:
 
     async def accept_tunnel(self, tls: ssl.SSLContext | None = None) -> "Link":
         """Grant a CONNECT, and return a link for the HTTP inside it."""
+        await self.receive()
         granted = h11.Response(status_code=200, headers=[], reason=b"Connection established")
         await self.send(granted)
         if tls:
             await self.writer.start_tls(tls)
-        return Link(self.reader, self.writer, server=True)
+        return self.inner()
+
+    def inner(self) -> "Link":
+        """A fresh HTTP conversation on the same streams, as inside a tunnel."""
+        return Link(self.reader, self.writer, server=self.http.our_role is h11.SERVER)
 
     def recycle(self) -> bool:
         if done := self.http.our_state is self.http.their_state is h11.DONE:

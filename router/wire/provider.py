@@ -73,5 +73,4 @@ class ScriptedProvider:
             elif secure and not self._tls:
                 await link.respond(403)
             else:
-                await link.receive()
                 await self._serve(await link.accept_tunnel(self._tls if secure else None), True)

@@ -61,7 +61,7 @@ class ModelRequest:
     @property
     def tools(self) -> list[str]:
         """The names of the tools on offer. Responses may also list them among the input."""
-        holders = [self.body, *objects_at(self.body, "input")]
+        holders = [self.body, self.body.get("toolConfig"), *objects_at(self.body, "input")]
         offered = [tool for holder in holders for tool in objects_at(holder, "tools")]
         return [
             text_at(tool, "name") or text_at(tool, "function", "name") or str(tool.get("type"))

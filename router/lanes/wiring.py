@@ -1,0 +1,99 @@
+"""What the tap needs to know of a CLI. Each `lanes/<cli>/wire.py` satisfies `Wire`."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Protocol
+
+from attrs import Factory, field, frozen
+
+from receipts.schema import CallClass, Source
+from router.errors import ConfigError
+from router.lanes.adapter import Launch
+from router.wire.network import Network, Proxy
+from router.wire.origins import Origin
+from router.wire.request import ModelRequest
+
+PROXY_VARIABLES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy")
+NO_PROXY_VARIABLES = ("NO_PROXY", "no_proxy")
+
+
+@frozen
+class Bypass:
+    """A setting under which model requests would not come through the tap."""
+
+    where: Source
+    effect: str
+
+
+@frozen(kw_only=True)
+class Wiring:
+    model_hosts: Collection[Origin]
+    network: Network
+    environ: Mapping[str, str] = field(repr=False)
+    """The variables that the CLI would have had, once its own settings are applied."""
+    ca_variables: tuple[str, ...]
+    """The variables through which it takes a CA bundle."""
+    sign_in_hosts: Collection[Origin] = ()
+    """Where it renews a login, which a rehearsal must let it do."""
+    env: Mapping[str, str | None] = Factory(dict)
+    """Whatever else must be set for the tap."""
+    bypass: Bypass | None = None
+
+
+class Caller(Protocol):
+    """What the dispatcher can find out about the sender of a request."""
+
+    @property
+    def launch(self) -> Launch: ...
+
+    @property
+    def main_tools(self) -> Collection[str]:
+        """The tools that the main loop offered on its first turn."""
+
+    async def reported_session(self) -> str | None: ...
+
+    async def is_the_cli(self) -> bool:
+        """Whether the connection belongs to the CLI, and not to a command that it ran."""
+
+
+class Wire(Protocol):
+    def wiring(self, launch: Launch) -> Wiring: ...
+
+    async def classify(self, request: ModelRequest, caller: Caller) -> CallClass: ...
+
+
+def first(environ: Mapping[str, str], *names: str) -> str:
+    return next(filter(None, (environ.get(name, "").strip() for name in names)), "")
+
+
+def proxy(environ: Mapping[str, str], *names: str) -> Proxy | None:
+    """The proxy in the first of these variables that is set."""
+    for name in names:
+        if url := first(environ, name):
+            try:
+                return Proxy.of(url)
+            except ValueError as error:
+                raise ConfigError(
+                    "bad-proxy",
+                    f"the tap cannot chain to this proxy: it is {error}",
+                    fix="name an HTTP or HTTPS proxy, or run without wire proof",
+                    where=Source(key=name),
+                ) from None
+    return None
+
+
+def paths(launch: Launch, *names: str) -> tuple[Path, ...]:
+    """Those of `names` that are not empty, as the CLI would find them."""
+    expanded = (f"{launch.home}{name[1:]}" if name.startswith("~/") else name for name in names)
+    return tuple(launch.cwd / name for name in expanded if name)
+
+
+def origins(*urls: object) -> set[Origin]:
+    """The hosts of those that are URLs. The CLI will complain of the others itself."""
+    found = set()
+    for url in urls:
+        try:
+            found.add(Origin.of(str(url)))
+        except ValueError:
+            continue
+    return found

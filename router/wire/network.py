@@ -1,0 +1,107 @@
+"""The way out that a CLI would have taken without the tap: its proxy, and whom it trusts."""
+
+import base64
+import re
+import ssl
+from collections.abc import Mapping
+from contextlib import suppress
+from ipaddress import ip_network
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from attrs import field, frozen
+
+from router.wire.origins import Origin
+
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+
+
+@frozen
+class Proxy:
+    origin: Origin
+    authorization: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, url: str) -> "Proxy":
+        url = url.strip() if "://" in url else f"http://{url.strip()}"
+        origin, parts = Origin.of(url), urlsplit(url)
+        if parts.username is None:
+            return cls(origin)
+        return cls(origin, basic(unquote(parts.username), unquote(parts.password or "")))
+
+    @property
+    def headers(self) -> list[tuple[bytes, bytes]]:
+        return [(b"Proxy-Authorization", self.authorization.encode())] if self.authorization else []
+
+
+@frozen
+class ClientCertificate:
+    certificate: Path
+    key: Path | None = None
+    password: str = field(default="", repr=False)
+
+
+@frozen(kw_only=True)
+class Network:
+    http_proxy: Proxy | None = None
+    https_proxy: Proxy | None = None
+    no_proxy: str = ""
+    roots: tuple[Path, ...] = ()
+    """PEM files, or folders in OpenSSL's layout."""
+    verify: bool = True
+    client: ClientCertificate | None = None
+
+    def proxy_for(self, origin: Origin) -> Proxy | None:
+        entries = self.no_proxy.lower().replace(",", " ").split()
+        if any(_covers(entry, origin) for entry in entries):
+            return None
+        return self.https_proxy if origin.tls else self.http_proxy
+
+    def tls_context(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.set_alpn_protocols(["http/1.1"])
+        if not self.verify:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if pem := bundle(*self.roots):
+            context.load_verify_locations(cadata=pem)
+        for folder in filter(Path.is_dir, self.roots):
+            context.load_verify_locations(capath=folder)
+        if self.client:
+            context.load_cert_chain(self.client.certificate, self.client.key, self.client.password)
+        return context
+
+
+def basic(user: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+
+
+def public_roots() -> Path:
+    import certifi
+
+    return Path(certifi.where())
+
+
+def system_roots(environ: Mapping[str, str]) -> tuple[Path, ...]:
+    built_in = ssl.get_default_verify_paths()
+    file = environ.get("SSL_CERT_FILE") or built_in.openssl_cafile
+    folders = environ.get("SSL_CERT_DIR") or built_in.openssl_capath
+    return tuple(map(Path, (file, *filter(None, folders.split(":")))))
+
+
+def bundle(*files: Path) -> str:
+    """Each certificate in these files, once. Like the CLIs, it passes over a missing file."""
+    found: list[bytes] = []
+    for file in files:
+        with suppress(OSError):
+            found += _CERTIFICATE.findall(file.read_bytes().replace(b"\r", b""))
+    return "".join(f"{block.decode('ascii', 'ignore')}\n" for block in dict.fromkeys(found))
+
+
+def _covers(entry: str, origin: Origin) -> bool:
+    """NO_PROXY has no standard. This takes every form that one of the CLIs takes."""
+    if origin.address:
+        with suppress(ValueError):
+            return origin.address in ip_network(entry.strip("[]"), strict=False)
+    name = entry.lstrip("*.")
+    spellings = (f".{origin.host}", f".{origin.authority}")
+    return entry == "*" or any(spelling.endswith(f".{name}") for spelling in spellings)
