@@ -1,0 +1,107 @@
+"""Binds an agent to a model. Pure: it reads no file and no variable."""
+
+from attrs import frozen
+
+from receipts.schema import BindingKind
+from router.binding.attempts import escalations, providers
+from router.binding.effort import effort_of
+from router.binding.model import Binding
+from router.binding.rules import RULES, Question
+from router.binding.tiers import Found, tier_of
+from router.config.catalog import agent_name
+from router.config.layer import shown
+from router.config.loader import Config
+from router.config.review import agent_fix
+from router.config.shapes import tidy_value
+from router.errors import ConfigError, UsageError
+
+_EXPLICIT = ("flag", "override")
+
+
+@frozen(kw_only=True)
+class Explanation:
+    answers: dict[str, Found | None]
+    """What each rule says, in order. The first answer won, and shadows the rest."""
+    tier: Found
+    effort: Found | None
+
+
+def agents(config: Config) -> list[str]:
+    return list(config.catalog.agents)
+
+
+def resolve(config: Config, agent: str, attempt: int = 0, *, model: str | None = None) -> Binding:
+    """The agent's binding on that attempt, counted from 0. `model` beats every setting."""
+    asked = _question(config, agent, attempt, model)
+    answer = _first_answer(asked)
+    kind, effort = _kind(answer), _effort(asked, answer)
+    is_pinned = kind in ("explicit", "profile")
+    return Binding(
+        agent=asked.agent,
+        kind=kind,
+        source=answer.source,
+        where=answer.where,
+        configured_model=answer.value if answer.source in _EXPLICIT else None,
+        resolved_model=answer.value if is_pinned else None,
+        legacy_token=answer.value,
+        init_token=answer.value if is_pinned else "",
+        reasoning_effort=effort.value if effort and effort.value != "inherit" else None,
+        attempt=attempt,
+    )
+
+
+def explain(config: Config, agent: str, attempt: int = 0) -> Explanation:
+    asked = _question(config, agent, attempt, None)
+    return Explanation(
+        answers={name: rule(asked) for name, rule in RULES.items()},
+        tier=tier_of(config, asked.agent),
+        effort=_effort(asked, _first_answer(asked)),
+    )
+
+
+def attempts(config: Config, agent: str) -> int:
+    """How many attempts dynamic routing has for the agent; 1 if it does not decide its model."""
+    if resolve(config, agent).source in ("override", "resolve-model-omit"):
+        return 1
+    return 1 + escalations(config) + len(providers(config))
+
+
+def next_attempt(config: Config, agent: str, attempt: int, *, rate_limited: bool) -> int | None:
+    """The attempt to make after this one failed, if the config asks for one.
+
+    Failed work climbs the tiers. Only a rate limit moves on through `provider_escalation`.
+    """
+    last_climb = escalations(config)
+    following = max(attempt, last_climb) + 1 if rate_limited else attempt + 1
+    is_allowed = following < attempts(config, agent) and (rate_limited or following <= last_climb)
+    return following if is_allowed else None
+
+
+def _question(config: Config, agent: str, attempt: int, model: str | None) -> Question:
+    name = agent_name(agent)
+    if name not in config.catalog.agents:
+        fix = agent_fix(name, config.catalog)
+        raise ConfigError("unknown-agent", f"unknown agent {shown(agent)}", fix=fix)
+    if attempt < 0:
+        raise UsageError("usage", f"there is no attempt {attempt}", fix="attempts count from 0")
+    if model is not None and not (model := tidy_value(("model_overrides", name), model)):
+        # Most likely an unset shell variable, which must not mean "whatever the config says".
+        raise ConfigError("bad-model", "--model is empty", fix="name a model, or leave it out")
+    return Question(config, name, attempt, model)
+
+
+def _first_answer(asked: Question) -> Found:
+    return next(filter(None, (rule(asked) for rule in RULES.values())))
+
+
+def _kind(answer: Found) -> BindingKind:
+    if answer.value == "inherit":
+        return "inherit"
+    if not answer.value:
+        return "runtime-default"
+    return "explicit" if answer.source in _EXPLICIT else "profile"
+
+
+def _effort(asked: Question, answer: Found) -> Found | None:
+    by_tier = _kind(answer) == "profile" and answer.source != "provider-escalation"
+    return effort_of(asked.config, asked.agent, asked.attempt, by_tier=by_tier)

@@ -1,0 +1,154 @@
+"""One file's data as tidy, valid entries, and what was wrong with the rest."""
+
+import json
+from collections.abc import Iterable, Iterator
+from math import isfinite
+from typing import Any
+
+from attrs import evolve, frozen
+from pydantic import ValidationError
+
+from receipts.schema import Source
+from router.config.files import ConfigFile, Key
+from router.config.settings import Abbreviated, Settings
+from router.config.shapes import choices, fields_at, is_table, shape_at, tidy_name, tidy_value
+from router.config.spelling import suggest
+from router.config.strays import identify, is_unread
+
+
+@frozen
+class Entry:
+    """One value. None unsets it; `{}` says only that the table is there."""
+
+    key: Key
+    value: Any
+    file: ConfigFile
+    spelled: Key
+
+    @property
+    def source(self) -> Source:
+        return self.file.source(self.spelled)
+
+
+@frozen
+class Fault:
+    """An entry that cannot be used. For a misspelt key, `entry.key` is the one that was meant."""
+
+    entry: Entry
+    message: str
+    fix: str
+    misspelt: bool = False
+
+
+def read_layer(file: ConfigFile) -> tuple[list[Entry], list[Fault]]:
+    found = list(_walk_table(Entry((), file.data(), file, ())))
+    entries = [item for item in found if isinstance(item, Entry)]
+    faults = [item for item in found if isinstance(item, Fault)]
+    for check in (_contradictions, _wrong_values):
+        failed = {id(fault.entry): fault for fault in check(entries)}
+        entries = [entry for entry in entries if id(entry) not in failed]
+        faults += failed.values()
+    return entries, faults
+
+
+def nest(entries: Iterable[Entry]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for entry in entries:
+        if entry.value is not None:
+            table = tree
+            for name in entry.key[:-1]:
+                table = table.setdefault(name, {})
+            table.setdefault(entry.key[-1], {} if entry.value == {} else entry.value)
+    return tree
+
+
+def shown(value: object) -> str:
+    text = json.dumps(value, default=str)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def _walk_table(table: Entry) -> Iterator[Entry | Fault]:
+    fields = fields_at(table.key)
+    for spelled, value in table.value.items():
+        name = tidy_name(table.key, spelled)
+        entry = Entry((*table.key, name), value, table.file, (*table.spelled, spelled))
+        if key := _usual_key(entry.key):
+            yield from _walk(evolve(entry, key=key))
+        elif not fields or name in fields:
+            yield from _walk(entry)
+        elif not is_unread(entry.key):
+            meant, fix = identify(entry.key)
+            if meant or not table.file.is_json:
+                entry = evolve(entry, key=meant or entry.key)
+                yield Fault(entry, f"unknown key {shown(spelled)}", fix, misspelt=True)
+
+
+def _usual_key(key: Key) -> Key | None:
+    """Some settings have two keys. Both lead to one, so that the higher file wins with either."""
+    match key:
+        case ("agents", agent, "model"):
+            return "model_overrides", agent
+        case ("agents", agent, "reasoning_effort"):
+            return "effort", "agent_overrides", agent
+        case ("planning", "commit_docs"):
+            return ("commit_docs",)
+        case ("branching_strategy" | "phase_branch_template" | "milestone_branch_template",):
+            return "git", *key
+        case ("verifier" | "use_worktrees" | "auto_advance",):
+            return "workflow", *key
+    return None
+
+
+def _walk(entry: Entry) -> Iterator[Entry | Fault]:
+    shape, value = shape_at(entry.key), tidy_value(entry.key, entry.value)
+    if value is None:
+        yield evolve(entry, value=None)
+    elif not is_table(shape):
+        is_infinite = isinstance(value, float) and not isfinite(value)
+        if is_infinite or (isinstance(value, bool) and not choices(shape)):  # pydantic takes these
+            yield _wrong(entry, "give the text or the finite number that this key takes")
+        else:
+            yield evolve(entry, value=value)
+    elif isinstance(value, dict):
+        yield evolve(entry, value={})
+        yield from _walk_table(entry)
+    elif isinstance(shape, type) and issubclass(shape, Abbreviated):
+        for item in _walk(evolve(entry, value=shape.expand(value))):
+            if isinstance(item, Fault):
+                yield evolve(item, entry=evolve(item.entry, spelled=entry.spelled))
+            else:
+                yield evolve(item, spelled=entry.spelled)
+    else:
+        example = next(iter(fields_at(entry.key)), "NAME")
+        yield _wrong(entry, f"give a table of keys, such as {'.'.join(entry.key)}.{example}")
+
+
+def _contradictions(entries: list[Entry]) -> Iterator[Fault]:
+    kept: dict[Key, Entry] = {}
+    # As in GSD, a key's usual spelling beats its other one, and the last beats the first.
+    ranked = sorted(entries, key=lambda entry: entry.key == entry.spelled)
+    for entry in reversed(ranked):
+        other = kept.setdefault(entry.key, entry)
+        if other.value != entry.value:
+            also = ".".join(other.spelled)
+            message = f"is {shown(entry.value)}, but {also} is also set, to {shown(other.value)}"
+            yield Fault(entry, message, "keep one of the two")
+
+
+def _wrong_values(entries: list[Entry]) -> Iterator[Fault]:
+    try:
+        Settings.model_validate(nest(entries))
+    except ValidationError as error:
+        places = {problem["loc"]: problem["msg"] for problem in error.errors()}
+        reasons = {loc[:n]: why for loc, why in places.items() for n in range(len(loc) + 1)}
+        for entry in entries:
+            shape = shape_at(entry.key)
+            if entry.key in reasons and not is_table(shape):
+                allowed = [str(choice).lower() for choice in choices(shape)]
+                reason = reasons[entry.key].replace("Input should be", "make it")
+                reason = reason.replace("valid tuple", "list")
+                yield _wrong(entry, suggest(str(entry.value), allowed) if allowed else reason)
+
+
+def _wrong(entry: Entry, fix: str) -> Fault:
+    return Fault(entry, f"{shown(entry.value)} is not a valid value", fix)

@@ -1,0 +1,167 @@
+"""Every key that modelbind reads: GSD's, under GSD's names, beside its own."""
+
+# ruff: noqa: RUF012  (pydantic copies defaults, but ruff cannot see that Section is pydantic's)
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from router.config.keys import OwnKeys, Section
+
+Tier = Literal["opus", "sonnet", "haiku"]
+RoutingTier = Literal["light", "standard", "heavy"]
+Profile = Literal["quality", "balanced", "budget", "adaptive"]
+PhaseType = Literal["planning", "discuss", "research", "execution", "verification", "completion"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "inherit"]
+Provider = Literal["anthropic", "anthropic-fable", "openai", "google", "qwen", "generic", "custom"]
+
+
+class Abbreviated(Section):
+    """A table that may be written as one value, which stands for its key `SHORT`."""
+
+    SHORT: ClassVar[str]
+
+    @classmethod
+    def expand(cls, value: object) -> dict[str, Any]:
+        return {cls.SHORT: value}
+
+
+class TierEntry(Abbreviated):
+    """What a tier means on one runtime."""
+
+    SHORT = "model"
+    model: str | None = None
+    reasoning_effort: Effort | None = None
+
+    @classmethod
+    def expand(cls, value: object) -> dict[str, Any]:
+        return {"model": value, "reasoning_effort": None}  # it replaces a lower file's whole entry
+
+
+class DynamicRouting(Section):
+    """Picks the model by attempt."""
+
+    enabled: bool = False
+    tier_models: dict[RoutingTier, str] = {}
+    escalate_on_failure: bool = True
+    max_escalations: NonNegativeInt = 1
+    provider_escalation: tuple[str, ...] = ()
+    """Models to try in turn after a rate limit, each as a new attempt."""
+
+
+class ModelPolicy(Section):
+    """Gives each tier a model from one provider."""
+
+    runtime_tiers: dict[str, dict[Tier, TierEntry]] = {}
+    provider: Provider | None = None
+    budget: Literal["low", "medium", "high"] = "medium"
+    high: str | None = None
+    """The opus tier's model, for the providers `generic` and `custom`."""
+    medium: str | None = None
+    low: str | None = None
+
+
+class EffortKeys(Abbreviated):
+    """Reasoning effort: by agent, else by routing tier, else the default."""
+
+    SHORT = "default"
+    agent_overrides: dict[str, Effort] = {}
+    routing_tier_defaults: dict[RoutingTier, Effort] = {}
+    default: Effort = "high"
+    """For agents without a routing tier, as in GSD."""
+
+    @classmethod
+    def expand(cls, value: object) -> dict[str, Any]:
+        tiers = dict.fromkeys(("light", "standard", "heavy"), value)
+        return {"default": value, "routing_tier_defaults": tiers}
+
+
+class CatalogAgent(Section):
+    profiles: dict[Profile, Tier] = {}
+    phase_type: PhaseType | None = None
+    routing_tier: RoutingTier | None = None
+
+
+class CatalogKeys(Abbreviated):
+    """A built-in catalog, and your changes to it."""
+
+    SHORT = "base"
+    base: Literal["gsd", "gsd-core"] = "gsd"
+    aliases: dict[str, str] = {}
+    agents: dict[str, CatalogAgent] = {}
+    runtimes: dict[str, dict[Tier, TierEntry]] = {}
+
+
+class Workflow(Section):
+    agent_execution_driver: Literal["provider-cli", "hermes-chat", "hermes-terminal-tool"] = (
+        "provider-cli"
+    )
+    """A Hermes value sends every agent through Hermes."""
+    agent_execution_router: Literal["provider-cli", "off", False] | None = None
+    """Accepted and not required: calling modelbind is the opt-in."""
+    cross_ai_execution: bool = False
+    cross_ai_command: str | None = None
+    cross_ai_timeout: PositiveFloat = 300
+    use_worktrees: bool = True
+    worktree_skip_hooks: bool = False
+    build_command: str | None = None
+    test_command: str | None = None
+    test_gate_timeout: PositiveFloat = 300
+    """Seconds."""
+    verifier: bool = True
+    auto_advance: bool = False
+    subagent_timeout: PositiveFloat = 300_000
+    """Milliseconds."""
+
+
+class Parallelization(Abbreviated):
+    SHORT = "enabled"
+    enabled: bool = True
+    max_concurrent_agents: PositiveInt | None = None
+
+
+class Executor(Section):
+    stall_detect_interval_minutes: PositiveFloat | None = None
+    stall_threshold_minutes: PositiveFloat | None = None
+
+
+class GitKeys(Section):
+    branching_strategy: Literal["none", "phase", "milestone"] = "none"
+    base_branch: str | None = None
+    phase_branch_template: str = "gsd/phase-{phase}-{slug}"
+    milestone_branch_template: str = "gsd/{milestone}-{slug}"
+
+
+class Planning(Section):
+    commit_docs: bool | None = None
+    """Another place for the top-level key."""
+
+
+class Settings(OwnKeys):
+    """modelbind's configuration."""
+
+    catalog: CatalogKeys = CatalogKeys.model_construct()
+    model_profile: Literal[Profile, "inherit"] = "balanced"
+    model_overrides: dict[str, str] = {}
+    """A model for each named agent; it beats every other key."""
+    models: dict[PhaseType, Literal[Tier, "inherit"]] = {}
+    """A tier for each phase type; it beats the profile."""
+    runtime: str | None = None
+    model_profile_overrides: dict[str, dict[Tier, TierEntry]] = {}
+    resolve_model_ids: Literal[False, True, "omit"] = False
+    """True expands Claude's aliases; `omit` passes no model."""
+    dynamic_routing: DynamicRouting = DynamicRouting.model_construct()
+    model_policy: ModelPolicy = ModelPolicy.model_construct()
+    effort: EffortKeys = EffortKeys.model_construct()
+
+    workflow: Workflow = Workflow.model_construct()
+    parallelization: Parallelization = Parallelization.model_construct()
+    executor: Executor = Executor.model_construct()
+    git: GitKeys = GitKeys.model_construct()
+    planning: Planning = Planning.model_construct()
+    commit_docs: bool | None = None
+    """When unset, true unless git ignores `.planning/`."""
+    response_language: str | None = None
+    context_window: PositiveInt = 200_000
+    agent_skills: dict[str, tuple[str, ...]] = {}
+    project_code: str | None = None

@@ -1,0 +1,54 @@
+"""Keys that Settings does not have: GSD's other ones, and the misspelt or misplaced."""
+
+from functools import cache
+from pathlib import Path
+
+from router.config.files import Key
+from router.config.shapes import fields_at
+from router.config.spelling import closest, near_miss, suggest
+
+# Every key in these tables picks a model, so a looser likeness is still a typo.
+_MODEL_TABLES = ("models", "model_profile_overrides", "dynamic_routing", "model_policy", "effort")
+
+_OFTEN_MISPLACED = {
+    key[-1]: key
+    for key in (
+        ("workflow", "agent_execution_driver"),
+        ("model_profile",),
+        ("model_overrides",),
+        ("model_profile_overrides",),
+        ("model_policy",),
+        ("resolve_model_ids",),
+        ("dynamic_routing",),
+        ("runtime",),
+        ("default_lane",),
+    )
+}
+
+
+def is_unread(key: Key) -> bool:
+    """Whether this is a comment, or a key that GSD knows and modelbind has no use for."""
+    return key[-1].startswith(("_", "$", "//")) or ".".join(key) in _unread_gsd_keys()
+
+
+def identify(key: Key) -> tuple[Key | None, str]:
+    """The key that was probably meant, if there is one, and the fix."""
+    table, name = key[:-1], key[-1][:200]
+    fields = fields_at(table)
+    head, dot, _ = name.partition(".")
+    if dot and head in fields:  # as GSD's manual names them; in a file they nest
+        meant = (*table, *name.split("."))
+        return meant, f"nest it: put {meant[-1]!r} inside the table {'.'.join(meant[:-1])!r}"
+    match = closest if table and table[0] in _MODEL_TABLES else near_miss
+    if likely := match(name, fields):
+        return (*table, likely), f"did you mean {likely!r}?"
+    if len(table) < 2 and (likely := near_miss(name, _OFTEN_MISPLACED)):
+        meant = _OFTEN_MISPLACED[likely]
+        place = f"inside the table {meant[0]!r}" if meant[1:] else "at the top, before any table"
+        return meant, f"put {likely!r} {place}"
+    return None, suggest(name, fields)
+
+
+@cache
+def _unread_gsd_keys() -> frozenset[str]:
+    return frozenset(Path(__file__).with_name("unread-gsd-keys.txt").read_text().split())
