@@ -2,9 +2,9 @@
 
 # ruff: noqa: RUF012  (pydantic copies defaults, but ruff cannot see that Section is pydantic's)
 
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from router.config.keys import OwnKeys, Section
 
@@ -44,7 +44,7 @@ class DynamicRouting(Section):
     enabled: bool = False
     tier_models: dict[RoutingTier, str] = {}
     escalate_on_failure: bool = True
-    max_escalations: NonNegativeInt = 1
+    max_escalations: Annotated[int, Field(ge=0, le=100)] = 1
     provider_escalation: tuple[str, ...] = ()
     """Models to try in turn after a rate limit, each as a new attempt."""
 

@@ -1,1 +1,1 @@
-"""Init payloads and skills, for people who work inside GSD and Hermes."""
+"""For people who use GSD or Hermes: init payloads, the delegation channel, and skills."""

@@ -1,0 +1,70 @@
+"""A saved copy of every binding and route, and how the present ones differ from it."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from receipts.schema import Source
+from router.config.files import read_file
+from router.errors import ConfigError
+
+FORMAT = 1
+
+Fields = dict[str, Any]
+Snapshot = dict[str, Fields]
+"""Each agent's fields, under dotted names such as `route.lane`."""
+
+
+@frozen
+class Change:
+    agent: str
+    field: str | None
+    """None when the whole agent came or went."""
+    saved: Any
+    current: Any
+
+
+def dumps(snapshot: Snapshot) -> str:
+    return json.dumps({"format": FORMAT, "agents": snapshot}, indent=2, sort_keys=True) + "\n"
+
+
+def load(path: Path, project: Path) -> Snapshot:
+    fix = "write it with `modelbind resolve --write FILE`"
+    try:
+        file = read_file(path, project, trusted=False)
+        saved = json.loads(file.text)
+        if saved["format"] == FORMAT and all(isinstance(a, dict) for a in saved["agents"].values()):
+            return dict(saved["agents"])
+        problem = "is in a format that this version does not know"
+    except ConfigError as error:
+        problem = error.failure.message.removeprefix("the file ")
+    except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
+        problem = "does not hold saved bindings"
+    raise ConfigError("bad-snapshot", f"the file {problem}", fix=fix, where=Source(file=str(path)))
+
+
+def changes(saved: Snapshot, current: Snapshot) -> Iterator[Change]:
+    for agent in sorted(saved.keys() | current.keys()):
+        before, after = saved.get(agent), current.get(agent)
+        if before is None or after is None:
+            yield Change(agent, None, before, after)
+            continue
+        for field in sorted(before.keys() | after.keys()):
+            if before.get(field) != after.get(field):
+                yield Change(agent, field, before.get(field), after.get(field))
+
+
+def diff(found: list[Change]) -> Iterator[str]:
+    """Lines in the manner of a unified diff: `-` is what was saved, `+` what holds now."""
+    agent = None
+    for change in found:
+        if change.agent != agent:
+            yield f"@@ {(agent := change.agent)}"
+        for sign, value in (("-", change.saved), ("+", change.current)):
+            fields = {change.field: value} if change.field else value or {}
+            for name, shown in fields.items():
+                if shown is not None:
+                    yield f"{sign} {name}: {json.dumps(shown)}"

@@ -1,0 +1,91 @@
+"""How `resolve` shows bindings and explains them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from receipts.formats.text import table
+from receipts.redact import redact
+from receipts.text import inert, one_line
+from router.binding.resolver import explain
+from router.binding.tiers import Found
+from router.config.loader import Config
+from router.lanes.resolution import Resolution
+
+
+def listing(resolved: list[Resolution]) -> str:
+    rows = [
+        (
+            one.binding.agent,
+            _model(one),
+            one.route.lane if one.route else "-",
+            one.binding.reasoning_effort or "-",
+            one.binding.source,
+        )
+        for one in resolved
+    ]
+    return redact(table(("AGENT", "MODEL", "LANE", "EFFORT", "FROM"), rows, fold=1))
+
+
+def refusals(resolved: list[Resolution]) -> Iterator[str]:
+    """Why some agents have no lane. Those with one cause and fix are told once."""
+    groups: dict[str, list[Resolution]] = {}
+    for one in resolved:
+        if one.refusal:
+            groups.setdefault(f"{one.refusal.where} {one.refusal.fix}", []).append(one)
+    for first, *others in groups.values():
+        assert first.refusal
+        more = f" (and {len(others)} more)" if others else ""
+        yield f"no route: {first.refusal.where}: {first.refusal.message}{more}"
+        yield f"  fix: {first.refusal.fix}"
+
+
+def explained_document(config: Config, one: Resolution) -> dict[str, Any]:
+    found = explain(config, one.binding.agent, one.binding.attempt)
+    rules = [
+        {"rule": rule, "outcome": outcome, **_found_document(config, answer)}
+        for rule, outcome, answer in _outcomes(found.answers)
+    ]
+    tier, effort = (_found_document(config, part) for part in (found.tier, found.effort))
+    return {**one.document(), "explain": {"rules": rules, "tier": tier, "effort": effort}}
+
+
+def explanations(config: Config, resolved: list[Resolution]) -> str:
+    return inert(redact("\n\n".join("\n".join(_explanation(config, one)) for one in resolved)))
+
+
+def _explanation(config: Config, one: Resolution) -> Iterator[str]:
+    found = explain(config, one.binding.agent, one.binding.attempt)
+    lane = f"on {one.route.lane}" if one.route else "with no route"
+    yield one_line(f"{one.binding.agent}: {_model(one)} {lane}")
+    extras = [("tier", "", found.tier), ("effort", "", found.effort)]
+    for rule, outcome, answer in (*_outcomes(found.answers), *extras):
+        if answer is None:
+            yield f"  {rule:<16} -"
+            continue
+        said = one_line(f"{answer.value or 'no model'} ({answer.where})")
+        yield f"  {rule:<16} {outcome:<8} {said}"
+        for lower in reversed(config.overridden(answer.where)):
+            yield " " * 28 + one_line(f"replaces {lower.value} ({lower.source})")
+
+
+def _outcomes(answers: dict[str, Found | None]) -> Iterator[tuple[str, str, Found | None]]:
+    winner = next(rule for rule, answer in answers.items() if answer)
+    for rule, answer in answers.items():
+        yield rule, "wins" if rule == winner else "shadowed" if answer else "passed", answer
+
+
+def _found_document(config: Config, found: Found | None) -> dict[str, Any]:
+    lower = config.overridden(found.where) if found else []
+    return {
+        "value": found and found.value,
+        "where": found and found.where.model_dump(),
+        "over": [{"value": entry.value, "where": entry.source.model_dump()} for entry in lower],
+    }
+
+
+def _model(one: Resolution) -> str:
+    if one.binding.resolved_model:
+        return one.binding.resolved_model
+    if one.route and one.route.model:
+        return f"{one.route.model} (parent's)"
+    return "(inherit)" if one.binding.kind == "inherit" else "(CLI's default)"
