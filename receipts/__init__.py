@@ -6,18 +6,21 @@ TYPE_CHECKING = False  # importing `typing` would double the cost of importing t
 if TYPE_CHECKING:
     from receipts.codec import load
     from receipts.errors import ReceiptError
+    from receipts.gate import Verdict, verify
     from receipts.policy import Policy
     from receipts.schema import Receipt
     from receipts.store import Store
 
-__all__ = ["Policy", "Receipt", "ReceiptError", "Store", "load"]
+__all__ = ["Policy", "Receipt", "ReceiptError", "Store", "Verdict", "load", "verify"]
 
 _MODULES = {
     "Policy": "policy",
     "Receipt": "schema",
     "ReceiptError": "errors",
     "Store": "store",
+    "Verdict": "gate",
     "load": "codec",
+    "verify": "gate",
 }
 
 

@@ -17,25 +17,20 @@ Entry = Receipt | ReceiptError
 
 def load(path: str | PathLike[str]) -> Receipt:
     """Read one receipt file, or raise ReceiptError."""
-    return parse(read_bytes(path), str(path))
-
-
-def read_bytes(path: str | PathLike[str]) -> bytes:
     try:
         with open(path, "rb") as file:  # noqa: PTH123 (building a Path costs as much as the read)
             start = file.read(1 << 16)
             data = start + file.read(LARGEST) if len(start) == 1 << 16 else start
     except OSError as error:
-        kind = "missing-receipt" if isinstance(error, FileNotFoundError) else "unreadable-receipt"
-        raise ReceiptError(kind, str(error.strerror), where=Source(file=str(path))) from None
-    return data.removeprefix(codecs.BOM_UTF8)
+        raise unopenable(error, str(path)) from None
+    return parse(data, str(path))
 
 
 def parse(data: bytes, file: str, line: int | None = None) -> Receipt:
     if len(data) > LARGEST:
         raise damaged(f"larger than the limit of {LARGEST >> 20} MB", file, line)
     try:
-        return Receipt.model_validate_json(data)
+        return Receipt.model_validate_json(data.removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:
         first = error.errors()[0]
     if first["loc"] == ("schema",) and type(first["input"]) is int and first["input"] > SCHEMA:
@@ -47,6 +42,11 @@ def parse(data: bytes, file: str, line: int | None = None) -> Receipt:
         )
     key = ".".join(map(str, first["loc"]))
     raise damaged(f"{key}: {first['msg']}" if key else first["msg"], file, line)
+
+
+def unopenable(error: OSError, file: str) -> ReceiptError:
+    kind = "missing-receipt" if isinstance(error, FileNotFoundError) else "unreadable-receipt"
+    return ReceiptError(kind, str(error.strerror), where=Source(file=file))
 
 
 def damaged(why: str, file: str, line: int | None = None) -> ReceiptError:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from receipts.schema import Outcome, Process, Receipt
 
-State = Outcome | Literal["stalled", "abandoned"]
+State = Literal[Outcome, "stalled", "abandoned"]
 
 _DEFAULT_DEADLINE = timedelta(hours=6)
 _CLOCK_SLACK_S = 2  # a start time is derived from the boot time, which moves with the clock

@@ -2,9 +2,32 @@
 
 import codecs
 import hashlib
+from pathlib import Path
+
+from receipts.faults import fault
+from receipts.schema import Failure, PhaseRecord, Source
 
 
 def plan_hash(content: bytes) -> str:
     """SHA-256 without what a checkout or an editor adds: a BOM, CRLF, blank space at the ends."""
     lines = content.removeprefix(codecs.BOM_UTF8).strip().splitlines()
     return hashlib.sha256(b"\n".join(line.rstrip() for line in lines)).hexdigest()
+
+
+def checkout_fault(project: Path, phase: PhaseRecord) -> Failure | None:
+    """How this checkout differs from what a plan's receipt vouches for."""
+    where = Source(file=phase.plan_file)
+    try:
+        plan = project / (phase.plan_file or "")
+        same = plan.is_file() and plan_hash(plan.read_bytes()) == phase.plan_sha256
+        # The summary, not the commit, since a squash or a shallow clone loses commits.
+        merged = not phase.summary_file or (project / phase.summary_file).is_file()
+    except OSError as error:
+        return fault("plan-changed", f"the plan cannot be read: {error.strerror}", None, where)
+    if not same:
+        fix = "restore the plan, or delete its summary and run the phase again"
+        return fault("plan-changed", "the plan has changed or gone since this run", fix, where)
+    if not merged:
+        message = f"the plan's work is not in this checkout: {phase.summary_file} is missing"
+        return fault("unmerged", message, "merge the branch that holds it", where)
+    return None

@@ -20,18 +20,21 @@ SHAPES = (
     r"|[sr]k_(?:live|test)_\w{16,}|pypi-AgE[\w-]{20,}|A[KS]IA[A-Z0-9]{16})",
     rf"(?=[sxhnge]){_START}(sk-(?=[a-z-]{{0,40}}+[A-Z0-9])[\w-]{{16,}}"
     r"|(?:xai-|hf_|npm_|gsk_)[A-Za-z0-9]{30,}"
-    r"|eyJ[\w-]{8,}+(?:\.[\w-]*+){0,4})",
+    r"|eyJ[\w-]{6,}+(?:\.[\w-]*+){0,4})",
     # A key that has no END line stops where prose resumes.
-    r"PRIVATE KEY(?: BLOCK)?-----(?<!END PRIVATE KEY-----)"
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
     r"((?:(?!-----END| [a-z]{1,8} )[\s\S]){1,16000}+)(?:-----END[A-Z ]{0,40}-----)?",
     r":\\?/\\?/(?!git@)(?:([^\s/\"]{1,512})|([^\s/:@\"]{0,128}:(?!\d{1,5}/)[^\s@\"]{1,256}))@",
 )
 
+_PASSWORD = r"pass(?:word|wd|phrase)"
 _NAME = (
-    r"(?:pass(?:word|wd|phrase)|secret|credentials?|(?<!init_)(?<!legacy_)(?<!unexpected )token"
+    rf"(?:{_PASSWORD}|secret|credentials?|(?<!init_)(?<!legacy_)(?<!unexpected )token"
     r"|(?:api|access|account|secret|private|signing|subscription)[ _-]?key)"
 )
-_IS = r"""\\{0,3}["']?[ \t]{0,32}(?::=|=>|[:=](?![:=]))[ \t]{0,32}"""
+_IS = r"""\\{0,3}["']?[ \t]{0,32}(?::=|=>|[:=](?![:=]))[ \t]{0,32}+"""
+_NOT_PROSE = r"(?!(?<= )(?-i:[a-z]{1,10}[,;]? [A-Za-z`]))"
+_NOT_PATH_OR_MODEL = r"""(?!\\{0,3}["']?(?:~/|\.{1,2}/|(?-i:/[a-z._-]{2,32}/)|claude-|gpt-))"""
 _NOT_CODE = (
     r"(?![$<{\[(]|[\w.]{1,64}+[(\[]|(?:str|string|int|bool|none|null|nil|true|false)(?![\w-]))"
 )
@@ -39,10 +42,11 @@ _VALUE = (
     r"""(?:"((?:[^"\\\n]|\\.)++)|'([^'\n]++)|\\{1,3}"((?:[^"\\\n]|\\(?!\\{0,2}"))++)"""
     rf"""|{_NOT_CODE}((?:[^\s"'\\]|\\(?![nrt"\\]))++))"""
 )
-_HEADER_VALUE = r"""\\{0,3}["']?((?:[^\r\n"\\]|(?<==)"[^"\s]{1,4096}")++)"""
+_HEADER_VALUE = r"""\\{0,3}["']?((?:[^\r\n"\\]|(?<==)\\?"[^"\s]{1,4096}")++)"""
 
 NAMED = (
-    rf"(?i)(?=[psact]){_NAME}{_IS}{_VALUE}",
+    rf"(?i){_PASSWORD}{_IS}{_VALUE}",
+    rf"(?i)(?=[psact]){_NAME}{_IS}{_NOT_PROSE}{_NOT_PATH_OR_MODEL}{_VALUE}",
     rf"(?i)--[a-z-]{{0,32}}?{_NAME}[ \t]{{1,32}}(?=[^\s-])(?![a-z]{{1,4}}\s){_VALUE}",
     rf"(?i)(?:authorization|cookies?){_IS}{_HEADER_VALUE}",
     r"(?i)bearer[ \t]{1,32}(?![a-z]{1,16}(?![\w~+/=-]|\.\w))([\w.~+/=-]{8,})",

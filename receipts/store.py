@@ -12,6 +12,7 @@ from receipts.errors import ReceiptError
 from receipts.redact import redacted
 from receipts.schema import Receipt
 
+ID_SHAPE = r"\d{8}T\d{12}-[0-9a-f]{8}"
 _FIRST_PAGE = 64
 
 
@@ -29,7 +30,7 @@ def answers_to(full: str, given: str) -> bool:
 
 
 class Store:
-    """Only `save` and `delete` write; reading a store that does not exist creates nothing."""
+    """Reading never writes, not even where the store does not exist yet."""
 
     def __init__(self, project: str | os.PathLike[str]) -> None:
         self.root = Path(project, ".modelbind")
@@ -79,6 +80,9 @@ class Store:
     def scan(self) -> Iterator[Entry]:
         """Every file in no order, in flat memory."""
         return self._read(self._names())
+
+    def files(self) -> Iterator[Path]:
+        return (self.folder / name for name in self._names())
 
     def _names(self) -> Iterator[str]:
         try:

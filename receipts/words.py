@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from receipts.policy import helper_models
-from receipts.schema import Cost, Receipt, Usage
-from receipts.verdict import BOUNDARIES, main_calls, mismatch, statuses
+from receipts.schema import Cost, Failure, Receipt, Usage
+from receipts.verdict import BOUNDARIES, main_calls, mismatch, passed_models, statuses
 
 NOTHING = "-"
 
@@ -89,6 +89,10 @@ def helpers(receipt: Receipt) -> str:
     return _distinct(helper_models(receipt))
 
 
+def problem(failure: Failure) -> str:
+    return f"{failure.where}: {failure.message}" if failure.where else failure.message
+
+
 def moment(when: datetime) -> str:
     return f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
@@ -125,9 +129,8 @@ def count(number: int, noun: str) -> str:
 def _command(receipt: Receipt) -> str:
     if not (receipt.route and receipt.layers.command.evidence.started):
         return "not started"
-    argv = receipt.route.argv
-    passed = [f"--model {argv[at + 1]}" for at, word in enumerate(argv[:-1]) if word == "--model"]
-    return " ".join(passed) or "no --model (unpinned)"
+    passed = passed_models(receipt.route.argv)
+    return " ".join(f"--model {name}" for name in passed) or "no --model (unpinned)"
 
 
 def _wire(receipt: Receipt) -> str:

@@ -15,9 +15,8 @@ WIDTH = 80
 
 def show(receipt: Receipt) -> str:
     """One receipt in full: what happened and the fix first, then the evidence."""
-    lines = [one_line(f"{receipt.agent} on {words.model(receipt)}: {state(receipt)}")]
-    if not receipt.route:
-        lines = [one_line(f"{receipt.agent}: {state(receipt)}")]
+    on = f" on {words.model(receipt)}" if receipt.route else ""
+    lines = [one_line(f"{receipt.agent}{on}: {state(receipt)}")]
     lines += [field(label, value) for label, value in facts(receipt)]
     lines.append("")
     for row in words.layers(receipt):
@@ -44,7 +43,7 @@ def listing(receipts: Iterable[Receipt]) -> str:
 
 def facts(receipt: Receipt) -> Iterator[tuple[str, str]]:
     if failure := receipt.failure:
-        yield "error", f"{failure.where}: {failure.message}" if failure.where else failure.message
+        yield "error", words.problem(failure)
         if failure.fix:
             yield "fix", failure.fix
         if failure.retry_at:
@@ -108,7 +107,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, fold: int) ->
     lines = []
     for row in cells:
         if len(row[fold]) > widths[fold]:
-            lines.append(gap.join(map(str.ljust, row[: fold + 1], widths)))
+            start = gap.join(map(str.ljust, row[:fold], widths)) + gap * bool(fold)
+            fits = len(start + row[fold]) <= WIDTH
+            lines += [start + row[fold]] if fits else [start.rstrip(), row[fold].rjust(WIDTH)]
             row[: fold + 1] = [""] * (fold + 1)
         lines.append(gap.join(map(str.ljust, row, widths)).rstrip())
     return inert("\n".join(lines))

@@ -92,3 +92,27 @@ def in_phase(plan, run=0, plans=("03-01", "03-02"), expected=None, **fields):
         expected=list(plans if expected is None else expected),
         plan=plan,
     )
+
+
+def phase_run():
+    """Five plans: three pass, one at its second attempt; one is swapped; one is blocked."""
+    plans = [f"03-0{n}" for n in range(1, 6)]
+
+    def attempt(second, seconds, plan, model, lane, served=None, **fields):
+        usage = Usage(input_tokens=6000, output_tokens=400)
+        calls = [
+            call(model, answer, started_s=at, usage=usage, usd=0.125)
+            for at, answer in ((1.5, model), (20, served))
+        ]
+        merged = {"merge_commit": None, "gate": None} if fields else {}
+        phase = in_phase(plan, plans=plans, **merged)
+        return receipt(second, model, lane, calls, duration_s=seconds, phase=phase, **fields)
+
+    swapped = failed("another model answered", "wrong-model", "check the gateway's fallbacks", 76)
+    return [
+        attempt(1, 250, "03-01", "claude-opus-4-7", "claude"),
+        attempt(2, 95, "03-02", "gpt-5.4-mini", "codex", **failed()),
+        attempt(100, 210, "03-02", "gpt-5.5", "codex"),
+        attempt(255, 180, "03-03", "openai/gpt-5.5", "hermes"),
+        attempt(315, 70, "03-04", "gpt-5.5", "codex", "gpt-5.4-mini", **swapped),
+    ]

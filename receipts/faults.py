@@ -1,0 +1,80 @@
+"""Why one receipt does not pass. Everything is worked out from the evidence."""
+
+from collections.abc import Iterator
+from typing import Literal, get_args
+
+from receipts import words
+from receipts.errors import NOT_PROVEN
+from receipts.liveness import state
+from receipts.schema import Failure, PhaseRecord, Receipt, Source
+from receipts.verdict import statuses
+
+Level = Literal["resolver", "command", "wire"]
+LEVELS: tuple[Level, ...] = get_args(Level)
+
+
+def fault(kind: str, message: str, fix: str | None, where: Source | None = None) -> Failure:
+    return Failure(kind=kind, message=message, fix=fix, where=where, exit_code=NOT_PROVEN)
+
+
+def first_fault(receipt: Receipt, require: Level) -> Failure | None:
+    """The most telling one, since the others mostly follow from it."""
+    return next(_faults(receipt, require), None)
+
+
+def _faults(receipt: Receipt, require: Level) -> Iterator[Failure]:
+    found = statuses(receipt)
+    if "contradicted" in found.values():
+        own = (
+            receipt.failure if receipt.failure and receipt.failure.exit_code == NOT_PROVEN else None
+        )
+        fix = own.fix if own else None
+        yield fault(
+            "contradicted",
+            words.contradiction(receipt) or "",
+            fix or "find what swaps the model with `modelbind doctor`",
+            own.where if own else None,
+        )
+    if receipt.failure:
+        yield receipt.failure
+    if receipt.rehearsal or receipt.outcome == "previewed":
+        what = "rehearsal" if receipt.rehearsal else "preview"
+        yield fault(what, f"this is a {what}, which did no work", "run it for real")
+    if receipt.outcome != "succeeded":
+        now = state(receipt)
+        fix = "wait for it to end" if now == "running" else "run it again"
+        yield fault(now, f"the run did not succeed: {now.replace('_', ' ')}", fix)
+    if not receipt.cli.finished or receipt.cli.exit_code:
+        yield fault("unfinished", "marked as succeeded, but the CLI did not end cleanly", None)
+    for level in LEVELS[: LEVELS.index(require) + 1]:
+        if found[level] != "proven":
+            yield _unproven(receipt, level)
+    if receipt.phase:
+        yield from _phase_faults(receipt.phase)
+
+
+def _unproven(receipt: Receipt, level: Level) -> Failure:
+    if level != "wire":
+        why, fix = "the receipt holds no evidence for it", "run it again through modelbind"
+    elif not (receipt.route and receipt.route.cli_model):
+        why, fix = "no model was pinned", "bind the agent to a model"
+    elif not receipt.layers.wire.evidence.tapped:
+        why, fix = "the run was not tapped", "run it with --proof wire"
+    else:
+        why = "the tap saw no answered main-loop call, or could not read one"
+        fix = "see where the traffic goes with `modelbind doctor --rehearse`"
+    return fault("unproven", f"{level} proof is required, but {why}", fix)
+
+
+def _phase_faults(phase: PhaseRecord) -> Iterator[Failure]:
+    resume = f"run `modelbind execute-phase {phase.phase}` again"
+    if not phase.plan:
+        if phase.verdict != "passed":
+            message = f"the verifier's verdict is {phase.verdict or 'missing'}"
+            yield fault("verdict", message, f"read the VERIFICATION.md in {phase.directory}")
+    elif phase.gate == "failed":
+        yield fault(
+            "gate", "the build or the tests failed on the merge", f"fix them, then {resume}"
+        )
+    elif not phase.merge_commit:
+        yield fault("unmerged", "the plan's work was not merged", resume)

@@ -1,0 +1,83 @@
+"""GitHub Actions: annotations for the log, and the step summary."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from receipts.formats import markdown, summary
+from receipts.gate import Check
+from receipts.report import Report, headline, title
+from receipts.schema import Failure, Source
+from receipts.text import one_line
+
+MOST_ERRORS = 10  # GitHub shows no more for one step
+LARGEST_SUMMARY = 1 << 20  # a larger one is dropped whole
+_CUT = "\nCut to fit. `modelbind receipts report --format html` shows everything.\n"
+_ABOUT_THE_BINDING = ("contradicted", "policy", "unproven", "unknown-model")
+
+
+def publish(report: Report, project: Path, environ: Mapping[str, str] = os.environ) -> str:
+    """Append to the step summary, if there is one, and return the text for the log."""
+    if name := environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(name).open("ab") as file:
+            file.write(step_summary(report, LARGEST_SUMMARY - file.tell()))
+    workspace = Path(environ.get("GITHUB_WORKSPACE") or project).resolve()
+    return "\n".join([*annotations(report, project, workspace), summary.render(report)])
+
+
+def step_summary(report: Report, room: int) -> bytes:
+    text = f"\n{markdown.render(report)}\n".encode()
+    if len(text) <= room:
+        return text
+    whole_lines = text[: text.rfind(b"\n", 0, max(room - len(_CUT), 0)) + 1]
+    return whole_lines + _CUT.encode() if whole_lines else b""
+
+
+def annotations(report: Report, project: Path, workspace: Path) -> Iterator[str]:
+    verdict = report.verdict
+    errors = [
+        _error(title(check), fault, _position(_blame(check, fault), project, workspace))
+        for check in verdict.checks
+        for fault in check.faults
+    ]
+    errors += [_error(f"unreadable: {fault.where}", fault, {}) for fault in verdict.unreadable]
+    if len(errors) > MOST_ERRORS:
+        more = f"{len(errors) - MOST_ERRORS + 1} more problems are in the log and the summary"
+        errors[MOST_ERRORS - 1 :] = [_command("error", [more], {"title": "modelbind"})]
+    yield from errors or [_command("notice", [headline(verdict)], {"title": "modelbind"})]
+
+
+def _blame(check: Check, fault: Failure) -> Source | None:
+    """The config line for a fault of the model, the plan for a fault of the work."""
+    receipt = check.receipt
+    binding = receipt.binding.where if receipt and receipt.binding else None
+    plan = Source(file=receipt.phase.plan_file) if receipt and receipt.phase else None
+    places = (binding, plan) if fault.kind in _ABOUT_THE_BINDING else (plan, binding)
+    return next((place for place in (fault.where, *places) if place and place.file), None)
+
+
+def _position(where: Source | None, project: Path, workspace: Path) -> dict[str, str]:
+    """GitHub wants a path from the repository's root, and the project may be below that."""
+    if not (where and where.file) or where.file.startswith("~"):
+        return {}
+    path = Path(os.path.normpath(project.resolve() / where.file))
+    if not path.is_relative_to(workspace):
+        return {}
+    return {"file": path.relative_to(workspace).as_posix(), "line": str(where.line or 1)}
+
+
+def _error(heading: str, fault: Failure, position: dict[str, str]) -> str:
+    lines = [fault.message, f"Fix: {fault.fix}"] if fault.fix else [fault.message]
+    return _command("error", lines, {**position, "title": heading})
+
+
+def _command(name: str, lines: list[str], properties: dict[str, str]) -> str:
+    listed = ",".join(
+        f"{key}={_escape(value).replace(':', '%3A').replace(',', '%2C')}"
+        for key, value in properties.items()
+    )
+    return f"::{name} {listed}::{'%0A'.join(map(_escape, lines))}"
+
+
+def _escape(text: str) -> str:
+    return one_line(text).replace("%", "%25")

@@ -1,0 +1,77 @@
+"""One self-contained page, with no script and nothing fetched."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from receipts import report as reports
+from receipts import words
+from receipts.formats.text import facts
+from receipts.liveness import state
+from receipts.report import Report
+from receipts.schema import Receipt
+from receipts.store import short_id
+from receipts.text import inert, one_line
+from receipts.verdict import differs
+
+
+class Bar(NamedTuple):
+    receipt: Receipt
+    left: float
+    width: float
+    """Both in percent of the phase run."""
+
+
+class Timeline(NamedTuple):
+    phase: str
+    run_id: str
+    seconds: float
+    rows: dict[str, list[Bar]]
+    """The attempts at each plan; none for one that was expected and never started."""
+
+
+def render(report: Report) -> str:
+    pages = Environment(
+        loader=PackageLoader("receipts.formats"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: value if isinstance(value, Markup) else one_line(str(value)),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.globals.update(
+        words=words, reports=reports, facts=facts, state=state, short_id=short_id, differs=differs
+    )
+    checks = reports.failures_first(report.verdict)
+    results = {id(check.receipt): "pass" if check.passed else "fail" for check in checks}
+    page = pages.get_template("report.html").render(
+        verdict=report.verdict,
+        receipts=report.receipts,
+        checks=[check for check in checks if check.receipt or check.phase],
+        earlier=[receipt for receipt in report.receipts if id(receipt) not in results],
+        result=lambda receipt: results.get(id(receipt), "earlier"),
+        timelines=list(_timelines(report.receipts)),
+        proofs=Counter(map(words.proof, report.receipts)),
+    )
+    return inert(page)
+
+
+def _timelines(receipts: list[Receipt]) -> Iterator[Timeline]:
+    runs: dict[tuple[str, str], list[Receipt]] = defaultdict(list)
+    for receipt in receipts:
+        if receipt.phase:
+            runs[receipt.phase.run_id, receipt.phase.directory].append(receipt)
+    for (run_id, directory), members in sorted(runs.items(), reverse=True):
+        began = min(receipt.started_at for receipt in members)
+        spans = [((r.started_at - began).total_seconds(), r.duration_s or 0) for r in members]
+        total = max(start + length for start, length in spans)
+        scale = 100 / (total or 1)
+        expected = members[0].phase.expected if members[0].phase else []
+        rows: dict[str, list[Bar]] = {plan: [] for plan in expected}
+        for receipt, (start, length) in zip(members, spans, strict=True):
+            bar = Bar(receipt, round(start * scale, 2), round(length * scale, 2))
+            rows.setdefault(words.work(receipt), []).append(bar)
+        yield Timeline(directory.rpartition("/")[2], run_id, total, rows)

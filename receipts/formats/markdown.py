@@ -1,0 +1,65 @@
+"""GitHub-flavoured Markdown, for a step summary or a comment."""
+
+import re
+from collections.abc import Iterator
+
+from receipts import words
+from receipts.gate import Check
+from receipts.report import Report, failures_first, headline, problems, row, total_cost
+from receipts.text import one_line
+
+# Markup, and what GitHub would turn into a link, a mention, an emoji or mathematics.
+_SPECIAL = r"[\\`*_\[\]<>|&~$#!]|:(?=\S)|(?<=www)\."
+
+
+def render(report: Report) -> str:
+    return "\n".join(lines(report))
+
+
+def lines(report: Report) -> Iterator[str]:
+    """Most important first, so that the end can be cut off."""
+    verdict = report.verdict
+    yield f"### {'✅' if verdict.passed else '❌'} modelbind: {headline(verdict)}"
+    yield ""
+    for title, fault in problems(verdict):
+        yield f"- **{escape(title)}**: {escape(words.problem(fault))}"
+        if fault.fix:
+            yield f"  - Fix: {_with_code(fault.fix)}"
+    if not verdict.passed:
+        yield ""
+    if checks := [check for check in failures_first(verdict) if check.receipt or check.phase]:
+        yield "| | Work | Agent | Lane | Model | Proof | Time | Cost | Receipt |"
+        yield "|---|---|---|---|---|---|--:|--:|---|"
+        yield from map(_row, checks)
+        yield ""
+    for note in verdict.notes:
+        yield f"Note: {escape(note)}."
+        yield ""
+    runs, cost = words.count(len(report.receipts), "run"), total_cost(report.receipts)
+    yield f"{runs}, estimated cost {escape(cost)}. Receipts are not signed."
+
+
+def escape(text: str) -> str:
+    # GitHub finds mentions after it has read the escapes, so only a code span stops them.
+    return re.sub("@+", r"`\g<0>`", re.sub(_SPECIAL, r"\\\g<0>", one_line(text)))
+
+
+def _with_code(text: str) -> str:
+    """A fix keeps its `commands`: what stands in a code span is text."""
+    parts = re.split(r"(?<![`@])(`[^`]+`)(?![`@])", one_line(text))
+    return " ".join(filter(None, (p if at % 2 else escape(p) for at, p in enumerate(parts))))
+
+
+def _row(check: Check) -> str:
+    facts, receipt = row(check), check.receipt
+    cells = (
+        facts.work,
+        receipt.agent if receipt else words.NOTHING,
+        facts.lane,
+        facts.model,
+        facts.proof,
+        words.duration(receipt.duration_s if receipt else None),
+        words.cost(receipt.cost if receipt else None),
+        facts.id,
+    )
+    return f"| {'✅' if check.passed else '❌'} | {' | '.join(map(escape, cells))} |"

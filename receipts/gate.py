@@ -1,0 +1,202 @@
+"""The gate: did all the expected work succeed, on the right model, with enough proof?"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from attrs import Factory, define, frozen
+
+from receipts import policy as policies
+from receipts.codec import Entry
+from receipts.errors import BAD_DATA, NOT_PROVEN, ReceiptError
+from receipts.faults import LEVELS, Level, fault, first_fault
+from receipts.plans import checkout_fault
+from receipts.policy import Rules
+from receipts.schema import Failure, PhaseRecord, Receipt
+from receipts.scope import Scope
+from receipts.scope import latest as latest_run
+from receipts.sources import Sources, is_id, read
+from receipts.store import Store, answers_to, short_id
+from receipts.work import PhaseLedger, Work
+
+LISTED = 1000
+"""How many passes, and how many failures, `verify` lists. It counts them all."""
+
+PolicyOf = Callable[[str], Rules]
+
+
+@frozen
+class Check:
+    """The gate's answer for one run, one plan, or a phase's verifier."""
+
+    name: str
+    receipt: Receipt | None
+    faults: Sequence[Failure]
+    phase: PhaseRecord | None = None
+
+    @property
+    def passed(self) -> bool:
+        return not self.faults
+
+
+@define
+class Verdict:
+    require: Level
+    checks: list[Check] = Factory(list)
+    passes: int = 0
+    failures: int = 0
+    unreadable: list[Failure] = Factory(list)
+    notes: list[str] = Factory(list)
+
+    @property
+    def exit_code(self) -> int:
+        if self.unreadable:
+            return BAD_DATA
+        return 0 if self.passes and not self.failures else NOT_PROVEN
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+    def __bool__(self) -> bool:
+        """So that `if receipts.verify(...)` cannot pass a failure."""
+        return self.passed
+
+    def add(self, check: Check, listed: int | None = None) -> None:
+        self.passes += check.passed
+        self.failures += not check.passed
+        if listed is None or (self.passes if check.passed else self.failures) <= listed:
+            self.checks.append(check)
+
+
+@frozen(kw_only=True)
+class Gate:
+    require: Level = "command"
+    scope: Scope = Factory(Scope)
+    policy: Rules | PolicyOf | None = None
+    project: Path | None = None
+    """The checkout whose plans the receipts must match."""
+    foreign: bool = False
+    """The receipts may be of phases that this checkout does not hold."""
+    plans: Sequence[str] = ()
+    """The plans that the scope's phase has now; by default, those that its last run knew."""
+    alone: Sequence[str] = ()
+    """Ids of receipts to judge without the rest of their phase run."""
+
+    def judge(self, entries: Iterable[Entry], listed: int | None = None) -> Verdict:
+        verdict = Verdict(self.require)
+        for work in self._work(entries, verdict):
+            verdict.add(self._check(work, verdict), listed)
+        if not (verdict.passes or verdict.failures or verdict.unreadable):
+            fix = "run an agent first, widen the scope, or name the files or job log to read"
+            verdict.add(Check("receipts", None, [fault("no-receipts", "none were found", fix)]))
+        verdict.checks.sort(key=_position)
+        return verdict
+
+    def _work(self, entries: Iterable[Entry], verdict: Verdict) -> Iterator[Work]:
+        ledgers: dict[str, PhaseLedger] = {}
+        for entry in entries:
+            if isinstance(entry, ReceiptError):
+                if entry.failure.kind == "missing-receipt":
+                    verdict.add(Check("receipts", None, [entry.failure]))
+                else:
+                    verdict.unreadable.append(entry.failure)
+            elif not (phase := entry.phase):
+                yield Work([entry])
+            elif any(answers_to(entry.id, name) for name in self.alone):
+                yield Work([entry], phase, phase.plan)
+            else:
+                ledgers.setdefault(phase.directory, PhaseLedger(phase)).add(entry, phase)
+        for ledger in ledgers.values():
+            whole_phase = self.scope.phase is not None and self.scope.run is None
+            every_plan = (self.plans or ledger.newest.plans) if whole_phase else ()
+            yield from ledger.work(every_plan, one_agent=self.scope.agent is not None)
+
+    def _check(self, work: Work, verdict: Verdict) -> Check:
+        if not work.receipts:
+            return Check(work.plan or "verifier", None, [_missing(work)], work.phase)
+        checks = (
+            Check(
+                work.plan or receipt.agent, receipt, self._faults(receipt, verdict), receipt.phase
+            )
+            for receipt in work.receipts
+        )
+        return min(checks, key=lambda check: check.passed)
+
+    def _faults(self, receipt: Receipt, verdict: Verdict) -> list[Failure]:
+        found = first_fault(receipt, self.require) or self._stale(receipt.phase, verdict)
+        if found and receipt.outcome != "succeeded":
+            return [found]
+        rules = self.policy(receipt.agent) if callable(self.policy) else self.policy
+        return ([found] if found else []) + (policies.breaches(rules, receipt) if rules else [])
+
+    def _stale(self, phase: PhaseRecord | None, verdict: Verdict) -> Failure | None:
+        if not (phase and phase.plan):
+            return None
+        if self.project and (not self.foreign or os.path.isdir(self.project / phase.directory)):  # noqa: PTH112
+            return checkout_fault(self.project, phase)
+        note = f"{phase.directory} is not here, so its plans were not checked for changes"
+        if note not in verdict.notes:
+            verdict.notes.append(note)
+        return None
+
+
+def verify(
+    *sources: str | os.PathLike[str],
+    project: str | os.PathLike[str] = ".",
+    require: Level = "command",
+    run: str | None = None,
+    phase: str | int | None = None,
+    agent: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    latest: bool | None = None,
+    policy: Rules | PolicyOf | None = None,
+    plans: Sequence[str] = (),
+) -> Verdict:
+    """Judge the project's latest run or phase run, or else all that sources and scope select.
+
+    `sources` are ids, receipt files, folders and job logs. `policy` is one `Policy`, or a function
+    from an agent's name to its own. Nothing is raised for a bad receipt: see `Verdict.exit_code`.
+    """
+    if require not in LEVELS:
+        raise ValueError(f"require must be one of {', '.join(LEVELS)}, not {require!r}")
+    phase = None if phase is None else str(phase)
+    scope = Scope(run=run, phase=phase, agent=agent, since=since, until=until)
+    entries: Iterable[Entry] = scope.select(read(sources, Store(project)))
+    if latest or (latest is None and not sources and scope == Scope()):
+        entries = latest_run(entries)
+    is_checkout = any(Path(project, name).exists() for name in (".git", ".planning"))
+    gate = Gate(
+        require=require,
+        scope=scope,
+        policy=policy,
+        project=Path(project),
+        foreign=not (is_checkout and all(map(is_id, sources))),
+        plans=plans,
+        alone=named_ids(sources, scope),
+    )
+    return gate.judge(entries, LISTED)
+
+
+def named_ids(sources: Sources, scope: Scope) -> list[str]:
+    return [str(name) for name in sources if is_id(name)] + ([scope.run] if scope.run else [])
+
+
+def _missing(work: Work) -> Failure:
+    phase = work.phase.phase if work.phase else ""
+    if work.expected_by:
+        message = f"no receipt, though phase run {short_id(work.expected_by)} expected one"
+        fix = f"run `modelbind execute-phase {phase}` again, or add the receipts of the other jobs"
+    else:
+        message = "no receipt: it has not run, or ran without modelbind"
+        fix = f"run `modelbind execute-phase {phase}`, or verify a single run with --run"
+    return fault("missing-receipt", message, fix)
+
+
+def _position(check: Check) -> tuple[str, str]:
+    """Phases first, their plans in the order given; then single runs by time."""
+    if check.phase:
+        return "", check.phase.directory
+    return "~", check.receipt.id if check.receipt else ""

@@ -1,0 +1,119 @@
+"""What every report format is made from: the receipts in scope, and the gate's verdict on them."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from attrs import frozen
+
+from receipts import words
+from receipts.codec import Entry
+from receipts.gate import Check, Gate, Verdict
+from receipts.liveness import state
+from receipts.schema import Cost, Failure, Receipt
+from receipts.store import short_id
+from receipts.verdict import judge
+
+
+@frozen
+class Report:
+    verdict: Verdict
+    receipts: list[Receipt]
+    """Oldest first, earlier attempts included."""
+
+    @classmethod
+    def of(cls, entries: Iterable[Entry], gate: Gate) -> "Report":
+        entries = list(entries)
+        receipts = [judge(entry) for entry in entries if isinstance(entry, Receipt)]
+        return cls(gate.judge(entries), sorted(receipts, key=lambda receipt: receipt.id))
+
+
+class Row(NamedTuple):
+    result: str
+    work: str
+    lane: str
+    model: str
+    proof: str
+    id: str
+
+
+def headline(verdict: Verdict) -> str:
+    total = verdict.passes + verdict.failures
+    line = f"{verdict.passes:,} of {total:,} passed, with {verdict.require} proof required"
+    if verdict.unreadable:
+        line += f"; {words.count(len(verdict.unreadable), 'file')} unreadable"
+    return line
+
+
+def failures_first(verdict: Verdict) -> list[Check]:
+    return sorted(verdict.checks, key=lambda check: check.passed)
+
+
+def row(check: Check) -> Row:
+    result, receipt = "pass" if check.passed else "FAIL", check.receipt
+    if not receipt:
+        return Row(result, check.name, *[words.NOTHING] * 4)
+    facts = words.lane(receipt), words.model(receipt), words.proof(receipt)
+    return Row(result, check.name, *facts, short_id(receipt.id))
+
+
+def title(check: Check) -> str:
+    """Who did what on which model."""
+    if not (receipt := check.receipt):
+        return check.name
+    who = check.name if check.name == receipt.agent else f"{check.name} ({receipt.agent})"
+    return f"{who} on {words.model(receipt)}" if receipt.route else who
+
+
+def problems(verdict: Verdict) -> Iterator[tuple[str, Failure]]:
+    """Every fault with the title of its check, and then every unreadable file."""
+    for check in verdict.checks:
+        for fault in check.faults:
+            yield title(check), fault
+    for failure in verdict.unreadable:
+        yield "unreadable receipt", failure
+
+
+def total_cost(receipts: Iterable[Receipt]) -> str:
+    """The known part is never passed off as the whole."""
+    costs = [r.cost for r in receipts if r.cost or r.layers.command.evidence.started]
+    known = [cost for cost in costs if cost and cost.usd is not None]
+    if not known:
+        return "unknown" if costs else words.NOTHING
+    total = Cost(usd=sum(c.usd or 0 for c in known), notional=all(c.notional for c in known))
+    partly = " (partly notional)" if not total.notional and any(c.notional for c in known) else ""
+    return ("" if len(known) == len(costs) else "at least ") + words.cost(total) + partly
+
+
+def receipt_document(receipt: Receipt) -> dict[str, Any]:
+    """The receipt with its flags worked out afresh, and what only a reader can know."""
+    document = judge(receipt).model_dump(mode="json")
+    return {**document, "state": state(receipt), "proof": words.proof(receipt)}
+
+
+def verdict_document(verdict: Verdict) -> dict[str, Any]:
+    return {
+        "passed": verdict.passed,
+        "exit_code": verdict.exit_code,
+        "require": verdict.require,
+        "passes": verdict.passes,
+        "failures": verdict.failures,
+        "checks": [_check_document(check) for check in verdict.checks],
+        "unreadable": [failure.model_dump(mode="json") for failure in verdict.unreadable],
+        "notes": verdict.notes,
+    }
+
+
+def _check_document(check: Check) -> dict[str, Any]:
+    receipt = check.receipt
+    route = receipt.route if receipt else None
+    return {
+        "name": check.name,
+        "passed": check.passed,
+        "phase": check.phase.phase if check.phase else None,
+        "receipt": receipt.id if receipt else None,
+        "agent": receipt.agent if receipt else None,
+        "lane": route.lane if route else None,
+        "model": route.cli_model if route else None,
+        "proof": words.proof(receipt) if receipt else "none",
+        "faults": [fault.model_dump(mode="json") for fault in check.faults],
+    }

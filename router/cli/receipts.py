@@ -1,0 +1,260 @@
+"""`modelbind receipts`: inspect receipts, and gate on them."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from importlib import import_module
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from receipts import sources as reading
+from receipts import words
+from receipts.codec import Entry
+from receipts.errors import ReceiptError
+from receipts.formats import summary, text
+from receipts.gate import Check, Gate, named_ids
+from receipts.gate import verify as verify_receipts
+from receipts.liveness import State, state
+from receipts.report import Report, receipt_document, verdict_document
+from receipts.schema import Failure, Receipt
+from receipts.scope import Scope, latest
+from receipts.store import Store
+from router.cli.common import AsJson, command_app, explain, load, print_json, say
+from router.cli.receipts_options import (
+    Agent,
+    Format,
+    Phase,
+    Require,
+    Run,
+    Since,
+    Sources,
+    Until,
+    moment,
+)
+from router.config.project import find_project
+from router.errors import ConfigError, Exit
+
+app = command_app()
+
+
+@app.callback(epilog="Example: modelbind receipts verify --require wire")
+def receipts() -> None:
+    """Inspect receipts, and gate on them."""
+
+
+@app.command("list", epilog="Example: modelbind receipts list --state stalled --since 1d")
+def list_(
+    ctx: typer.Context,
+    sources: Sources = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="0 lists all.")] = 20,
+    only: Annotated[
+        list[State] | None,
+        typer.Option("--state", case_sensitive=False, metavar="STATE", help="Such as stalled."),
+    ] = None,
+    lane: Annotated[str | None, typer.Option(metavar="L", help="Only this lane.")] = None,
+    run: Run = None,
+    phase: Phase = None,
+    agent: Agent = None,
+    since: Since = None,
+    until: Until = None,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first, with their state and how far each model is proven."""
+    scope = Scope(run=run, phase=phase, agent=agent, since=since, until=until)
+    damage: list[Failure] = []
+    found = _readable(scope.select(reading.newest_first(sources or (), _store(ctx))), damage)
+    wanted = (
+        receipt
+        for receipt in found
+        if (not only or state(receipt) in only)
+        and (not lane or words.lane(receipt) == lane.lower())
+    )
+    shown = list(islice(wanted, limit or None))
+    if as_json:
+        print_json(_documents(shown, damage))
+    elif shown:
+        print(text.listing(shown))
+    else:
+        say("no receipts")
+    if damage and sources:
+        raise typer.Exit(Exit.BAD_DATA)
+
+
+@app.command(epilog="Example: modelbind receipts show job.log")
+def show(
+    ctx: typer.Context,
+    sources: Sources = None,
+    run: Run = None,
+    phase: Phase = None,
+    agent: Agent = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show receipts in full: those named, or else the latest run or phase run."""
+    entries = Scope(run=run, phase=phase, agent=agent).select(
+        reading.read(sources or (), _store(ctx))
+    )
+    damage: list[Failure] = []
+    found = _readable(entries if sources else latest(entries), damage)
+    shown = sorted(found, key=lambda receipt: receipt.id)
+    if not (shown or damage):
+        raise ReceiptError("missing-receipt", "no receipts", fix="start one with `modelbind run`")
+    if as_json:
+        single = len(shown) == 1 and not damage
+        print_json(receipt_document(shown[0]) if single else _documents(shown, damage))
+    elif shown:
+        print("\n\n".join(map(text.show, shown)))
+    if damage:
+        raise typer.Exit(Exit.BAD_DATA)
+
+
+@app.command(epilog="Example: modelbind receipts verify --phase 3 --require wire")
+def verify(
+    ctx: typer.Context,
+    sources: Sources = None,
+    require: Require = "command",
+    run: Run = None,
+    phase: Phase = None,
+    agent: Agent = None,
+    since: Since = None,
+    until: Until = None,
+    only_latest: Annotated[
+        bool | None,
+        typer.Option("--latest/--all", help="Default: the latest, unless anything is named."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Exit 0 only if all the expected work succeeded with enough proof, within policy."""
+    config = load(ctx)
+    verdict = verify_receipts(
+        *sources or (),
+        project=config.project,
+        require=require,
+        run=run,
+        phase=phase,
+        agent=agent,
+        since=since,
+        until=until,
+        latest=only_latest,
+        policy=config.agent_keys,
+    )
+    if as_json:
+        print_json(verdict_document(verdict))
+    else:
+        print(summary.summary(verdict))
+    raise typer.Exit(verdict.exit_code)
+
+
+@app.command(epilog="Example: modelbind receipts report --format html > report.html")
+def report(
+    ctx: typer.Context,
+    sources: Sources = None,
+    format_: Annotated[Format, typer.Option("--format", case_sensitive=False)] = "text",
+    require: Require = "command",
+    run: Run = None,
+    phase: Phase = None,
+    agent: Agent = None,
+    since: Since = None,
+    until: Until = None,
+    only_latest: Annotated[bool, typer.Option("--latest", help="Only the latest run.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Report on the whole store, unless scoped. It exits 0 whatever it finds: gate with verify."""
+    store = _store(ctx)
+    project = store.root.parent
+    scope = Scope(run=run, phase=phase, agent=agent, since=since, until=until)
+    entries = scope.select(reading.read(sources or (), store))
+    try:
+        config, bad_config = load(ctx), None
+    except ConfigError as error:  # the very thing that a failed job may need reported
+        config, bad_config = None, error.failure
+    gate = Gate(
+        require=require,
+        scope=scope,
+        policy=config.agent_keys if config else None,
+        project=project,
+        foreign=True,  # finished phases get archived
+        alone=named_ids(sources or (), scope),
+    )
+    made = Report.of(latest(entries) if only_latest else entries, gate)
+    if bad_config:
+        made.verdict.add(Check("config", None, [bad_config]))
+    if as_json or format_ == "json":
+        print_json({**_documents(made.receipts, []), **verdict_document(made.verdict)})
+    elif format_ == "github":
+        from receipts.formats.github import publish
+
+        print(publish(made, project))
+    else:
+        module = "summary" if format_ == "text" else format_
+        document = import_module(f"receipts.formats.{module}").render(made)
+        sys.stdout.buffer.write(f"{document}\n".encode())  # UTF-8, whatever the locale
+
+
+@app.command(epilog="Example: modelbind receipts metrics > m.tmp && mv m.tmp modelbind.prom")
+def metrics(
+    ctx: typer.Context,
+    sources: Sources = None,
+    phase: Phase = None,
+    agent: Agent = None,
+    since: Since = None,
+    until: Until = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print Prometheus text for the textfile collector."""
+    from receipts.metrics import Tally
+
+    scope = Scope(phase=phase, agent=agent, since=since, until=until)
+    tally = Tally(scope.select(reading.read(sources or (), _store(ctx))))
+    for failure in tally.problems:
+        explain(failure)
+    if as_json:
+        print_json({"metrics": tally.samples()})
+    else:
+        sys.stdout.buffer.write(tally.text().encode())
+
+
+@app.command(epilog="Example: modelbind receipts prune --older-than 30d")
+def prune(
+    ctx: typer.Context,
+    older_than: Annotated[
+        datetime, typer.Option(parser=moment, metavar="AGE", help="Such as 30d, or a date.")
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Delete nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete the receipts of runs that ended long ago. A live run's is never deleted."""
+    from receipts.prune import prune as prune_store
+
+    ids = []
+    for found in prune_store(_store(ctx), older_than, dry_run=dry_run):
+        if isinstance(found, ReceiptError):
+            say(f"kept: {found}")
+        else:
+            ids.append(found.stem)
+    if as_json:
+        print_json({"dry_run": dry_run, "pruned": sorted(ids)})
+    else:
+        print(f"{'would delete' if dry_run else 'deleted'} {words.count(len(ids), 'receipt')}")
+
+
+def _store(ctx: typer.Context) -> Store:
+    """Found without the config, which may be what is broken."""
+    return Store(find_project(ctx.obj.directory))
+
+
+def _readable(entries: Iterable[Entry], damage: list[Failure]) -> Iterator[Receipt]:
+    for entry in entries:
+        if isinstance(entry, Receipt):
+            yield entry
+        else:
+            explain(entry.failure)
+            damage.append(entry.failure)
+
+
+def _documents(receipts: Iterable[Receipt], damage: list[Failure]) -> dict[str, object]:
+    return {
+        "receipts": [receipt_document(receipt) for receipt in receipts],
+        "unreadable": [failure.model_dump(mode="json") for failure in damage],
+    }

@@ -1,0 +1,258 @@
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from receipts import Policy, Store, verify
+from receipts.gate import Gate
+from receipts.plans import plan_hash
+from receipts.schema import Cli, Cost
+from receipts.scope import Scope
+from receipts.store import short_id
+from tests.receipts.samples import DIRECTORY, START, call, failed, in_phase, receipt
+
+PLAN = b"---\nwave: 1\n---\nAdd a cart.\n"
+
+
+@pytest.fixture
+def gate(tmp_path):
+    """Stores receipts, and verifies the store."""
+
+    def run(*receipts, sources=(), **options):
+        for one in receipts:
+            Store(tmp_path).save(one)
+        return verify(*sources, project=tmp_path, **options)
+
+    return run
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A project in which plan 03-01 is merged, and that plan's receipt."""
+    folder = tmp_path / DIRECTORY
+    folder.mkdir(parents=True)
+    (folder / "03-01-PLAN.md").write_bytes(PLAN)
+    (folder / "03-01-SUMMARY.md").write_text("Done.")
+    summary = f"{DIRECTORY}/03-01-SUMMARY.md"
+    phase = in_phase("03-01", plans=["03-01"], plan_sha256=plan_hash(PLAN), summary_file=summary)
+    return folder, receipt(phase=phase)
+
+
+def faults(verdict):
+    return [(check.name, fault.kind) for check in verdict.checks for fault in check.faults]
+
+
+def plan(second, name, run=0, **fields):
+    outcome = fields.pop("outcome", {})
+    return receipt(second, phase=in_phase(name, run, **fields), **outcome)
+
+
+def test_no_receipts_is_a_failure(gate):
+    verdict = gate()
+    assert (verdict.exit_code, bool(verdict)) == (76, False)
+
+
+def test_only_the_latest_run_is_judged_unless_told_otherwise(gate):
+    assert gate(receipt(0, **failed()), receipt(1))
+    assert not gate(latest=False)
+    assert not gate(receipt(2, **failed()))
+
+
+@pytest.mark.parametrize(
+    ("fields", "require", "kind"),
+    [
+        ({}, "resolver", None),
+        ({}, "command", None),
+        ({}, "wire", "unproven"),
+        ({"calls": [call("gpt-5.5", "gpt-5.5-2026-01-01")]}, "wire", None),
+        ({"calls": [call("gpt-5.5"), call("gpt-5.5", "gpt-5.5-mini")]}, "resolver", "contradicted"),
+        ({"calls": [call("gpt-5.5")], "model": None}, "wire", "unproven"),
+        ({"calls": [call("gpt-5.5")], "rehearsal": True}, "resolver", "rehearsal"),
+        ({"outcome": "previewed"}, "resolver", "preview"),
+        ({"outcome": "running"}, "resolver", "stalled"),
+        ({"outcome": "timed_out"}, "resolver", "timed_out"),
+        ({"binding": None}, "command", "unproven"),
+        ({"cli": Cli(finished=False)}, "command", "unfinished"),
+        (failed() | {"outcome": "succeeded"}, "command", "no-work"),
+    ],
+)
+def test_one_run(gate, fields, require, kind):
+    verdict = gate(receipt(**fields), require=require)
+    assert faults(verdict) == ([("gsd-executor", kind)] if kind else [])
+    assert verdict.exit_code == (76 if kind else 0)
+
+
+def test_stored_flags_are_not_trusted(gate):
+    forged = receipt()
+    forged.runtime_enforced, forged.layers.wire.status = True, "proven"
+    assert not gate(forged, require="wire")
+    forged.route.argv[-1] = "gpt-4o"
+    assert faults(gate(forged)) == [("gsd-executor", "contradicted")]
+
+
+def test_a_misspelt_level_is_an_error(gate):
+    with pytest.raises(ValueError, match="resolver, command, wire"):
+        gate(receipt(), require="wired")
+
+
+def test_an_unreadable_receipt_is_named_unless_it_predates_the_run(gate, tmp_path):
+    store = Store(tmp_path)
+    store.save(receipt(0)).write_text("{")
+    assert gate(receipt(1))
+    store.save(receipt(2)).write_text("{")
+    verdict = gate()
+    assert (verdict.exit_code, verdict.passes) == (65, 1)
+    assert [failure.where.file for failure in verdict.unreadable] == [
+        str(store.path(receipt(2).id))
+    ]
+
+
+def test_scope_by_agent_time_and_id(gate):
+    bad = receipt(0, agent="reviewer", **failed())
+    gate(bad, receipt(10), receipt(20, agent="reviewer"))
+    assert gate(agent="Executor")
+    assert not gate(agent="reviewer")
+    assert gate(agent="reviewer", latest=True)
+    assert gate(since=START + timedelta(seconds=5)).passes == 2
+    assert gate(until=START + timedelta(seconds=5)).passes == 0
+    assert not gate(run=short_id(bad.id))
+    assert not gate(sources=[receipt(10).id, "0123abcd"])
+    assert not gate(agent="nobody")
+
+
+def test_policy_is_per_agent(gate):
+    gate(receipt(0, agent="cheap", cost=Cost(usd=2)), receipt(1, agent="dear", cost=Cost(usd=2)))
+    ceilings = {"cheap": Policy(max_cost_usd=1), "dear": Policy(max_cost_usd=5)}
+    assert faults(gate(latest=False, policy=ceilings.get)) == [("cheap", "policy")]
+
+
+def test_a_phase_run_needs_every_plan_that_it_expected(gate):
+    assert faults(gate(plan(1, "03-01"))) == [("03-02", "missing-receipt")]
+    assert gate(sources=[receipt(1).id])
+    assert gate(plan(2, "03-02"))
+    assert gate(sources=[short_id(in_phase("03-01").run_id)]).passes == 2
+
+
+def test_the_last_attempt_counts(gate):
+    assert gate(plan(1, "03-01", outcome=failed()), plan(2, "03-02"), plan(3, "03-01"))
+    assert not gate(plan(11, "03-02", 10, expected=["03-02"], outcome=failed()), phase=3)
+
+
+def test_a_resumed_run_completes_the_phase_but_not_the_first_run(gate):
+    assert gate(plan(1, "03-01"), plan(11, "03-02", 10, expected=["03-02"]))
+    assert gate(phase=3).passes == 2
+    assert not gate(run=in_phase("03-01").run_id)
+
+
+def test_a_resumed_run_that_only_merged_earlier_work_is_the_latest(gate):
+    adopted = plan(1, "03-01", 10, expected=["03-01"], outcome=failed())
+    assert faults(gate(adopted, receipt(5))) == [("03-01", "no-work")]
+
+
+def test_a_phase_that_was_resumed_after_another_is_the_latest(gate):
+    other = plan(11, "04-01", 10, plans=["04-01"], phase="04", directory="phases/04-pay")
+    assert gate(plan(1, "03-01"), other)
+    assert faults(gate(plan(21, "03-02", outcome=failed()))) == [("03-02", "no-work")]
+
+
+def test_a_phase_wants_plans_that_no_run_expected(gate):
+    assert gate(plan(1, "03-02", expected=["03-02"]))
+    assert faults(gate(phase=3)) == [("03-01", "missing-receipt")]
+    assert faults(gate(phase=3, plans=["03-02", "03-09"])) == [("03-09", "missing-receipt")]
+
+
+@pytest.mark.parametrize("name", [3, "03", "CK-03", "03-checkout", f"{DIRECTORY}/"])
+def test_a_phase_in_any_spelling(gate, name):
+    assert gate(plan(1, "03-01"), plan(2, "03-02"), phase=name)
+    assert not any(gate(phase=other) for other in ("30", "3.1", "checkout"))
+
+
+@pytest.mark.parametrize(
+    ("fields", "kind"), [({"merge_commit": None}, "unmerged"), ({"gate": "failed"}, "gate")]
+)
+def test_a_plan_must_be_merged(gate, fields, kind):
+    assert faults(gate(plan(1, "03-01"), plan(2, "03-02", **fields))) == [("03-02", kind)]
+
+
+def test_the_verifier_must_have_run_and_passed(gate):
+    plans = [plan(n, f"03-0{n}", expects_verifier=True) for n in (1, 2)]
+    assert faults(gate(*plans)) == [("verifier", "missing-receipt")]
+    assert gate(phase=3, agent="executor")
+    verifier = receipt(3, agent="gsd-verifier", phase=in_phase(None, verdict="gaps_found"))
+    assert faults(gate(verifier)) == [("gsd-verifier", "verdict")]
+    assert gate(receipt(11, agent="gsd-verifier", phase=in_phase(None, 10, expected=[])), phase=3)
+    assert gate(phase=3, agent="verifier").passes == 1
+
+
+def test_a_refused_phase_run_fails_until_another_has_run(gate):
+    assert not gate(plan(1, None, outcome=failed() | {"outcome": "refused"}))
+    assert gate(plan(11, "03-01", 10), plan(12, "03-02", 10), phase=3)
+
+
+def test_a_plan_that_changed_fails_but_not_for_its_line_ends(gate, checkout):
+    folder, merged = checkout
+    (folder / "03-01-PLAN.md").write_bytes(b"\xef\xbb\xbf" + PLAN.replace(b"\n", b" \r\n") + b"\n")
+    assert gate(merged)
+    (folder / "03-01-PLAN.md").write_bytes(PLAN + b"And a checkout.")
+    assert faults(gate()) == [("03-01", "plan-changed")]
+    folder.rename(folder.with_name("elsewhere"))
+    assert faults(gate()) == [("03-01", "plan-changed")]
+
+
+def test_a_merge_that_never_reached_the_checkout_fails(gate, checkout):
+    folder, merged = checkout
+    (folder / "03-01-SUMMARY.md").unlink()
+    assert faults(gate(merged)) == [("03-01", "unmerged")]
+
+
+def test_without_a_project_the_verdict_says_what_was_not_checked(gate):
+    assert "not checked for changes" in gate(plan(1, "03-01"), plan(2, "03-02")).notes[0]
+
+
+def test_of_two_copies_that_disagree_the_failure_counts():
+    good, bad = (plan(1, "03-01", plans=["03-01"], outcome=fields) for fields in ({}, failed()))
+    assert not Gate().judge([good, bad])
+    assert not Gate().judge([bad, good])
+
+
+def test_a_long_list_is_cut_but_still_counted():
+    verdict = Gate().judge([*map(receipt, range(5)), receipt(9, **failed())], listed=2)
+    assert (len(verdict.checks), verdict.passes, verdict.failures) == (3, 5, 1)
+
+
+@st.composite
+def histories(draw):
+    """Runs of one phase. Within a run a plan is tried until it passes, or given up, or blocked."""
+    plans = ["03-01", "03-02", "03-03"]
+    history = []
+    for run in range(0, 100 * draw(st.integers(1, 3)), 100):
+        expected = draw(st.lists(st.sampled_from(plans), unique=True, min_size=1))
+        verifier = draw(st.booleans())
+        for name in expected + [None] * verifier:
+            ends = draw(st.sampled_from(["+", "+", "+", "-+", "-", "--", ""]))
+            for end in ends:
+                fields = {"plans": plans, "expected": expected, "expects_verifier": verifier}
+                outcome = failed() if end == "-" else {}
+                history.append(plan(run + len(history) + 1, name, run, outcome=outcome, **fields))
+    return draw(st.permutations(history))
+
+
+def judged(receipts, scope):
+    return Gate(scope=scope).judge(scope.select(receipts)).passed
+
+
+@given(histories(), st.data())
+def test_removing_receipts_never_turns_a_failed_run_into_a_pass(history, data):
+    left = [one for one in history if data.draw(st.integers(0, 3))]
+    for run in {one.phase.run_id for one in history}:
+        assert judged(left, Scope(run=run)) <= judged(history, Scope(run=run))
+
+
+@given(histories())
+def test_removing_a_receipt_never_turns_a_failed_phase_into_a_pass(history):
+    """As long as its run leaves any trace. Only the checkout can tell of one that leaves none."""
+    for gone in history:
+        left = [one for one in history if one is not gone]
+        if any(one.phase.run_id == gone.phase.run_id for one in left):
+            assert judged(left, Scope(phase="3")) <= judged(history, Scope(phase="3"))

@@ -1,0 +1,125 @@
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import receipts
+from receipts import ReceiptError, Store
+from receipts.codec import LARGEST
+from receipts.store import new_id, short_id
+from tests.receipts.samples import failed, receipt
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path)
+
+
+def test_a_saved_receipt_comes_back_by_either_id(store):
+    path = store.save(original := receipt())
+    assert receipts.load(path) == store.get(original.id) == original
+    assert store.get(short_id(original.id).upper()) == original
+
+
+def test_the_store_ignores_itself_in_git(store, tmp_path):
+    store.save(receipt())
+    git = {"cwd": tmp_path, "env": {"PATH": os.environ["PATH"]}}
+    subprocess.check_output(["git", "init", "-q"], **git)
+    assert subprocess.check_output(["git", "status", "--porcelain"], **git) == b""
+
+
+def test_secrets_do_not_reach_the_disk(store):
+    path = store.save(receipt(**failed("refused s3cr3t-value")), {"MY_TOKEN": "s3cr3t-value"})
+    assert "s3cr3t" not in path.read_text()
+
+
+def test_receipts_come_newest_first_past_the_first_page(store):
+    for second in range(70):
+        store.save(receipt(second * 37 % 70))
+    assert [found.id for found in store] == [receipt(second).id for second in range(69, -1, -1)]
+
+
+def test_new_ids_sort_by_time():
+    first, second = new_id(), new_id()
+    assert first != second
+    assert first.partition("-")[0] <= second.partition("-")[0]
+
+
+def test_reading_creates_nothing(store, tmp_path):
+    assert list(store) == []
+    with pytest.raises(ReceiptError, match="no receipts have the id"):
+        store.get("0123abcd")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_id_cannot_name_a_file_elsewhere(store):
+    with pytest.raises(ReceiptError, match="not a receipt id"):
+        store.get("../../package")
+
+
+def test_a_failed_write_leaves_the_old_receipt(store, monkeypatch):
+    path = store.save(receipt(outcome="running"))
+
+    def disk_full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", disk_full)
+    with pytest.raises(OSError, match="No space"):
+        store.save(receipt())
+    assert receipts.load(path).outcome == "running"
+    assert list(store.folder.iterdir()) == [path]
+
+
+def test_concurrent_writers_lose_nothing(store):
+    with ThreadPoolExecutor(64) as pool:
+        paths = set(pool.map(lambda _: store.save(receipt(id=new_id())), range(64)))
+    assert len(paths) == len(list(store)) == 64
+
+
+def test_a_receipt_reads_the_same_after_an_editor_saved_it(store):
+    path = store.save(receipt())
+    path.write_bytes(b"\xef\xbb\xbf\r\n" + path.read_bytes().replace(b"\n", b"\r\n"))
+    assert receipts.load(path) == receipt()
+
+
+@pytest.mark.parametrize(
+    ("content", "why"),
+    [
+        (b"", "EOF"),
+        (b'{"schema": 1, "id": "a', "EOF"),
+        (b"[]", "object"),
+        (b'{"name": "a package"}', "id: Field required"),
+        (b"[" * 100_000, "recursion limit"),
+        (b" " * (LARGEST + 1), "limit of 16 MB"),
+        (receipt().model_dump_json().encode("utf-16"), "Invalid JSON"),
+    ],
+    ids=["empty", "cut", "list", "other", "deep", "huge", "utf-16"],
+)
+def test_a_damaged_file_is_named_and_hides_no_other(store, content, why):
+    store.save(receipt())
+    (bad := store.folder / "bad.json").write_bytes(content)
+    with pytest.raises(ReceiptError, match=f"bad.json: .*{why}") as raised:
+        receipts.load(bad)
+    assert raised.value.failure.exit_code == 65
+    assert list(store) == [receipt()]
+
+
+def test_a_newer_schema_asks_for_an_upgrade(tmp_path):
+    (path := tmp_path / "new.json").write_text('{"id": [], "schema": 2}')
+    with pytest.raises(ReceiptError, match=r"has schema 2.*reads up to 1") as raised:
+        receipts.load(path)
+    assert raised.value.failure.fix == "upgrade modelbind"
+
+
+def test_fields_added_later_within_a_schema_are_ignored(tmp_path):
+    document = receipt().model_dump(mode="json") | {"added": 1}
+    (path := tmp_path / "later.json").write_text(json.dumps(document))
+    assert receipts.load(path) == receipt()
+
+
+def test_importing_the_package_loads_nothing_else():
+    program = "import sys, receipts; print([m for m in sys.modules if 'pydantic' in m])"
+    assert subprocess.check_output([sys.executable, "-c", program]).strip() == b"[]"
