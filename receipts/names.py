@@ -32,7 +32,7 @@ def canonical(model: str) -> str:
 
 def same_model(bound: str, seen: str, equivalents: Iterable[str] = ()) -> bool:
     name = canonical(seen)
-    if any(canonical(other) == name for other in (bound, *equivalents)):
+    if name and any(canonical(other) == name for other in (bound, *equivalents)):
         return True
     words = name.split("-")
     return words[0] == "claude" and any(

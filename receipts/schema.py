@@ -1,8 +1,8 @@
 """The receipt format. These fields are the allow-list: nothing else can be stored."""
 
-from typing import Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, NonNegativeFloat
 
 SCHEMA = 1
 
@@ -11,6 +11,7 @@ Outcome = Literal[
 ]
 Status = Literal["proven", "contradicted", "unknown", "not_applicable"]
 BindingKind = Literal["explicit", "profile", "inherit", "runtime-default"]
+Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$")]
 CallClass = Literal["main", "subagent", "side", "other-program"]
 
 
@@ -18,6 +19,7 @@ class Record(BaseModel):
     # Validators are built on first use, so that commands which read no receipt start faster.
     model_config = ConfigDict(
         defer_build=True,
+        allow_inf_nan=False,
         serialize_by_alias=True,
         validate_by_name=True,
         use_attribute_docstrings=True,
@@ -100,6 +102,7 @@ class Call(Record):
     status: int | None = None
     request_id: str | None = None
     usage: Usage | None = None
+    usd: float | None = None
     started_s: float = 0
     """Seconds since the run began."""
     duration_s: float | None = None
@@ -207,7 +210,7 @@ class Guards(Record):
 class PhaseRecord(Record):
     """The phase run that a receipt belongs to, and what became of its plan."""
 
-    run_id: str
+    run_id: Id
     phase: str
     """The phase's number, as its directory spells it."""
     directory: str
@@ -221,6 +224,7 @@ class PhaseRecord(Record):
     """Null on the verifier's receipt."""
     plan_file: str | None = None
     plan_sha256: str | None = None
+    summary_file: str | None = None
     branch: str | None = None
     merge_commit: str | None = None
     gate: Literal["passed", "failed", "untested"] | None = None
@@ -230,7 +234,7 @@ class PhaseRecord(Record):
 
 class Receipt(Record):
     schema_version: Literal[1] = Field(default=1, alias="schema")
-    id: str
+    id: Id
     agent: str
     outcome: Outcome
     failure: Failure | None = None
@@ -242,7 +246,8 @@ class Receipt(Record):
     passed_to_runtime: bool = False
     runtime_enforced: bool | Literal["unknown"] = "unknown"
     started_at: AwareDatetime
-    duration_s: float | None = None
+    duration_s: NonNegativeFloat | None = None
+    modelbind_version: str | None = None
     process: Process | None = None
     access: str | None = None
     prompt: PromptRecord | None = None

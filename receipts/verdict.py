@@ -1,6 +1,7 @@
 """From evidence to verdict. Dispatch and the gate share this, so no stored flag is trusted."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from receipts.names import same_model
 from receipts.schema import (
@@ -50,7 +51,8 @@ def judge(receipt: Receipt) -> Receipt:
     if "contradicted" in found.values():
         receipt.runtime_enforced = False
     else:
-        receipt.runtime_enforced = True if found["wire"] == "proven" else "unknown"
+        proven = found["command"] == found["wire"] == "proven"
+        receipt.runtime_enforced = True if proven else "unknown"
     return receipt
 
 
@@ -81,6 +83,10 @@ def main_calls(receipt: Receipt) -> list[Call]:
     return [call for call in receipt.layers.wire.evidence.calls if call.call_class == "main"]
 
 
+def passed_models(argv: list[str]) -> list[str]:
+    return [value for flag, value in pairwise(argv) if flag == "--model"]
+
+
 def _handoff(receipt: Receipt) -> Status:
     if not receipt.route:
         return "unknown"
@@ -103,8 +109,7 @@ def _command(receipt: Receipt) -> Status:
     route = receipt.route
     if not (route and route.argv and receipt.layers.command.evidence.started):
         return "unknown"
-    passed = [route.argv[at + 1] for at, word in enumerate(route.argv[:-1]) if word == "--model"]
-    if passed != ([route.cli_model] if route.cli_model else []):
+    if passed_models(route.argv) != ([route.cli_model] if route.cli_model else []):
         return "contradicted"
     bound = receipt.binding.init_token if receipt.binding else None
     if bound and not (route.cli_model and same_model(bound, route.cli_model, route.equivalents)):
@@ -115,11 +120,12 @@ def _command(receipt: Receipt) -> Status:
 def _wire(receipt: Receipt) -> Status:
     if any(_missent(receipt)):
         return "contradicted"
-    if receipt.rehearsal or not (receipt.route and receipt.route.cli_model):
+    pinned = receipt.route and receipt.route.cli_model
+    if receipt.rehearsal or not (pinned and receipt.layers.wire.evidence.tapped):
         return "unknown"
     calls = main_calls(receipt)
     answered = [call for call in calls if call.status and call.status < 300]
-    if not answered or not all(call.readable for call in calls):
+    if not answered or not all(call.readable and not call.stopped for call in calls):
         return "unknown"
     return "proven" if all(call.requested_model for call in answered) else "unknown"
 

@@ -13,7 +13,7 @@ from attrs import frozen
 from receipts.errors import ReceiptError
 from receipts.redact import redact
 from receipts.schema import Failure
-from receipts.text import inert
+from receipts.text import inert, inert_json
 from router.config.loader import Config, load_config
 from router.errors import Exit, ModelbindError
 
@@ -45,8 +45,7 @@ def say(text: str) -> None:
 
 
 def print_json(document: object) -> None:
-    # `##[` is a command to a GitHub runner wherever it stands in a line.
-    print(json.dumps(document, indent=2).replace("##[", "##\\u005b"))
+    print(inert_json(json.dumps(document, indent=2)))
 
 
 def explain(failure: Failure) -> None:

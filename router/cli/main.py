@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from router import __version__
 from router.cli.common import Globals, refusals_as_exit_codes
 
 # Each module holds a Typer `app`: one command, or a group of them.
@@ -49,9 +50,7 @@ app = typer.Typer(cls=LazyGroup, no_args_is_help=True, pretty_exceptions_enable=
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"modelbind {version('modelbind')}")
+        print(f"modelbind {__version__}")
         raise typer.Exit
 
 

@@ -74,7 +74,7 @@ class OwnKeys(Section):
     """Switch off the CLIs' own fallbacks and remapping for each run."""
     timeout: PositiveFloat = 4 * 3600
     idle_timeout: PositiveFloat = 30 * 60
-    rate_limit_wait: NonNegativeFloat = 5 * 60
+    rate_limit_wait: NonNegativeFloat = 90
     """The longest that a run waits for a rate limit to lift, in seconds."""
     equivalent_models: dict[str, tuple[str, ...]] = {}
     executor_prompt: str | None = None

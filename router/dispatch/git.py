@@ -26,7 +26,9 @@ def attempt(
     try:
         return subprocess.run(
             ["git", "-C", cwd, *args],
-            env={name: value for name, value in environ.items() if name not in REPOSITORY_VARIABLES},
+            env={
+                name: value for name, value in environ.items() if name not in REPOSITORY_VARIABLES
+            },
             input=stdin,
             capture_output=True,
             encoding="utf-8",

@@ -7,18 +7,16 @@ after modelbind itself was killed.
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
 
-MARKER = "MODELBIND_RUNS"
+from router.dispatch.environment import MARKER, marked
+
+__all__ = ["end_run", "marked", "members"]
+
 GRACE_SECONDS = 3.0
-
-
-def marked(environ: Mapping[str, str], run_id: str) -> dict[str, str]:
-    """`environ` with this run added to the marker, so that an outer run still finds its own."""
-    return {**environ, MARKER: " ".join([*environ.get(MARKER, "").split(), run_id])}
 
 
 def members(run_id: str, session: int | None = None) -> set[psutil.Process]:

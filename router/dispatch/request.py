@@ -32,7 +32,7 @@ class Request:
     run_id: str | None = None
     """The receipt's id, for a caller that must note it before the run starts."""
     phase: PhaseRecord | None = None
-    """A plan's receipt stays `running` after a clean finish, until the phase has judged its work."""
+    """A plan's receipt stays `running` after a clean finish, until the phase has judged it."""
 
 
 @frozen

@@ -1,16 +1,21 @@
 """What modelbind needs from a CLI. Adapters return data and parse events; they do nothing else."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import Literal, Protocol
 
-from attrs import Factory, define, frozen
+from attrs import Factory, frozen
 
-from receipts.schema import Failure, Report, Source, Usage
+from receipts.schema import Failure
 from router.config.keys import Access
+from router.config.project import home
+from router.lanes.hazards import Hazard
+from router.lanes.seen import Activity, Seen
 
-Stream = Literal["stdout", "stderr"]
+__all__ = ["Activity", "Adapter", "Command", "Hazard", "Host", "Launch", "Login", "Reader", "Seen"]
+
+Stream = Literal["stdout", "stderr", "events"]
+HOOK_SECONDS = 30
 
 
 @frozen(kw_only=True)
@@ -22,7 +27,7 @@ class Host:
 
     @property
     def home(self) -> Path:
-        return Path(self.environ.get("HOME") or Path.home())
+        return home(self.environ)
 
 
 @frozen(kw_only=True)
@@ -36,6 +41,9 @@ class Launch(Host):
     prompt: str
     access: Access
     pin: bool
+    pin_subagents: bool = False
+    equivalents: tuple[str, ...] = ()
+    rate_limit_wait: float = 0
     scratch: Path
     """A private folder that is removed after the run."""
     session_id: str
@@ -66,50 +74,19 @@ class Command:
     files: Mapping[Path, str] = Factory(dict)
     links: Mapping[Path, Path] = Factory(dict)
     follow: Path | None = None
-    """A file of events that is read, line by line, as if it were output."""
+    """A file that is read as it grows, as the stream `events`."""
     pins: tuple[str, ...] = ()
+    prompt_at: int | None = None
+    """Which argument holds the prompt, if one does."""
 
 
 @frozen(kw_only=True)
 class Login:
-    mode: Literal["subscription", "api-key", "token", "cloud", "custom", "unknown", "none"]
-    """`none` only when it is sure."""
+    mode: Literal["subscription", "api-key", "token", "cloud", "custom", "unknown"]
+    confirm: tuple[str, ...] = ()
+    """No credential was found. It is surely absent if the CLI exits 1 on these arguments."""
     withheld: tuple[str, ...] = ()
     """Variables kept from the CLI so that it uses the stored login."""
-
-
-@frozen(kw_only=True)
-class Hazard:
-    """A setting of the CLI's own that could swap the model or the billing."""
-
-    where: Source
-    effect: str
-    handling: Literal["pinned", "caught", "refused", "wire-only", "billing"]
-
-
-@frozen
-class Activity:
-    """A step of the agent's, for people who watch."""
-
-    kind: Literal["tool", "text", "notice"]
-    text: str
-
-
-@define
-class Seen:
-    """What a CLI has said about its run so far."""
-
-    session_id: str | None = None
-    answer: str = ""
-    reports: list[Report] = Factory(list)
-    usage: Usage | None = None
-    usage_windows: dict[str, float] = Factory(dict)
-    tool_calls: int = 0
-    finished: bool = False
-    """The last event so far is a final one."""
-    fatal: Failure | None = None
-    """Set once waiting for the CLI's own retries is pointless."""
-    limited_until: datetime | None = None
 
 
 class Reader(Protocol):
@@ -122,12 +99,17 @@ class Reader(Protocol):
 
 
 class Adapter(Protocol):
-    PROGRAM: str
     INSTALL: str
-    HELP: tuple[str, ...]
-    """The arguments that print the help in which FLAGS must appear."""
-    FLAGS: tuple[str, ...]
     LOGIN_FIX: str
+    CREDENTIALS: tuple[str, ...]
+    """The vendor's variables, which a lane with another endpoint never gets."""
+    EFFORTS: tuple[str, ...]
+
+    def probe(self, host: Host, scratch: Path) -> Command:
+        """Arguments that print the flags of `command`, and a home that the CLI may write to."""
+
+    def offline(self, host: Host, url: str) -> Command:
+        """Variables and files for a scratch home: an invented key, and no traffic but to `url`."""
 
     def command(self, launch: Launch) -> Command: ...
 

@@ -1,0 +1,35 @@
+"""The public functions. Their keywords are the fields of `Request` and of a phase's `Options`."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from router.config.loader import Config
+from router.dispatch.request import Request, Run
+
+if TYPE_CHECKING:
+    from router.dispatch.preview import Preview
+    from router.lanes.seen import Activity
+
+
+def preview(
+    config: Config, agent: str, prompt: str, *, check: bool = False, **options: Any
+) -> "Preview":
+    """The command that `dispatch` would run. Raises the refusal that it would end with."""
+    from router.dispatch.preview import preview
+
+    return preview(config, Request(agent=agent, prompt=prompt, **options), check=check)
+
+
+def dispatch(
+    config: Config,
+    agent: str,
+    prompt: str,
+    *,
+    watch: "Callable[[Activity], None] | None" = None,
+    **options: Any,
+) -> Run:
+    """Run one agent and store its receipt, which holds any refusal or failure."""
+    from router.dispatch.run import run
+    from router.dispatch.signals import until_signalled
+
+    return until_signalled(run(config, Request(agent=agent, prompt=prompt, **options), watch))

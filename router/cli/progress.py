@@ -1,0 +1,44 @@
+"""What an agent is doing: one live line in a terminal, plain lines in a pipe."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from receipts.redact import redact
+from receipts.text import one_line
+from router.cli.common import say
+from router.lanes.seen import Activity
+
+WIDTH = 120
+
+
+def brief(activity: Activity) -> str:
+    # Redacted before it is cut, or half a secret would pass for plain text.
+    line = one_line(redact(activity.text[: 64 * WIDTH]))
+    return line if activity.kind == "notice" or len(line) <= WIDTH else f"{line[: WIDTH - 3]}..."
+
+
+@contextmanager
+def progress(agent: str) -> Iterator[Callable[[Activity], None]]:
+    if not sys.stderr.isatty():
+        yield _plain
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=Console(stderr=True), transient=True) as live:
+        task = live.add_task(one_line(agent))
+
+        def watch(activity: Activity) -> None:
+            if activity.kind == "notice":
+                _plain(activity)
+            else:
+                live.update(task, description=f"{one_line(agent)}: {brief(activity)}")
+
+        yield watch
+
+
+def _plain(activity: Activity) -> None:
+    if activity.kind != "text":  # the agent's prose stays out of logs
+        say(f"{'note' if activity.kind == 'notice' else 'tool'}: {brief(activity)}")

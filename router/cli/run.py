@@ -1,0 +1,147 @@
+"""`modelbind run`: one dispatch, or its preview."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from receipts.joblog import announce, in_ci
+from receipts.redact import redact, redacted
+from receipts.store import Store, new_id, short_id
+from receipts.text import inert
+from router.cli.ask_lane import load_with_a_lane
+from router.cli.common import AsJson, command_app, explain, print_json, say
+from router.config.keys import Access
+from router.config.loader import Config
+from router.dispatch.prepare import PROMPT_LIMIT
+from router.dispatch.preview import preview
+from router.dispatch.request import Request, Run
+from router.errors import UsageError
+
+app = command_app()
+MAX_SECONDS = 30 * 24 * 3600
+
+
+def _seconds(help: str) -> object:
+    return typer.Option(metavar="S", min=0.001, max=MAX_SECONDS, help=help, show_default=False)
+
+
+@app.command(epilog="Example: modelbind run executor 'Fix the failing test' --model gpt-5.5")
+def run(
+    ctx: typer.Context,
+    agent: Annotated[str, typer.Argument(help="One of GSD's agents, or one from [agents].")],
+    prompt: Annotated[str | None, typer.Argument(help="The task.")] = None,
+    prompt_file: Annotated[
+        typer.FileBinaryRead | None, typer.Option(metavar="F", help="The task's file; - is stdin.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(metavar="M", help="Beats the config.")] = None,
+    parent_model: Annotated[
+        str | None, typer.Option(metavar="M", help="What an unpinned agent inherits.")
+    ] = None,
+    lane: Annotated[str | None, typer.Option(metavar="L", help="For an unpinned agent.")] = None,
+    effort: Annotated[str | None, typer.Option(metavar="E", help="Reasoning effort.")] = None,
+    access: Annotated[Access | None, typer.Option(help="What the agent may change.")] = None,
+    proof: Annotated[
+        Literal["command", "wire"] | None, typer.Option(help="wire watches the model traffic.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the command.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Add preflight to --dry-run.")] = False,
+    rehearse: Annotated[
+        bool, typer.Option("--rehearse", help="Start the CLI, but answer in the provider's place.")
+    ] = False,
+    sandbox: Annotated[bool, typer.Option("--sandbox", help="Use a throw-away HOME.")] = False,
+    timeout: Annotated[float | None, _seconds("The longest run; 4 hours by default.")] = None,
+    idle_timeout: Annotated[float | None, _seconds("The longest silence; 30 minutes.")] = None,
+    transcript: Annotated[
+        Path | None, typer.Option(metavar="F", help="Keep the CLI's redacted output in F.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run one agent on its model. Prints its answer, or with --json the receipt."""
+    if check and not dry_run:
+        raise UsageError("usage", "--check goes with --dry-run", fix="a real run always checks")
+    text, source = _prompt(prompt, prompt_file, dry_run)
+    request = Request(
+        agent=agent,
+        prompt=text,
+        prompt_source=source,
+        model=model,
+        parent_model=parent_model,
+        lane=lane,
+        effort=effort,
+        access=access,
+        proof=proof,
+        rehearse=rehearse,
+        sandbox=sandbox,
+        timeout=timeout,
+        idle_timeout=idle_timeout,
+        transcript=transcript,
+        run_id=new_id(),
+    )
+    config = load_with_a_lane(ctx, [agent], ask=not (dry_run or lane or model or parent_model))
+    if dry_run:
+        _show_preview(config, request, check, as_json)
+        return
+    done = _dispatch(config, request)
+    _show_run(config, done, as_json)
+    raise typer.Exit(done.exit_code)
+
+
+def _prompt(given: str | None, file: typer.FileBinaryRead | None, dry_run: bool) -> tuple[str, str]:
+    if given is not None and file is not None:
+        raise UsageError("usage", "there are two prompts", fix="give PROMPT or --prompt-file")
+    if file is None:
+        return ("PROMPT" if given is None and dry_run else given or ""), "the command line"
+    data = file.read(PROMPT_LIMIT + 4)  # enough to be refused, past a byte order mark
+    return data.decode("utf-8-sig", errors="surrogateescape"), file.name
+
+
+def _show_preview(config: Config, request: Request, check: bool, as_json: bool) -> None:
+    shown = preview(config, request, check=check)
+    if as_json:
+        print_json(redacted(shown.receipt, config.environ).model_dump(mode="json"))
+        return
+    for note in shown.receipt.notes:
+        say(f"note: {note}")
+    lines = [f"directory: {shown.cwd}", f"prompt: {shown.prompt_route}"]
+    for name, value in shown.env.items():
+        lines.append(f"unset: {name}" if value is None else f"set: {name}={value}")
+    lines += [f"writes: {path}" for path in shown.files]
+    if check:
+        lines.append(f"preflight: passed, version {shown.receipt.cli.version}")
+    # As comments, so that the whole output is still one command for a shell.
+    for line in "\n".join(lines).splitlines():
+        print(inert(f"# {line}"))
+    print(inert(redact(shown.display, config.environ)))
+
+
+def _dispatch(config: Config, request: Request) -> Run:
+    from router.cli.progress import progress
+    from router.dispatch.run import run
+    from router.dispatch.signals import until_signalled
+
+    try:
+        with progress(request.agent) as watch:
+            return until_signalled(run(config, request, watch))
+    except KeyboardInterrupt:
+        return Run(Store(config.project).get(request.run_id or ""))
+
+
+def _show_run(config: Config, done: Run, as_json: bool) -> None:
+    from receipts import words
+
+    receipt, ci = redacted(done.receipt, config.environ), in_ci(config.environ)
+    if as_json:
+        print_json(receipt.model_dump(mode="json"))
+    elif done.answer:
+        answer = redact(done.answer, config.environ) if ci else done.answer
+        print(inert(answer) if ci or sys.stdout.isatty() else answer)
+    if ci:
+        announce(receipt, config.environ)
+        return
+    if receipt.failure:
+        explain(receipt.failure)
+    where = f" on {words.lane(receipt)}, {words.model(receipt)}" if receipt.route else ""
+    proof = f"proof: {words.proof(receipt)}; receipt {short_id(receipt.id)}"
+    say(f"{receipt.outcome}: {receipt.agent}{where}; {proof}")

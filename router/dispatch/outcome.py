@@ -1,0 +1,63 @@
+"""Whether a run succeeded."""
+
+from receipts import policy
+from receipts.schema import Failure, Outcome, Receipt
+from receipts.verdict import judge, mismatch
+from router.config.loader import Config
+from router.dispatch.prepare import Prepared
+from router.lanes.adapter import Reader, Seen
+from router.lanes.failures import failure
+
+_OUTCOMES: dict[str, Outcome] = {
+    "timeout": "timed_out",
+    "idle": "timed_out",
+    "interrupted": "interrupted",
+}
+
+
+def copy_evidence(seen: Seen, receipt: Receipt) -> None:
+    receipt.layers.diagnostics.evidence.reports = list(seen.reports)
+    receipt.usage = seen.usage
+    receipt.cli.session_id = seen.session_id
+    receipt.cli.usage_windows = seen.usage_windows
+
+
+def wrong_model(config: Config, receipt: Receipt) -> Failure | None:
+    if found := mismatch(receipt):
+        return failure("wrong-model", found)
+    return policy.stray_subagent(config.agent_keys(receipt.agent), receipt)
+
+
+def failure_of(reader: Reader, receipt: Receipt) -> Failure | None:
+    """For a CLI that ended by itself, or that only lingered after its final event."""
+    if found := reader.conclude(receipt.cli.exit_code or 0):
+        return found
+    seen = reader.seen
+    committed = receipt.git and receipt.git.after != receipt.git.before
+    # A reader that was refused a write has still read; a writer must show something for it.
+    recovered = committed or (receipt.access == "read-only" and seen.tools_ran)
+    if seen.denied_last and not recovered:
+        return failure("denied-tools", seen.denied_last)
+    receipt.cli.finished = True
+    return None
+
+
+def with_login_fix(found: Failure, prepared: Prepared) -> Failure:
+    if found.kind != "auth":
+        return found
+    fix = prepared.route.adapter.LOGIN_FIX
+    if key_env := prepared.launch.key_env:
+        fix = f"check the key in {key_env}"
+    elif withheld := ", ".join(prepared.login.withheld):
+        fix = f'log in again, or set auth = "api-key" to use {withheld}, which was withheld'
+    return found.model_copy(update={"fix": fix})
+
+
+def settle(receipt: Receipt, found: Failure | None) -> None:
+    receipt.failure = found
+    if found is None:
+        receipt.outcome = "running" if receipt.phase else "succeeded"
+    else:
+        started = receipt.layers.command.evidence.started
+        receipt.outcome = _OUTCOMES.get(found.kind, "failed" if started else "refused")
+    judge(receipt)

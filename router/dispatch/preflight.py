@@ -1,0 +1,121 @@
+"""Refuse before any spawn, and only when sure."""
+
+import hashlib
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from receipts.schema import Record
+from receipts.store import write_atomically
+from router.config.loader import Config
+from router.config.project import user_folder
+from router.dispatch.environment import with_changes
+from router.dispatch.prepare import Prepared
+from router.dispatch.scratch import lay_out
+from router.errors import DeniedError, UnavailableError
+from router.lanes.adapter import Host
+from router.lanes.route import Lane
+
+PROBE_SECONDS = 60
+# A version manager's shim stays the same file when the program behind it changes.
+REMEMBER_SECONDS = 24 * 3600
+
+
+class Installed(Record):
+    path: str
+    version: str | None
+    flags: frozenset[str]
+
+
+def preflight(config: Config, prepared: Prepared) -> Installed:
+    lane, launch, adapter = prepared.route.via, prepared.launch, prepared.route.adapter
+    found = installed(lane, launch)
+    needed = {word.partition("=")[0] for word in prepared.command.argv if word.startswith("--")}
+    # A help text with no flags in it says nothing about this version.
+    if found.flags and (missing := sorted(needed - found.flags)):
+        raise UnavailableError(
+            "cli-too-old",
+            f"{lane.program} {found.version or 'here'} lacks {', '.join(missing)}",
+            fix=f"upgrade it: {adapter.INSTALL}",
+        )
+    if launch.key_env and not launch.environ.get(launch.key_env):
+        raise DeniedError(
+            "not-logged-in",
+            f"the {lane.name} lane takes its credential from {launch.key_env}, which is not set",
+            where=config.source("lanes", lane.name, "key_env"),
+            fix=f"export {launch.key_env}",
+        )
+    confirm = prepared.login.confirm
+    if confirm and _ask(found.path, confirm, launch.cwd, launch.environ).returncode == 1:
+        raise DeniedError(
+            "not-logged-in", f"{lane.program} is not logged in", fix=adapter.LOGIN_FIX
+        )
+    return found
+
+
+def installed(lane: Lane, host: Host, *, remember: bool = True) -> Installed:
+    """The lane's program, its version and its flags, asked once for each binary."""
+    path = shutil.which(Path(lane.program).expanduser(), path=host.environ.get("PATH"))
+    if path is None:
+        fix = f"install it: {lane.cli.adapter.INSTALL}"
+        raise UnavailableError(
+            "missing-cli", f"{lane.program} is not installed or on PATH", fix=fix
+        )
+    binary = Path(path).absolute()
+    stat = binary.stat()
+    identity = f"{lane.cli_name} {binary} {binary.resolve()} {stat.st_mtime_ns} {stat.st_size}"
+    cache = user_folder(host.environ, "XDG_CACHE_HOME", ".cache")
+    note = cache / f"cli-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
+    with suppress(OSError, ValidationError):
+        if time.time() - note.stat().st_mtime < REMEMBER_SECONDS:
+            return Installed.model_validate_json(note.read_bytes())
+    found = _probe(lane, str(binary), host)
+    if remember:
+        with suppress(OSError):  # a read-only home only makes the next run slower
+            cache.mkdir(parents=True, exist_ok=True)
+            write_atomically(note, found.model_dump_json())
+    return found
+
+
+def _probe(lane: Lane, program: str, host: Host) -> Installed:
+    with tempfile.TemporaryDirectory(prefix="modelbind-", ignore_cleanup_errors=True) as scratch:
+        probe = lane.cli.adapter.probe(host, Path(scratch))
+        lay_out(probe)
+        environ = with_changes(host.environ, probe.env)
+        version = _ask(program, ("--version",), Path(scratch), environ)
+        if version.returncode:
+            said = version.stderr.strip().rpartition("\n")[2]
+            raise UnavailableError(
+                "broken-cli",
+                f"`{program} --version` exited {version.returncode}: {said}",
+                fix=f"install it again: {lane.cli.adapter.INSTALL}",
+            )
+        usage = _ask(program, probe.argv, Path(scratch), environ).stdout
+    number = re.search(r"\d+\.\d+\.\d+[\w.+-]*", version.stdout)
+    flags = frozenset(re.findall(r"(?<![\w-])--[a-zA-Z][\w-]*", usage))
+    return Installed(path=program, version=number[0] if number else None, flags=flags)
+
+
+def _ask(
+    program: str, arguments: tuple[str, ...], cwd: Path, environ: Mapping[str, str]
+) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(
+            [program, *arguments],
+            cwd=cwd,
+            env=environ,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=PROBE_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        message = f"{program} does not start: {error}"
+        raise UnavailableError("broken-cli", message, fix="install it again") from None

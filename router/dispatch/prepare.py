@@ -1,0 +1,161 @@
+"""From a request to the command that would run. It starts nothing and writes nothing."""
+
+import hashlib
+import tempfile
+import uuid
+from datetime import UTC, datetime
+from pathlib import Path
+
+from attrs import frozen
+
+from receipts import policy
+from receipts.schema import Failure, PromptRecord, Receipt
+from receipts.store import new_id
+from receipts.verdict import blank_layers, judge
+from router import __version__
+from router.binding.model import Binding
+from router.binding.resolver import resolve
+from router.config.loader import Config
+from router.dispatch.environment import child_changes, git_dirs, login_of, with_changes
+from router.dispatch.request import Request
+from router.errors import ConfigError, DeniedError, UnavailableError, UsageError
+from router.lanes.adapter import Command, Launch, Login
+from router.lanes.route import Route, route
+
+PROMPT_LIMIT = 8 * 1024 * 1024
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
+
+
+@frozen(kw_only=True)
+class Prepared:
+    binding: Binding
+    route: Route
+    login: Login
+    launch: Launch
+    """Before the tap and the guards have added to it."""
+
+    @property
+    def command(self) -> Command:
+        return self.route.adapter.command(self.launch)
+
+
+def draft(request: Request) -> Receipt:
+    """A receipt that claims nothing yet."""
+    return Receipt(
+        id=request.run_id or new_id(),
+        agent=request.agent,
+        outcome="running",
+        rehearsal=request.rehearse,
+        layers=blank_layers(),
+        started_at=datetime.now(UTC),
+        modelbind_version=__version__,
+        phase=request.phase,
+    )
+
+
+def refused(request: Request, failure: Failure) -> Receipt:
+    """The receipt of a run that its caller refused before `run`. It claims no model."""
+    return judge(draft(request).model_copy(update={"outcome": "refused", "failure": failure}))
+
+
+def prepare(config: Config, request: Request, receipt: Receipt | None = None) -> Prepared:
+    """Each step is noted in `receipt` as it is taken, so a refusal shows how far it got."""
+    receipt = receipt or draft(request)
+    binding = resolve(config, request.agent, request.attempt, model=request.model)
+    receipt.agent, receipt.binding = binding.agent, binding.record()
+    receipt.layers.resolver.evidence.rule = binding.source
+
+    routed = route(config, binding, lane=request.lane, parent_model=request.parent_model)
+    receipt.route = routed.record()
+    receipt.layers.handoff.evidence.token = routed.cli_model
+    if request.lane and request.lane.strip().lower() != routed.lane.lower():
+        receipt.notes.append(f"--lane places unpinned runs only; this one goes to {routed.lane}")
+    keys, lane, settings = config.agent_keys(binding.agent), routed.via.keys, config.settings
+    if refusal := policy.refusal(keys, binding.agent, receipt.route):
+        raise DeniedError(refusal.kind, refusal.message, fix=refusal.fix)
+    _require_open(config, routed)
+
+    receipt.prompt = _fingerprint(request.prompt)
+    receipt.access = access = request.access or keys.access or settings.access
+    cwd = (request.cwd or config.directory).absolute()
+    login = login_of(config, routed.via, cwd)
+    receipt.cli.auth = login.mode
+    receipt.notes += [
+        f'using the stored login, and not {name}, which bills per token (auth = "api-key" uses it)'
+        for name in login.withheld
+    ]
+    environ = with_changes(config.environ, child_changes(config, routed, login, receipt.id))
+    effort = _effort(request.effort or binding.reasoning_effort, routed, receipt)
+    # Named after the run, and short, because the path of a socket in it is limited to 104 bytes.
+    scratch_name = f"modelbind-{hashlib.sha256(receipt.id.encode()).hexdigest()[:12]}"
+    launch = Launch(
+        cwd=cwd,
+        environ=environ,
+        program=routed.via.program,
+        driver=routed.execution_driver,
+        model=routed.cli_model,
+        equivalents=routed.equivalents,
+        effort=effort,
+        prompt=request.prompt,
+        access=access,
+        pin=settings.pin,
+        pin_subagents=keys.subagents_may_differ is False,
+        rate_limit_wait=settings.rate_limit_wait,
+        scratch=Path(environ.get("TMPDIR") or tempfile.gettempdir(), scratch_name).absolute(),
+        session_id=str(uuid.uuid4()),
+        git_dirs=git_dirs(cwd),
+        base_url=lane.base_url,
+        key_env=lane.key_env,
+    )
+    return Prepared(binding=binding, route=routed, login=login, launch=launch)
+
+
+def record(command: Command, receipt: Receipt) -> None:
+    """Put the command in the receipt, with its prompt replaced by the hash and size."""
+    assert receipt.route and receipt.prompt
+    argv = list(command.argv)
+    if command.prompt_at is not None:
+        flag = argv[command.prompt_at].partition("=")[0]
+        digest, size = receipt.prompt.sha256[:12], receipt.prompt.size
+        argv[command.prompt_at] = f"{flag}=<prompt sha256:{digest} {size} bytes>"
+    receipt.route.argv = argv
+    receipt.layers.command.evidence.pins = list(command.pins)
+
+
+def _require_open(config: Config, routed: Route) -> None:
+    if reason := routed.via.keys.dormant:
+        raise UnavailableError(
+            "dormant-lane",
+            f"the {routed.lane} lane is dormant: {reason}",
+            where=config.source("lanes", routed.lane, "dormant"),
+            fix="remove `dormant`, or bind the agent to a model on another lane",
+        )
+
+
+def _fingerprint(prompt: str) -> PromptRecord:
+    try:
+        data = prompt.encode()
+    except UnicodeError:
+        raise UsageError("bad-prompt", "the prompt is not UTF-8 text") from None
+    if not prompt.strip():
+        raise UsageError("bad-prompt", "the prompt is empty", fix="give one, or --prompt-file FILE")
+    if len(data) > PROMPT_LIMIT:
+        fix = "put the material in files, and name them in the prompt"
+        raise UsageError("bad-prompt", "the prompt is over the limit of 8 MB", fix=fix)
+    return PromptRecord(sha256=hashlib.sha256(data).hexdigest(), size=len(data))
+
+
+def _effort(wanted: str | None, routed: Route, receipt: Receipt) -> str | None:
+    """The nearest level that the CLI has. It would only warn about any other, and go on."""
+    if not wanted:
+        return None
+    wanted, offered = wanted.strip().lower(), routed.adapter.EFFORTS
+    if wanted not in EFFORTS:
+        fix = f"use one of {', '.join(offered)}"
+        raise ConfigError("bad-effort", f"{wanted!r} is not a reasoning effort", fix=fix)
+    effort = min(offered, key=lambda level: abs(EFFORTS.index(level) - EFFORTS.index(wanted)))
+    if effort != wanted:
+        receipt.notes.append(f"{routed.via.cli_name} has no effort {wanted}, so it gets {effort}")
+    if receipt.binding:
+        receipt.binding.reasoning_effort = effort
+    return effort

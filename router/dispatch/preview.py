@@ -1,0 +1,65 @@
+"""A dry run: the code of a real run, stopping before its first effect."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from attrs import Factory, frozen
+
+from receipts.redact import redact
+from receipts.schema import Receipt
+from receipts.verdict import judge
+from router.config.loader import Config
+from router.dispatch.environment import MARKER, with_changes
+from router.dispatch.joining import previewed
+from router.dispatch.prepare import draft, prepare, record
+from router.dispatch.request import Request
+
+
+@frozen(kw_only=True)
+class Preview:
+    receipt: Receipt
+    argv: tuple[str, ...]
+    cwd: Path
+    prompt_route: str
+    """Where the prompt comes from, and how it reaches the CLI."""
+    env: Mapping[str, str | None] = Factory(dict)
+    """What differs from the caller's environment, with secrets hidden. None is unset."""
+    files: tuple[Path, ...] = ()
+
+    @property
+    def display(self) -> str:
+        return shlex.join(self.argv)
+
+
+def preview(config: Config, request: Request, *, check: bool = False) -> Preview:
+    """Raises the refusal that a real run would end with. `check` adds preflight."""
+    receipt = draft(request)
+    prepared = prepare(config, request, receipt)
+    if check:
+        from router.dispatch.preflight import preflight
+
+        receipt.cli.version = preflight(config, prepared).version
+    launch = previewed(config, request, prepared)
+    command = prepared.route.adapter.command(launch)
+    record(command, receipt)
+    receipt.outcome = "previewed"
+    before, after = config.environ, with_changes(launch.environ, command.env)
+    changed = sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
+    by = "stdin" if command.stdin else "an argument"
+    if launch.scratch / "prompt.md" in command.files:
+        by = "a private file"
+    return Preview(
+        receipt=judge(receipt),
+        argv=command.argv,
+        cwd=launch.cwd,
+        prompt_route=f"{request.prompt_source}, passed by {by}",
+        env={name: _shown(name, after) for name in changed if name != MARKER},
+        files=tuple(command.files),
+    )
+
+
+def _shown(name: str, environ: Mapping[str, str]) -> str | None:
+    if name not in environ:
+        return None
+    return redact(f"{name}={environ[name]}", environ).partition("=")[2]

@@ -1,0 +1,131 @@
+"""One run, from request to stored receipt. Every effect is undone by one exit stack."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from datetime import timedelta
+
+from attrs import define, evolve
+
+from receipts.liveness import this_process
+from receipts.schema import Failure, Git, Receipt
+from receipts.store import Store
+from receipts.verdict import judge
+from router.config.loader import Config
+from router.dispatch import git
+from router.dispatch.attachment import Attachment
+from router.dispatch.joining import attaching
+from router.dispatch.outcome import copy_evidence, failure_of, settle, with_login_fix, wrong_model
+from router.dispatch.preflight import preflight
+from router.dispatch.prepare import Prepared, draft, prepare, record
+from router.dispatch.request import Request, Run
+from router.dispatch.sandbox import sandbox
+from router.dispatch.scratch import lay_out, private_folder
+from router.dispatch.supervise import Limits, Supervisor
+from router.dispatch.transcript import transcript
+from router.errors import Exit, ModelbindError
+from router.lanes.adapter import Activity, Reader, Stream
+from router.lanes.failures import failure
+
+Watch = Callable[[Activity], None]
+# Past its time-out and this much, a run that has not ended counts as stalled.
+WIND_DOWN = timedelta(minutes=5)
+
+
+async def run(config: Config, request: Request, watch: Watch | None = None) -> Run:
+    """A refusal or failure is in the receipt. A cancellation is stored, then passed on."""
+    receipt, started = draft(request), time.monotonic()
+    dispatch = _Dispatch(config, request, receipt, watch or (lambda activity: None))
+    found: Failure | None = failure("cli-error", "modelbind itself failed")
+    try:
+        found = await dispatch.perform()
+    except ModelbindError as error:
+        found = error.failure
+    except OSError as error:
+        found = Failure(kind="system", message=str(error), exit_code=Exit.FAILED)
+    except asyncio.CancelledError:
+        found = failure("interrupted")
+        raise
+    finally:
+        receipt.duration_s = round(time.monotonic() - started, 3)
+        settle(receipt, found)
+        dispatch.save()
+    return Run(receipt, dispatch.reader.seen.answer if dispatch.reader else "")
+
+
+@define
+class _Dispatch:
+    config: Config
+    request: Request
+    receipt: Receipt
+    watch: Watch
+    reader: Reader | None = None
+
+    def save(self) -> None:
+        Store(self.config.project).save(judge(self.receipt), self.config.environ)
+
+    async def perform(self) -> Failure | None:
+        request, receipt = self.request, self.receipt
+        async with AsyncExitStack() as stack:
+            if request.sandbox:
+                environ = stack.enter_context(sandbox(self.config.environ))
+                self.config = evolve(self.config, environ=environ)
+            config = self.config
+            prepared = prepare(config, request, receipt)
+            installed = await asyncio.to_thread(preflight, config, prepared)
+            receipt.cli.version = installed.version
+            prepared = evolve(prepared, launch=evolve(prepared.launch, features=installed.flags))
+            stack.enter_context(private_folder(prepared.launch.scratch))
+            return await self._supervise(stack, prepared, installed.path)
+
+    async def _supervise(
+        self, stack: AsyncExitStack, prepared: Prepared, program: str
+    ) -> Failure | None:
+        config, request, receipt, launch = self.config, self.request, self.receipt, prepared.launch
+        reader = self.reader = prepared.route.adapter.reader(launch)
+        attachments: list[Attachment] = []
+        transcribe = stack.enter_context(transcript(request.transcript, config.environ))
+
+        def on_line(stream: Stream, line: str) -> None:
+            transcribe(line)
+            reports = len(reader.seen.reports)
+            if activity := reader.feed(stream, line):
+                self.watch(activity)
+            for attachment in attachments:
+                attachment.notice(reader.seen)
+            if len(reader.seen.reports) > reports:
+                copy_evidence(reader.seen, receipt)
+                if wrong := wrong_model(config, receipt):
+                    supervisor.abort(wrong)
+
+        supervisor = Supervisor(reader.seen, on_line)
+        for joining in attaching(config, request, prepared, receipt, supervisor.abort):
+            attachments.append(await stack.enter_async_context(joining))
+            launch = attachments[-1].extend(launch)
+        command = prepared.route.adapter.command(launch)
+        record(command, receipt)
+        lay_out(command)
+
+        limits = Limits(
+            total=request.timeout or config.settings.timeout,
+            idle=request.idle_timeout or config.settings.idle_timeout,
+        )
+        receipt.process = this_process(
+            receipt.started_at + timedelta(seconds=limits.total) + WIND_DOWN
+        )
+        receipt.git = Git(before=git.head(launch.cwd, config.environ))
+        self.save()
+        for note in receipt.notes:
+            self.watch(Activity("notice", note))
+        try:
+            await supervisor.run(program, command, launch, receipt.id, limits)
+        finally:
+            receipt.layers.command.evidence.started = supervisor.started
+            receipt.cli.exit_code = supervisor.exit_code
+            receipt.git.after = git.head(launch.cwd, config.environ)
+            copy_evidence(reader.seen, receipt)
+            wanting = [attachment.conclude(receipt) for attachment in attachments]
+        ended = supervisor.failure or failure_of(reader, receipt)
+        found = wrong_model(config, receipt) or ended or next(filter(None, wanting), None)
+        return found and with_login_fix(found, prepared)

@@ -1,0 +1,160 @@
+"""claude's `stream-json` events."""
+
+from datetime import UTC, datetime
+
+from receipts.names import same_model
+from receipts.schema import Failure, Usage
+from router.lanes.adapter import Launch, Stream
+from router.lanes.claude import settings
+from router.lanes.documents import Document, count, find, items, parsed, table, text
+from router.lanes.failures import failure, kind_of_status, unfinished
+from router.lanes.seen import Activity, Seen
+
+_ERROR_KINDS = {
+    "authentication_failed": "auth",
+    "billing_error": "billing",
+    "rate_limit": "rate-limit",
+    "model_not_found": "unknown-model",
+    "max_output_tokens": "cut-answer",
+}
+_LAST_EPOCH_SECOND = 2**33
+
+
+class ClaudeReader:
+    def __init__(self, launch: Launch) -> None:
+        self.seen = Seen(launch.rate_limit_wait)
+        self._is_deployment = settings.load(launch).is_deployment
+        self._result: Document | None = None
+        self._message_id = self._error = self._stderr = ""
+        self._tools: dict[str, str] = {}
+        self._background_tasks = 0
+        self._resets_at: datetime | None = None
+
+    def feed(self, stream: Stream, line: str) -> Activity | None:
+        if stream == "stderr":
+            self._stderr = line.strip() or self._stderr
+            return None
+        event = parsed(line)
+        self.seen.session_id = self.seen.session_id or text(event, "session_id") or None
+        match event.get("type"):
+            case "system":
+                return self._system(event)
+            case "assistant":
+                return self._assistant(event)
+            case "user":
+                self._tool_results(event)
+            case "rate_limit_event":
+                self._limits(table(event, "rate_limit_info"))
+            case "result":
+                self._finish(event)
+        return None
+
+    def conclude(self, exit_code: int) -> Failure | None:
+        result = self._result
+        if result is None:
+            return self.seen.trouble or unfinished(exit_code, self._stderr)
+        # A failed result still says `subtype: success`, and can come with exit 0.
+        if result.get("is_error") is not False or result.get("subtype") != "success":
+            return self._failure(result)
+        if exit_code:
+            return unfinished(exit_code, self._stderr)
+        if result.get("stop_reason") == "max_tokens":
+            return failure("cut-answer")
+        return None if self.seen.answer.strip() else failure("empty-answer")
+
+    def _system(self, event: Document) -> Activity | None:
+        match event.get("subtype"):
+            case "init":
+                self._result, self.seen.finished = None, False
+                if not self._is_deployment(model := text(event, "model")):
+                    self.seen.report(model)
+            case "model_fallback":
+                self.seen.report(text(event, "fallback_model"))
+            case "background_tasks_changed":
+                self._background_tasks = len(items(event, "tasks"))
+            case "api_retry":
+                status = find(event, int, "error_status")
+                kind = _ERROR_KINDS.get(text(event, "error")) or kind_of_status(status)
+                trouble = failure(kind, f"HTTP {status}" if status else "")
+                return self.seen.retrying(trouble, count(event, "retry_delay_ms") / 1000)
+        return None
+
+    def _assistant(self, event: Document) -> Activity | None:
+        message = table(event, "message")
+        if text(message, "model") == "<synthetic>":  # written by claude itself
+            self._error = text(event, "error")
+            return None
+        if event.get("parent_tool_use_id"):
+            self.seen.report(text(message, "model"), "subagent")
+        else:
+            if text(message, "id") != self._message_id or not self._message_id:
+                self.seen.answered()  # each block of a message is an event of its own
+            self._message_id = text(message, "id")
+            self._result, self.seen.finished = None, False
+            self.seen.report(text(message, "model"))
+        activity = None
+        for block in items(message, "content"):
+            if name := text(block, "name"):
+                self._tools[text(block, "id")] = name
+                subject = text(block, "input", "command") or text(block, "input", "file_path")
+                activity = Activity("tool", f"{name} {subject}")
+            elif said := text(block, "text"):
+                activity = Activity("text", said)
+        return activity
+
+    def _tool_results(self, event: Document) -> None:
+        not_run = {
+            text(meta, "id")
+            for meta in items(event, "tool_result_meta")
+            if text(meta, "non_execution_kind")
+        }
+        for block in items(event, "message", "content"):
+            if call := text(block, "tool_use_id"):
+                self.seen.tool_ended(self._tools.pop(call, "a tool"), denied=call in not_run)
+
+    def _limits(self, info: Document) -> None:
+        for name, window in table(info, "unifiedWindows").items():
+            used = find(window, float, "utilization") or count(window, "utilization")
+            self.seen.usage_windows[name] = float(used)
+        if info.get("status") == "rejected" and 0 < count(info, "resetsAt") < _LAST_EPOCH_SECOND:
+            self._resets_at = datetime.fromtimestamp(count(info, "resetsAt"), UTC)
+
+    def _finish(self, result: Document) -> None:
+        # A background task keeps claude alive, and earns another turn and result when it ends.
+        self._result, self.seen.finished = result, not self._background_tasks
+        self.seen.answer = "" if result.get("is_error") else text(result, "result")
+        if (denials := items(result, "permission_denials")) and not self.seen.tools_ran:
+            self.seen.denied_last = text(denials[-1], "tool_name") or "a tool"
+        # Unlike `usage`, this covers subagents and every result so far.
+        if by_model := table(result, "modelUsage"):
+            self.seen.usage = _total(list(by_model.values()))
+        for model in by_model:
+            known = any(same_model(model, report.model) for report in self.seen.reports)
+            if not known and not self._is_deployment(model):
+                self.seen.report(model, "side" if self.seen.reports else "main")
+
+    def _failure(self, result: Document) -> Failure:
+        status = find(result, int, "api_error_status")
+        if text(result, "subtype").startswith("error_max_"):
+            return failure("limit-reached", text(result, "subtype"))
+        if self._error in _ERROR_KINDS:
+            kind = _ERROR_KINDS[self._error]
+        elif status or result.get("api_error") == "connection_failed":
+            kind = kind_of_status(status)
+        else:
+            kind = "provider-error" if self._error else "cli-error"
+        detail = text(result, "result") or text(result, "terminal_reason")
+        return failure(kind, detail, retry_at=self._resets_at if kind == "rate-limit" else None)
+
+
+def _total(usages: list[object]) -> Usage:
+    def total(key: str) -> int:
+        return sum(count(usage, key) for usage in usages)
+
+    read, written = total("cacheReadInputTokens"), total("cacheCreationInputTokens")
+    return Usage(
+        input_tokens=total("inputTokens") + read + written,
+        output_tokens=total("outputTokens"),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+    )

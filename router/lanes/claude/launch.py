@@ -1,0 +1,129 @@
+"""The command line and the per-run settings for claude."""
+
+import json
+import shlex
+from pathlib import Path
+
+from router.lanes.adapter import HOOK_SECONDS, Command, Host, Launch
+from router.lanes.claude import settings as own
+from router.lanes.delivery import deliver, restoring_script
+from router.lanes.documents import Document, table
+
+# Near 4 MB claude gives up on a prompt without sending it.
+PROMPT_CHARACTERS = 1_000_000
+
+_HOOKS_OFF = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
+_READING = "Read,WebFetch,WebSearch"
+_ACCESS = {
+    "read-only": (
+        *("--permission-mode", "dontAsk", "--allowedTools", _READING),
+        *("--disallowedTools", "Edit,Write,NotebookEdit"),
+    ),
+    "workspace": ("--permission-mode", "acceptEdits", "--allowedTools", f"Bash,{_READING}"),
+    # `bypassPermissions` refuses to start as root, which is what most CI containers are.
+    "full": (
+        *("--permission-mode", "acceptEdits"),
+        *("--allowedTools", f"Bash,Edit,Write,NotebookEdit,{_READING}"),
+    ),
+}
+
+
+def probe(host: Host, scratch: Path) -> Command:
+    return Command(argv=("--help",), env={"CLAUDE_CONFIG_DIR": str(scratch)})
+
+
+def offline(host: Host, url: str) -> Command:
+    env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "sk-ant-invented-key"}
+    quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
+    return Command(argv=(), env=env | quiet)
+
+
+def command(launch: Launch) -> Command:
+    theirs = own.load(launch)
+    prompt, files = deliver(launch, fits=lambda text: len(text) < PROMPT_CHARACTERS)
+    pinned_env = _pinned_env(launch, theirs) if launch.pin else {}
+    overrides = _identity_overrides(launch, theirs) if launch.pin else {}
+    env = {**pinned_env, **_endpoint(launch), **launch.forced_env}
+    settings: Document = {"modelOverrides": overrides} if overrides else {}
+    if launch.base_url:
+        settings["apiKeyHelper"] = ""
+    if launch.effort:
+        env["CLAUDE_CODE_EFFORT_LEVEL"] = launch.effort  # it beats the flag
+    if launch.hook:
+        settings |= _hooks(launch)
+        env |= {name: None for name in _HOOKS_OFF if name in theirs.env}
+    if launch.tool_env:
+        script = launch.scratch / "tool-env.sh"
+        earlier = theirs.env.get("CLAUDE_ENV_FILE")
+        files[script] = f". {shlex.quote(earlier)}\n" if earlier else ""
+        files[script] += restoring_script(launch.tool_env)
+        env["CLAUDE_ENV_FILE"] = str(script)
+    # An `env` block in the user's files beats the process's variables, and this one beats both.
+    # It is a file because it can hold credentials. One value of a wrong type would void it whole.
+    settings["env"] = {name: value or "" for name, value in env.items()}
+    settings_file = launch.scratch / "settings.json"
+    return Command(
+        argv=(
+            *(launch.program, "-p"),
+            *(("--model", launch.model) if launch.model else ()),
+            *(("--effort", launch.effort) if launch.effort else ()),
+            *("--output-format", "stream-json", "--verbose"),
+            *_ACCESS[launch.access],
+            *("--permission-prompts", "none"),
+            *("--session-id", launch.session_id, "--settings", str(settings_file)),
+        ),
+        stdin=prompt,
+        env=env,
+        files={**files, settings_file: json.dumps(settings, indent=2)},
+        pins=(*pinned_env, *(f"modelOverrides.{model}" for model in overrides)),
+    )
+
+
+def _pinned_env(launch: Launch, theirs: own.Settings) -> dict[str, str | None]:
+    env: dict[str, str | None] = {
+        "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+        "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP": "1",
+    }
+    if (body := own.extra_body_without_model(theirs)) is not None:
+        env[own.EXTRA_BODY] = json.dumps(body) if body else None
+    for name, alias in own.ALIAS_VARIABLES.items():
+        target = theirs.env.get(name)
+        is_bound = alias == (launch.model or "").removesuffix("[1m]")
+        if is_bound and target and theirs.swaps(alias, target, launch.equivalents):
+            env[name] = None
+    if launch.pin_subagents and launch.model:
+        env |= {"CLAUDE_CODE_SUBAGENT_MODEL": launch.model, "CLAUDE_CODE_SUBAGENT_MODEL_FORCE": "1"}
+    return env
+
+
+def _identity_overrides(launch: Launch, theirs: own.Settings) -> dict[str, str]:
+    # Settings merge key by key, so an override is undone only by mapping its id to itself.
+    return {
+        model: model
+        for model, target in table(theirs.values, "modelOverrides").items()
+        if theirs.swaps(model, str(target), launch.equivalents)
+    }
+
+
+def _endpoint(launch: Launch) -> dict[str, str | None]:
+    if not launch.base_url:
+        return {}
+    return {
+        **dict.fromkeys((*own.CREDENTIALS, *own.CLOUD_SWITCHES)),
+        # Side calls and subagents would ask this endpoint for Claude's models.
+        **dict.fromkeys(own.ALIAS_VARIABLES if launch.model else (), launch.model),
+        "ANTHROPIC_BASE_URL": launch.base_url,
+        # Never empty: without a token claude would send the stored login.
+        "ANTHROPIC_AUTH_TOKEN": launch.environ.get(launch.key_env or "") or "none",
+    }
+
+
+def _hooks(launch: Launch) -> Document:
+    hook = {"type": "command", "command": shlex.join(launch.hook), "timeout": HOOK_SECONDS}
+    return {
+        "disableAllHooks": False,
+        "hooks": {
+            "SessionStart": [{"hooks": [hook]}],
+            "PreToolUse": [{"matcher": "*", "hooks": [{**hook, "onFailure": "block"}]}],
+        },
+    }

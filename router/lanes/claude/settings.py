@@ -1,0 +1,137 @@
+"""Claude Code's own settings: its login, and what in them could swap the model."""
+
+import re
+import sys
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from receipts.names import canonical, same_model
+from router.lanes.adapter import Host, Login
+from router.lanes.documents import Document, merged, parsed, read, table, text
+from router.lanes.hazards import Hazard, HazardTable, hazards_in
+
+CREDENTIALS: tuple[str, ...] = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_CUSTOM_HEADERS",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+)
+CLOUD_SWITCHES = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+ALIAS_VARIABLES = {
+    f"ANTHROPIC_DEFAULT_{alias.upper()}_MODEL": alias
+    for alias in ("opus", "sonnet", "haiku", "fable")
+}
+EXTRA_BODY = "CLAUDE_CODE_EXTRA_BODY"
+MANAGED = Path(
+    "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code",
+    "managed-settings.json",
+)
+_VENDOR_URL = re.compile(r"(https://api\.anthropic\.com/?)?")
+
+_KEY_HAZARDS: HazardTable = {
+    "modelOverrides": ("sends another model while claude reports the one asked for", "pinned"),
+    "fallbackModel": ("moves to another model when this one is busy or unknown", "pinned"),
+    "availableModels": ("replaces a model that it does not list", "caught"),
+    "model": ("chooses the model of an unpinned run", "unpinned"),
+    "apiKeyHelper": ("bills the key that this command prints", "billing"),
+}
+_VARIABLE_HAZARDS: HazardTable = {
+    EXTRA_BODY: ("can replace the model in each request", "pinned"),
+    "CLAUDE_CODE_EFFORT_LEVEL": ("beats the reasoning effort that was asked for", "pinned"),
+    "CLAUDE_CODE_SUBAGENT_MODEL": ("runs subagents on another model", "caught"),
+    "ANTHROPIC_MODEL": ("chooses the model of an unpinned run", "unpinned"),
+    "ANTHROPIC_BASE_URL": ("sends requests and the credential to another host", "caught"),
+    "ANTHROPIC_API_KEY": ("bills per token, unless a stored login is used instead", "billing"),
+    "ANTHROPIC_AUTH_TOKEN": ("beats a stored login", "billing"),
+    "CLAUDE_CODE_OAUTH_TOKEN": ("bills the subscription of this token", "billing"),
+    **dict.fromkeys(CLOUD_SWITCHES, ("bills a cloud account", "billing")),
+    **{name: (f"repoints the alias {alias}", "pinned") for name, alias in ALIAS_VARIABLES.items()},
+}
+
+
+@frozen
+class Settings:
+    files: dict[Path, Document]
+    """Lowest to highest."""
+    values: Document
+    env: dict[str, str]
+    """The process's variables under the `env` blocks of the files, which beat them."""
+
+    @property
+    def on_cloud(self) -> bool:
+        return any(self.env.get(name, "").lower() in ("1", "true") for name in CLOUD_SWITCHES)
+
+    def is_deployment(self, name: str) -> bool:
+        """A cloud account's own name for a model, which does not say which model that is."""
+        return self.on_cloud and "claude" not in canonical(name)
+
+    def swaps(self, model: str, target: str, equivalents: tuple[str, ...] = ()) -> bool:
+        return not (self.is_deployment(target) or same_model(model, target, equivalents))
+
+
+def config_dir(host: Host) -> Path:
+    return Path(host.environ.get("CLAUDE_CONFIG_DIR") or host.home / ".claude")
+
+
+def load(host: Host) -> Settings:
+    paths = (
+        _state_file(host),
+        config_dir(host) / "settings.json",
+        host.cwd / ".claude/settings.json",
+        host.cwd / ".claude/settings.local.json",
+        MANAGED,
+    )
+    files = {path: read(path) for path in paths}
+    values: Document = {}
+    for document in files.values():
+        values = merged(values, document)
+    env = {name: str(value) for name, value in table(values, "env").items()}
+    return Settings(files, values, {**host.environ, **env})
+
+
+def login(host: Host, prefer_stored: bool) -> Login:
+    # `claude auth status` would refresh a stored token over the network, so read the files.
+    settings = load(host)
+    env, state = settings.env, settings.files[_state_file(host)]
+    stored = table(read(config_dir(host) / ".credentials.json"), "claudeAiOauth")
+    in_keychain = sys.platform == "darwin" and table(state, "oauthAccount")
+    subscribed = stored or in_keychain or env.get("CLAUDE_CODE_OAUTH_TOKEN")
+    if settings.on_cloud:
+        return Login(mode="cloud")
+    if env.get("ANTHROPIC_AUTH_TOKEN"):
+        return Login(mode="token")
+    if text(settings.values, "env", "ANTHROPIC_API_KEY") or text(settings.values, "apiKeyHelper"):
+        return Login(mode="api-key")
+    if env.get("ANTHROPIC_API_KEY"):
+        at_vendor = _VENDOR_URL.fullmatch(env.get("ANTHROPIC_BASE_URL", ""))
+        if subscribed and prefer_stored and at_vendor:
+            return Login(mode="subscription", withheld=("ANTHROPIC_API_KEY",))
+        return Login(mode="api-key")
+    if subscribed:
+        return Login(mode="subscription")
+    if text(state, "primaryApiKey"):
+        return Login(mode="api-key")
+    return Login(mode="unknown", confirm=("auth", "status"))
+
+
+def extra_body_without_model(settings: Settings) -> Document | None:
+    """What is left of the extra body, if it names a model."""
+    body = parsed(settings.env.get(EXTRA_BODY, ""))
+    rest = {key: value for key, value in body.items() if key not in ("model", "fallbacks")}
+    return rest if rest != body else None
+
+
+def hazards(host: Host) -> list[Hazard]:
+    found = hazards_in(_VARIABLE_HAZARDS, dict(host.environ), label="$")
+    for path, document in load(host).files.items():
+        here = hazards_in(_KEY_HAZARDS, document, path)
+        here += hazards_in(_VARIABLE_HAZARDS, table(document, "env"), path, label="env.")
+        if path == MANAGED:  # an administrator's settings outrank ours
+            here = [evolve(it, handling="caught") if it.handling == "pinned" else it for it in here]
+        found += here
+    return found
+
+
+def _state_file(host: Host) -> Path:
+    return Path(host.environ.get("CLAUDE_CONFIG_DIR") or host.home, ".claude.json")

@@ -1,0 +1,103 @@
+"""codex's `--json` events. Its errors have no status field, so their wording is read."""
+
+import re
+
+from receipts.schema import Failure, Usage
+from router.lanes.adapter import Launch, Stream
+from router.lanes.documents import Document, count, parsed, table, text
+from router.lanes.failures import failure, kind_of_status, unfinished
+from router.lanes.seen import Activity, Seen
+
+_STATUS = re.compile(r"(?:unexpected|last) status:? (\d{3})")
+_WORDINGS = {
+    "auth": r"access token could not be refreshed|Missing environment variable",
+    "rate-limit": r"hit your usage limit|rate limit",
+    "billing": r"Quota exceeded|upgrade to Plus",
+    "unknown-model": r"model_not_found|model\b.* (?:does not exist|not found|is not supported)",
+    "limit-reached": r"ran out of room",
+    "network": r"Connection (?:failed|refused|reset)|error sending request|lookup address",
+    "cut-answer": r"Incomplete response|stream (?:disconnected|closed) before",
+}
+_REROUTED = re.compile(r"model rerouted: \S+ -> (\S+)")
+# A call that was stopped before it ran leaves only this line, on stderr.
+_DENIED = re.compile(r"codex_core::tools::router: error=.*\b(?:rejected|blocked)\b")
+_TOOL_ITEMS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
+
+
+class CodexReader:
+    def __init__(self, launch: Launch) -> None:
+        self.seen = Seen(launch.rate_limit_wait)
+        self._completed = False
+        self._failure: Failure | None = None
+        self._stderr = ""
+
+    def feed(self, stream: Stream, line: str) -> Activity | None:
+        if stream == "stderr":
+            if _DENIED.search(line):
+                self.seen.tool_ended("a command or patch", denied=True)
+            self._stderr = line.strip() or self._stderr
+            return None
+        event, seen = parsed(line), self.seen
+        match event.get("type"):
+            case "thread.started":
+                seen.session_id = text(event, "thread_id")
+            case "turn.started":
+                self._completed = seen.finished = False
+            case "item.started" | "item.completed":
+                return self._item(table(event, "item"), event["type"] == "item.completed")
+            case "error" if (message := text(event, "message")).startswith("Reconnecting"):
+                # codex does not say how long it waits, nor when it stops waiting. Once there is
+                # work to lose, a long turn after a retry must not be taken for a long wait.
+                return seen.retrying(_classified(message), 0 if seen.turns else None)
+            case "turn.completed":
+                self._completed = seen.finished = True
+                seen.usage, seen.trouble, seen.give_up_at = (
+                    _usage(table(event, "usage")),
+                    None,
+                    None,
+                )
+            case "turn.failed":
+                self._failure, seen.finished = _classified(text(event, "error", "message")), True
+        return None
+
+    def conclude(self, exit_code: int) -> Failure | None:
+        if self._failure:
+            return self._failure
+        if exit_code or not self._completed:
+            return self.seen.trouble or unfinished(exit_code, self._stderr)
+        return None if self.seen.answer.strip() else failure("empty-answer")
+
+    def _item(self, item: Document, completed: bool) -> Activity | None:
+        kind, seen = text(item, "type"), self.seen
+        if kind == "error":  # a warning: good runs have them too
+            if rerouted := _REROUTED.match(text(item, "message")):
+                seen.report(rerouted[1])
+            return None
+        if not (completed and kind in _TOOL_ITEMS and seen.turns):
+            seen.answered()
+        if kind == "agent_message":
+            seen.answer = text(item, "text")
+            return Activity("text", seen.answer)
+        if kind not in _TOOL_ITEMS:
+            return None
+        seen.answer = ""  # what it said before a tool call was commentary
+        if completed:
+            seen.tool_ended(kind, denied=item.get("status") == "declined")
+            return None
+        return Activity("tool", text(item, "command") or kind)
+
+
+def _classified(message: str) -> Failure:
+    if status := _STATUS.search(message):
+        return failure(kind_of_status(int(status[1])), message)
+    kinds = (kind for kind, words in _WORDINGS.items() if re.search(words, message, re.IGNORECASE))
+    return failure(next(kinds, "provider-error"), message)
+
+
+def _usage(usage: Document) -> Usage:
+    return Usage(
+        input_tokens=count(usage, "input_tokens"),
+        output_tokens=count(usage, "output_tokens"),
+        cache_read_tokens=count(usage, "cached_input_tokens"),
+        cache_write_tokens=count(usage, "cache_write_input_tokens"),
+    )

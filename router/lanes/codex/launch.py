@@ -1,0 +1,155 @@
+"""The command line for codex. Its per-run settings are all `-c` flags."""
+
+import hashlib
+import json
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from router.lanes.adapter import HOOK_SECONDS, Command, Host, Launch
+from router.lanes.codex import settings as own
+from router.lanes.delivery import deliver
+from router.lanes.documents import Document, items
+
+# codex refuses an input of more than 1,048,576 characters.
+PROMPT_CHARACTERS = 1_000_000
+
+_SANDBOXES = {
+    "read-only": "read-only",
+    "workspace": "workspace-write",
+    "full": "danger-full-access",
+}
+
+# Installing a package writes to these, and the sandbox keeps the home directory read-only.
+# It cannot grant a folder that does not exist, so a variable then points at a scratch one.
+_PACKAGE_CACHES = {
+    ".npm": "npm_config_cache",
+    ".cache": "XDG_CACHE_HOME",
+    "go/pkg/mod": "GOMODCACHE",
+    "Library/Caches": None,
+    "Library/pnpm/store": None,
+    ".local/share/pnpm/store": None,
+    ".yarn/berry": None,
+    ".bun/install/cache": None,
+    ".cargo/registry": None,
+    ".cargo/git": None,
+    ".m2/repository": None,
+    ".gradle/caches": None,
+}
+
+
+def probe(host: Host, scratch: Path) -> Command:
+    return Command(argv=("exec", "--help"), env={"CODEX_HOME": str(scratch)})
+
+
+def offline(host: Host, url: str) -> Command:
+    quiet = (
+        "check_for_update_on_startup",
+        "analytics.enabled",
+        "features.plugins",
+        "features.apps",
+    )
+    config = f'openai_base_url = "{url}/v1"\n' + "".join(f"{key} = false\n" for key in quiet)
+    return Command(
+        argv=(),
+        env={"CODEX_API_KEY": "sk-invented-codex-key"},
+        files={own.home(host) / "config.toml": config},
+    )
+
+
+def command(launch: Launch) -> Command:
+    prompt, files = deliver(launch, fits=lambda text: len(text) < PROMPT_CHARACTERS)
+    theirs = own.load(launch)
+    config: Document = {
+        "approval_policy": "never",
+        "allow_login_shell": False,  # a login shell can reset PATH
+        **_endpoint(launch),
+        **_tool_env(launch, theirs),
+        **_hooks(launch),
+    }
+    env = dict(launch.forced_env)
+    writable: list[Path] = []
+    if launch.effort:
+        config["model_reasoning_effort"] = launch.effort
+    if launch.access == "workspace":
+        config["sandbox_workspace_write.network_access"] = True
+        writable += launch.git_dirs
+        for name, variable in _PACKAGE_CACHES.items():
+            cache = Path(launch.environ.get(variable or "") or launch.home / name)
+            if cache.is_dir():
+                writable.append(cache)
+            elif variable:
+                env[variable] = str(launch.scratch / "cache" / name)
+    return Command(
+        argv=(
+            *(launch.program, "exec"),
+            *(("--model", launch.model) if launch.model else ()),
+            *("--json", "--sandbox", _SANDBOXES[launch.access], "--skip-git-repo-check"),
+            *(word for path in writable for word in ("--add-dir", str(path))),
+            # With these retries on, a refused connection never ends the run.
+            *("--disable", "unbounded_connection_retries"),
+            *(("--enable", "hooks") if launch.hook else ()),
+            *(word for key, value in config.items() for word in ("-c", f"{key}={_toml(value)}")),
+            "-",
+        ),
+        stdin=prompt,
+        env=env,
+        files=files,
+    )
+
+
+def _endpoint(launch: Launch) -> Document:
+    if not launch.base_url:
+        return {}
+    provider = {"name": "modelbind", "base_url": launch.base_url}
+    key = {"env_key": launch.key_env} if launch.key_env else {}
+    return {"model_provider": "modelbind", "model_providers.modelbind": provider | key}
+
+
+def _tool_env(launch: Launch, theirs: Document) -> Document:
+    # Any user of the machine can read argv, so a URL that holds a password is not given back.
+    config: Document = {
+        f"shell_environment_policy.set.{name}": value
+        for name, value in launch.tool_env.items()
+        if value is not None and "@" not in value
+    }
+    if unset := [name for name, value in launch.tool_env.items() if value is None]:
+        excluded = items(theirs, "shell_environment_policy", "exclude")
+        config["shell_environment_policy.exclude"] = [*excluded, *unset]
+    return config
+
+
+def _hooks(launch: Launch) -> Document:
+    if not launch.hook:
+        return {}
+    # codex runs the tool when its hook crashes, but not when the hook exits 2 with a reason.
+    line = f"{shlex.join(launch.hook)} || {{ echo the guard failed >&2; exit 2; }}"
+    hook = {"type": "command", "command": line, "timeout": HOOK_SECONDS}
+    groups: dict[str, Document] = {
+        "pre_tool_use": {"matcher": "*", "hooks": [hook]},
+        "session_start": {"hooks": [hook]},
+    }
+    return {
+        "hooks.PreToolUse": [groups["pre_tool_use"]],
+        "hooks.SessionStart": [groups["session_start"]],
+        "hooks.state": dict(_trust(groups)),
+    }
+
+
+def _trust(groups: dict[str, Document]) -> Iterator[tuple[str, Document]]:
+    """codex skips a hook, without a word, unless it is given this hash of it."""
+    for event, group in groups.items():
+        hooks = [{**hook, "async": False} for hook in group["hooks"]]
+        identity = {**group, "event_name": event, "hooks": hooks}
+        dumped = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        digest = hashlib.sha256(dumped.encode()).hexdigest()
+        yield f"/<session-flags>/config.toml:{event}:0:0", {"trusted_hash": f"sha256:{digest}"}
+
+
+def _toml(value: object) -> str:
+    """An inline TOML value. Strings, numbers and booleans are spelled as in JSON."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

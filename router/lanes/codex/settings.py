@@ -1,0 +1,67 @@
+"""Codex's own settings: its login, and what in them could swap the model."""
+
+from pathlib import Path
+
+import tomli
+
+from router.lanes.adapter import Host, Login
+from router.lanes.documents import Document, merged, read, table, text
+from router.lanes.hazards import Hazard, HazardTable, hazards_in
+
+CREDENTIALS: tuple[str, ...] = ("CODEX_API_KEY", "OPENAI_API_KEY")
+
+_KEY_HAZARDS: HazardTable = {
+    "model": ("chooses the model of an unpinned run", "unpinned"),
+    "model_provider": ("sends requests to another provider", "wire-only"),
+    "openai_base_url": ("sends requests and the credential to another host", "wire-only"),
+    "chatgpt_base_url": ("sends a ChatGPT login's requests to another host", "wire-only"),
+    "agents": ("can run subagents on other models", "wire-only"),
+    "service_tier": ("changes the price of each request", "billing"),
+}
+_VARIABLE_HAZARDS: HazardTable = {
+    "CODEX_API_KEY": ("bills per token, unless a stored login is used instead", "billing"),
+    "OPENAI_API_KEY": ("is ignored by `codex exec`, unless a provider names it", "billing"),
+    "OPENAI_BASE_URL": ("is ignored by codex, so requests go to OpenAI", "billing"),
+}
+
+
+def home(host: Host) -> Path:
+    return Path(host.environ.get("CODEX_HOME") or host.home / ".codex")
+
+
+def load(host: Host) -> Document:
+    """The system's and the user's config. A project's may not choose the provider."""
+    system, user = (read(path, tomli.loads) for path in _files(host))
+    return merged(system, user)
+
+
+def login(host: Host, prefer_stored: bool) -> Login:
+    config, stored = load(host), read(home(host) / "auth.json")
+    provider = text(config, "model_provider") or "openai"
+    if provider != "openai" and not table(config, "model_providers", provider).get(
+        "requires_openai_auth"
+    ):
+        return Login(mode="custom")
+    at_vendor = provider == "openai" and not text(config, "openai_base_url")
+    subscribed = table(stored, "tokens") and stored.get("auth_mode") != "apikey"
+    if host.environ.get("CODEX_API_KEY"):
+        if subscribed and prefer_stored and at_vendor:
+            return Login(mode="subscription", withheld=("CODEX_API_KEY",))
+        return Login(mode="api-key")
+    if subscribed:
+        return Login(mode="subscription")
+    if text(stored, "OPENAI_API_KEY"):
+        return Login(mode="api-key")
+    # The login may be in the keyring, and a gateway may need none.
+    return Login(mode="unknown", confirm=("login", "status") if at_vendor else ())
+
+
+def hazards(host: Host) -> list[Hazard]:
+    found = hazards_in(_VARIABLE_HAZARDS, dict(host.environ), label="$")
+    for path in (*_files(host), host.cwd / ".codex/config.toml"):
+        found += hazards_in(_KEY_HAZARDS, read(path, tomli.loads), path)
+    return found
+
+
+def _files(host: Host) -> tuple[Path, Path]:
+    return Path("/etc/codex/config.toml"), home(host) / "config.toml"

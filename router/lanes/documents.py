@@ -1,0 +1,56 @@
+"""Reading a CLI's own files and events, in which anything may be missing or of another type."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Document = dict[str, Any]
+
+
+def read(path: Path, parse: Callable[[str], object] = json.loads) -> Document:
+    """The file's top-level mapping. A missing or broken file is for its own CLI to report."""
+    try:
+        return parsed(path.read_text(encoding="utf-8-sig"), parse)
+    except (OSError, UnicodeError):
+        return {}
+
+
+def parsed(text: str, parse: Callable[[str], object] = json.loads) -> Document:
+    try:
+        document = parse(text)
+    except (ValueError, RecursionError):
+        return {}
+    return document if isinstance(document, dict) else {}
+
+
+def find(document: object, kind: type[T], *keys: str) -> T | None:
+    """The value under `keys`, if it is there and of this type."""
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document if isinstance(document, kind) else None
+
+
+def text(document: object, *keys: str) -> str:
+    return find(document, str, *keys) or ""
+
+
+def count(document: object, *keys: str) -> int:
+    return find(document, int, *keys) or 0
+
+
+def table(document: object, *keys: str) -> Document:
+    return find(document, dict, *keys) or {}
+
+
+def items(document: object, *keys: str) -> list[Any]:
+    return find(document, list, *keys) or []
+
+
+def merged(low: Document, high: Document) -> Document:
+    """Tables merge key by key; any other value of `high` replaces that of `low`."""
+    return low | {
+        key: merged(table(low, key), value) if isinstance(value, dict) else value
+        for key, value in high.items()
+    }

@@ -1,0 +1,95 @@
+"""Hermes's hook events. Its stdout mixes the answer with warnings, and exit 0 means little."""
+
+import re
+
+from receipts.schema import Failure, Usage
+from router.lanes.adapter import Launch, Stream
+from router.lanes.documents import Document, count, find, parsed, table, text
+from router.lanes.failures import failure, kind_of_status, unfinished
+from router.lanes.seen import Activity, Seen
+
+_REASONS = {
+    "billing": "billing",
+    "model_not_found": "unknown-model",
+    "context_overflow": "limit-reached",
+}
+_NO_CREDENTIAL = re.compile(r"API key|credential|provider|isn't configured|log ?in", re.IGNORECASE)
+_TRUNCATED = re.compile(r"Error: .*truncated", re.IGNORECASE)
+
+
+class HermesReader:
+    def __init__(self, launch: Launch) -> None:
+        self.seen = Seen(launch.rate_limit_wait)
+        self._last_reply: Document = {}
+        self._end: Document | None = None
+        self._requested = self._truncated = False
+        self._no_credential = self._last_words = ""
+
+    def feed(self, stream: Stream, line: str) -> Activity | None:
+        if stream == "events":
+            return self._event(parsed(line))
+        if line.strip() and not line.startswith("session_id:"):
+            self._last_words = line.strip()
+            self._truncated |= stream == "stderr" and bool(_TRUNCATED.match(line))
+            if not self._no_credential and _NO_CREDENTIAL.search(line):
+                self._no_credential = line
+        return None
+
+    def conclude(self, exit_code: int) -> Failure | None:
+        if self.seen.trouble:
+            return self.seen.trouble
+        if self._truncated or self._last_reply.get("finish_reason") == "length":
+            return failure("cut-answer")
+        if self._end is None or exit_code:
+            if self._requested:  # so what it printed may be the agent's own words
+                return unfinished(exit_code, "") if exit_code else failure("cut-answer")
+            if exit_code == 1 and self._no_credential:
+                return failure("auth", self._no_credential)
+            return unfinished(exit_code, self._last_words if exit_code else "")
+        if not self._end.get("completed"):
+            return failure(
+                "limit-reached", "Hermes ended the session before the agent had finished"
+            )
+        # After empty replies Hermes words an answer of its own, and calls the session completed.
+        if not (count(self._last_reply, "assistant_content_chars") and self.seen.answer.strip()):
+            return failure("empty-answer")
+        return None
+
+    def _event(self, event: Document) -> Activity | None:
+        extra, seen, name = table(event, "extra"), self.seen, event.get("hook_event_name")
+        if extra.get("platform") == "subagent":
+            if name == "post_api_request":
+                seen.report(text(extra, "response_model") or text(extra, "model"), "subagent")
+                self._add_usage(table(extra, "usage"))
+            return None
+        seen.session_id = seen.session_id or text(event, "session_id") or None
+        match name:
+            case "pre_api_request":
+                self._requested, seen.give_up_at = True, None  # it has stopped waiting
+            case "post_api_request":
+                self._last_reply = extra
+                seen.answered()
+                seen.report(text(extra, "model"))
+                seen.report(text(extra, "response_model"))
+                self._add_usage(table(extra, "usage"))
+            case "api_request_error":
+                kind = _REASONS.get(text(extra, "reason"))
+                kind = kind or kind_of_status(find(extra, int, "status_code"))
+                return seen.retrying(failure(kind, text(extra, "error", "message")), None)
+            case "post_tool_call":
+                tool, given = text(event, "tool_name"), table(event, "tool_input")
+                seen.tool_ended(tool, denied=extra.get("status") == "blocked")
+                return Activity("tool", f"{tool} {text(given, 'command') or text(given, 'path')}")
+            case "post_llm_call":
+                seen.answer = text(extra, "assistant_response")
+            case "on_session_end":
+                self._end, seen.finished = extra, True
+        return None
+
+    def _add_usage(self, usage: Document) -> None:
+        if usage:
+            total = self.seen.usage = self.seen.usage or Usage()
+            total.input_tokens += count(usage, "prompt_tokens")
+            total.output_tokens += count(usage, "output_tokens")
+            total.cache_read_tokens += count(usage, "cache_read_tokens")
+            total.cache_write_tokens += count(usage, "cache_write_tokens")

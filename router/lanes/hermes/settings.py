@@ -1,0 +1,112 @@
+"""Hermes's own settings: its homes, its provider, and what could swap the model."""
+
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from receipts.schema import Source
+from router.lanes.adapter import Host, Login
+from router.lanes.documents import Document, items, merged, read, table, text
+from router.lanes.hazards import Hazard, HazardTable, hazards_in
+
+_FALLBACK = "moves to another model, in silence, on the first 401, 404 or 429"
+_KEY_HAZARDS: HazardTable = {
+    "fallback_providers": (_FALLBACK, "pinned"),
+    "fallback_model": (_FALLBACK, "pinned"),
+    "agent.reasoning_overrides": ("beats the reasoning effort that was asked for", "pinned"),
+    "model.default": ("chooses the model of an unpinned run", "unpinned"),
+    "model.provider": ("gets every request, and may rename the model", "caught"),
+    "model.base_url": ("sends requests and the credential to this host", "caught"),
+    "delegation.model": ("runs subagents on another model", "caught"),
+    "auxiliary": ("can run side calls on other models", "wire-only"),
+}
+_VARIABLE_HAZARDS: HazardTable = {
+    f"{prefix}_BASE_URL": ("sends that provider's requests to another host", "caught")
+    for prefix in ("CUSTOM", "OPENROUTER", "ANTHROPIC", "OPENAI", "NOUS_INFERENCE", "HERMES_CODEX")
+} | {"HERMES_INFERENCE_PROVIDER": ("chooses the provider that is billed", "billing")}
+
+
+def root(host: Host) -> Path:
+    given = Path(host.environ.get("HERMES_HOME") or host.home / ".hermes")
+    return given.parent.parent if given.parent.name == "profiles" else given
+
+
+def home(host: Host) -> Path:
+    """The active profile's folder."""
+    given = Path(host.environ.get("HERMES_HOME") or host.home / ".hermes")
+    if given == root(host):
+        with suppress(OSError, UnicodeError):
+            if (name := (given / "active_profile").read_text().strip()) not in ("", "default"):
+                return given / "profiles" / name
+    return given
+
+
+def managed_dir(host: Host) -> Path:
+    """An administrator's policy, which beats the user's files."""
+    return Path(host.environ.get("HERMES_MANAGED_DIR", "").strip() or "/etc/hermes")
+
+
+def config_in(folder: Path) -> Document:
+    return read(folder / "config.yaml", _yaml)
+
+
+def env_in(folder: Path) -> dict[str, str]:
+    return read(folder / ".env", _dotenv)
+
+
+def load(host: Host) -> Document:
+    return merged(config_in(home(host)), config_in(managed_dir(host)))
+
+
+def environment(host: Host) -> dict[str, str]:
+    """The process's variables under Hermes's `.env` files, which beat them."""
+    return {**host.environ, **env_in(home(host)), **env_in(managed_dir(host))}
+
+
+def login(host: Host, prefer_stored: bool) -> Login:
+    # Nothing in Hermes gives a verdict to trust, and a missing key fails before any request.
+    provider = text(load(host), "model", "provider")
+    if provider.startswith("custom"):
+        return Login(mode="custom")
+    return Login(mode="subscription" if provider in ("openai-codex", "nous") else "unknown")
+
+
+def body_models(config: Document) -> Iterator[tuple[str, Document]]:
+    """Each named provider whose `extra_body` replaces the model, with its key."""
+    named = {f"providers.{name}": entry for name, entry in table(config, "providers").items()}
+    listed = {
+        f"custom_providers.{at}": it for at, it in enumerate(items(config, "custom_providers"))
+    }
+    for key, entry in (named | listed).items():
+        if text(entry, "extra_body", "model"):
+            yield f"{key}.extra_body.model", entry
+
+
+def hazards(host: Host) -> list[Hazard]:
+    found = hazards_in(_VARIABLE_HAZARDS, dict(host.environ), label="$")
+    for folder in (home(host), managed_dir(host)):
+        config, file = config_in(folder), folder / "config.yaml"
+        found += hazards_in(_VARIABLE_HAZARDS, env_in(folder), folder / ".env")
+        found += hazards_in(_KEY_HAZARDS, config, file)
+        found += [
+            Hazard(Source(file=str(file), key=key), "replaces the model in each request", "pinned")
+            for key, _ in body_models(config)
+        ]
+    return found
+
+
+def _yaml(source: str) -> object:
+    import yaml  # slow to import, and most previews never meet this lane
+
+    try:
+        return yaml.safe_load(source)
+    except yaml.YAMLError as error:
+        raise ValueError from error
+
+
+def _dotenv(source: str) -> object:
+    from dotenv import dotenv_values
+
+    values = dotenv_values(stream=io.StringIO(source), interpolate=False)
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,227 @@
+"""From a binding to a lane. It depends on the config alone, never on what is installed."""
+
+import re
+from typing import TYPE_CHECKING
+
+from attrs import frozen
+
+from receipts.names import ALIAS_LINES, same_model
+from receipts.schema import RouteRecord, Source
+from router.binding.model import Binding
+from router.config.keys import LaneKeys
+from router.config.loader import Config
+from router.errors import ConfigError
+from router.lanes.registry import CLIS, INHERIT_LANE, Cli
+
+if TYPE_CHECKING:
+    from router.lanes.adapter import Adapter
+
+PARENT_VARIABLE = "MODELBIND_PARENT_MODEL"
+
+
+@frozen(kw_only=True)
+class Lane:
+    name: str
+    cli_name: str
+    keys: LaneKeys
+
+    @property
+    def cli(self) -> Cli:
+        return CLIS[self.cli_name]
+
+    @property
+    def program(self) -> str:
+        return self.keys.program or self.cli_name
+
+    @property
+    def takes_any_family(self) -> bool:
+        return self.cli.family is None or self.name != self.cli_name
+
+
+@frozen(kw_only=True)
+class Route:
+    lane: str
+    via: Lane
+    provider_family: str
+    execution_driver: str
+    model: str | None = None
+    """As it was bound or inherited, with its routing prefix."""
+    cli_model: str | None = None
+    floating: bool = False
+    equivalents: tuple[str, ...] = ()
+
+    @property
+    def adapter(self) -> "Adapter":
+        return self.via.cli.adapter
+
+    def record(self) -> RouteRecord:
+        return RouteRecord.model_validate(self, from_attributes=True)
+
+
+def lanes(config: Config) -> dict[str, Lane]:
+    """The built-in lanes, then the user's own."""
+    defined = {name: LaneKeys.model_construct() for name in CLIS} | config.settings.lanes
+    for name, keys in defined.items():
+        if (keys.adapter or name) not in CLIS:
+            raise ConfigError(
+                "unknown-lane",
+                f"the lane {name} has no adapter that modelbind knows",
+                where=config.source("lanes", name, "adapter") or config.source("lanes", name),
+                fix=f"set its `adapter` to one of {', '.join(CLIS)}",
+            )
+    return {
+        name: Lane(name=name, cli_name=keys.adapter or name, keys=keys)
+        for name, keys in defined.items()
+    }
+
+
+def route(
+    config: Config, binding: Binding, *, lane: str | None = None, parent_model: str | None = None
+) -> Route:
+    known = lanes(config)
+    chosen = _named(known, lane, Source(key="--lane")) or _named(
+        known, config.settings.default_lane, config.source("default_lane")
+    )
+    imposed = _imposed_lane(config, binding, known)
+    model, where = binding.init_token, binding.where
+    if not model:
+        model, where = _parent(config, parent_model)
+        if model and chosen and chosen.takes_any_family:
+            imposed = imposed or chosen
+    if not model:
+        via = _driver_lane(config, known) or chosen or _default_lane(config, binding, known)
+        driver = _driver(config, via)
+        return Route(lane=via.name, via=via, provider_family="unknown", execution_driver=driver)
+    via, name = _place(model, known, imposed, where)
+    name = _cli_model(config, via, model, name, where)
+    return Route(
+        lane=via.name,
+        via=via,
+        provider_family=family(name),
+        execution_driver=_driver(config, via),
+        model=model,
+        cli_model=name,
+        floating=_alias(name) is not None,
+        equivalents=_equivalents(config, model, name),
+    )
+
+
+def family(model: str) -> str:
+    name = model.lower()
+    for cli in CLIS.values():
+        if cli.family and (name.startswith(cli.prefix) or re.match(cli.models, name)):
+            return cli.family
+    return "google" if name.startswith(("gemini", "google/")) else "unknown"
+
+
+def _named(known: dict[str, Lane], name: str | None, where: Source | None) -> Lane | None:
+    if name is None:
+        return None
+    if lane := known.get(name) or known.get(name.strip().lower()):
+        return lane
+    fix = f"use one of {', '.join(known)}"
+    raise ConfigError("unknown-lane", f"there is no lane {name!r}", where=where, fix=fix)
+
+
+def _parent(config: Config, given: str | None) -> tuple[str, Source]:
+    model = (config.environ.get(PARENT_VARIABLE, "") if given is None else given).strip()
+    where = Source(key=PARENT_VARIABLE if given is None else "--parent-model")
+    return "" if model.lower() == "inherit" else model, where
+
+
+def _driver_lane(config: Config, known: dict[str, Lane]) -> Lane | None:
+    driver = config.settings.workflow.agent_execution_driver
+    return next((lane for lane in known.values() if driver in lane.cli.drivers), None)
+
+
+def _imposed_lane(config: Config, binding: Binding, known: dict[str, Lane]) -> Lane | None:
+    """The lane that the driver or the runtime asks for, whatever the model's family."""
+    runtime = known.get(config.settings.runtime or "")
+    hosts_any = runtime and runtime.takes_any_family and binding.kind != "explicit"
+    return _driver_lane(config, known) or (runtime if hosts_any else None)
+
+
+def _driver(config: Config, lane: Lane) -> str:
+    wanted = config.settings.workflow.agent_execution_driver
+    return wanted if wanted in lane.cli.drivers else lane.cli.drivers[0]
+
+
+def _default_lane(config: Config, binding: Binding, known: dict[str, Lane]) -> Lane:
+    if runtime := known.get(config.settings.runtime or ""):
+        return runtime
+    if binding.kind == "inherit":
+        return known[INHERIT_LANE]
+    raise ConfigError(
+        "no-lane",
+        f"{binding.agent} uses a CLI's default model, and nothing says which CLI",
+        where=binding.where,
+        fix=f"set `default_lane` in modelbind.toml, or pass --lane: one of {', '.join(known)}",
+    )
+
+
+def _place(
+    model: str, known: dict[str, Lane], imposed: Lane | None, where: Source | None
+) -> tuple[Lane, str]:
+    """The model's lane, and its name without the routing prefix."""
+    name = model.lower()
+    prefixes = {CLIS[cli].prefix: known[cli] for cli in CLIS if not imposed or not CLIS[cli].family}
+    prefixes |= {prefix.lower(): lane for lane in known.values() for prefix in lane.keys.prefixes}
+    if prefix := max(
+        (prefix for prefix in prefixes if name.startswith(prefix)), key=len, default=""
+    ):
+        return prefixes[prefix], model[len(prefix) :] if prefix.endswith("/") else model
+    if imposed:
+        return imposed, model
+    for lane, cli in CLIS.items():
+        if cli.family and re.match(cli.models, name):
+            return known[lane], model
+    _require_usable(model, model, where)
+    catch_all = next(cli.prefix for cli in CLIS.values() if not cli.family)
+    raise ConfigError(
+        "unknown-family",
+        f"no lane takes the model {model}",
+        where=where,
+        fix=f"write {catch_all}{model}, or give a lane under [lanes] its prefix",
+    )
+
+
+def _cli_model(config: Config, lane: Lane, model: str, name: str, where: Source | None) -> str:
+    _require_usable(model, name, where)
+    alias = _alias(name)
+    if alias is None:
+        return name
+    if lane.cli.family == family(alias):
+        return name.lower()
+    if lane.cli.family is None and alias in config.catalog.aliases:
+        return config.catalog.aliases[alias]
+    raise ConfigError(
+        "alias-leak",
+        f"{alias} is one of Claude's aliases, which {lane.cli_name} does not know",
+        where=where,
+        fix=f"write {alias} with no prefix, or name a full model id",
+    )
+
+
+def _require_usable(model: str, name: str, where: Source | None) -> None:
+    if name.lower() in ("", "inherit") or name[0] == "-" or " " in name or not name.isprintable():
+        raise ConfigError(
+            "bad-model",
+            f"{model!r} is not a model name",
+            where=where,
+            fix="name one model, with no white space, control character or leading dash",
+        )
+
+
+def _alias(name: str) -> str | None:
+    alias = name.lower().removesuffix("[1m]")
+    return alias if alias in ALIAS_LINES else None
+
+
+def _equivalents(config: Config, model: str, name: str) -> tuple[str, ...]:
+    groups = [(key, *others) for key, others in config.settings.equivalent_models.items()]
+    # The catalog may expand an alias to any name that the user likes.
+    found = [] if same_model(model, name) else [name]
+    for group in groups:
+        if any(same_model(name, member) for member in group):
+            found += [member for member in group if member != name]
+    return tuple(found)

@@ -1,0 +1,74 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import router
+from router.demo.stage import pinned_programs, staged
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+MODELBIND = str(Path(sys.executable).with_name("modelbind"))
+STAND_IN = Path(__file__).with_name("stand_in.py").read_text()
+
+
+@pytest.fixture
+def stage(request):
+    """A scratch home and repository. Only a test marked `real` finds the pinned CLIs on PATH."""
+    real = request.node.get_closest_marker("real")
+    with staged(pinned_programs() if real else {}) as stage:
+        yield stage
+
+
+@pytest.fixture
+def modelbind(stage):
+    """Runs the command line on the stage. With --json, `.json` is the parsed output."""
+
+    def run(*args, stdin="", env=None):
+        done = subprocess.run(
+            [MODELBIND, *map(str, args)],
+            cwd=stage.project,
+            env=stage.environ | (env or {}),
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        if "--json" in args:
+            done.json = json.loads(done.stdout)
+        return done
+
+    return run
+
+
+@pytest.fixture
+def dispatch(stage):
+    """Runs the executor in this process, with the stage's config as it is now."""
+
+    def run(model=None, prompt="Do the task.", agent="executor", **options):
+        return router.dispatch(stage.config(), agent, prompt, model=model, **options)
+
+    return run
+
+
+@pytest.fixture
+def stand_in(stage):
+    """Puts a stand-in CLI on the stage's PATH. `body` is Python, with stand_in.py in scope."""
+
+    def install(body, name="claude"):
+        program = stage.root / "bin" / name
+        program.unlink(missing_ok=True)
+        program.write_text(f"#!{sys.executable} -IS\n{STAND_IN}\n{body}\n")
+        program.chmod(0o755)
+        stage.write(
+            Path(stage.environ["XDG_CONFIG_HOME"], "modelbind/config.toml"),
+            '[guards]\ndisabled = ["all"]\n',
+        )
+        return program
+
+    return install
