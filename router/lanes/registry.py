@@ -1,6 +1,8 @@
 """The CLIs that modelbind can drive, and the models that each one takes."""
 
 from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
 from typing import TYPE_CHECKING, cast
 
 from attrs import frozen
@@ -28,6 +30,13 @@ class Cli:
     @property
     def adapter(self) -> "Adapter":
         return cast("Adapter", import_module(self.module))
+
+    def part(self, name: str) -> ModuleType | None:
+        """An optional part of the adapter, `wire`, `hooks` or `skills`, imported when needed."""
+        adapter = import_module(self.module)
+        if hasattr(adapter, "__path__") and find_spec(f"{self.module}.{name}"):
+            return import_module(f"{self.module}.{name}")
+        return None
 
 
 _CLAUDE_MODELS = (
