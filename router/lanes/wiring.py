@@ -1,6 +1,7 @@
 """What the tap needs to know of a CLI. Each `lanes/<cli>/wire.py` satisfies `Wire`."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -9,7 +10,7 @@ from attrs import Factory, field, frozen
 from receipts.schema import CallClass, Source
 from router.errors import ConfigError
 from router.lanes.adapter import Launch
-from router.wire.network import Network, Proxy
+from router.wire.network import Network, Proxy, exempts
 from router.wire.origins import Origin
 from router.wire.request import ModelRequest
 
@@ -82,6 +83,17 @@ def proxy(environ: Mapping[str, str], *names: str) -> Proxy | None:
     return None
 
 
+def bypass_in(
+    variables: Mapping[str, object], file: Path, hosts: Collection[Origin]
+) -> Bypass | None:
+    """For a file whose variables outrank the ones that modelbind sets."""
+    for name, value in variables.items():
+        exempt = name in NO_PROXY_VARIABLES and any(exempts(str(value), host) for host in hosts)
+        if exempt or name in PROXY_VARIABLES:
+            return Bypass(Source(file=str(file), key=name), "outranks the tap's proxy settings")
+    return None
+
+
 def paths(launch: Launch, *names: str) -> tuple[Path, ...]:
     """Those of `names` that are not empty, as the CLI would find them."""
     expanded = (f"{launch.home}{name[1:]}" if name.startswith("~/") else name for name in names)
@@ -92,8 +104,6 @@ def origins(*urls: object) -> set[Origin]:
     """The hosts of those that are URLs. The CLI will complain of the others itself."""
     found = set()
     for url in urls:
-        try:
+        with suppress(ValueError):
             found.add(Origin.of(str(url)))
-        except ValueError:
-            continue
     return found

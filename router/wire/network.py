@@ -3,7 +3,7 @@
 import base64
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from ipaddress import ip_network
 from pathlib import Path
@@ -48,19 +48,19 @@ class Network:
     no_proxy: str = ""
     roots: tuple[Path, ...] = ()
     """PEM files, or folders in OpenSSL's layout."""
-    verify: bool = True
+    unverified: Collection[Origin] = ()
+    """Hosts for which the user switched verification off."""
     client: ClientCertificate | None = None
 
     def proxy_for(self, origin: Origin) -> Proxy | None:
-        entries = self.no_proxy.lower().replace(",", " ").split()
-        if any(_covers(entry, origin) for entry in entries):
+        if exempts(self.no_proxy, origin):
             return None
         return self.https_proxy if origin.tls else self.http_proxy
 
-    def tls_context(self) -> ssl.SSLContext:
+    def tls_context(self, verify: bool) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.set_alpn_protocols(["http/1.1"])
-        if not self.verify:
+        if not verify:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         if pem := bundle(*self.roots):
             context.load_verify_locations(cadata=pem)
@@ -97,8 +97,12 @@ def bundle(*files: Path) -> str:
     return "".join(f"{block.decode('ascii', 'ignore')}\n" for block in dict.fromkeys(found))
 
 
-def _covers(entry: str, origin: Origin) -> bool:
+def exempts(no_proxy: str, origin: Origin) -> bool:
     """NO_PROXY has no standard. This takes every form that one of the CLIs takes."""
+    return any(_covers(entry, origin) for entry in no_proxy.lower().replace(",", " ").split())
+
+
+def _covers(entry: str, origin: Origin) -> bool:
     if origin.address:
         with suppress(ValueError):
             return origin.address in ip_network(entry.strip("[]"), strict=False)

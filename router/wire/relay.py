@@ -18,7 +18,6 @@ from router.wire.websocket import Conversation
 
 _FOR_THE_PROXY = (b"proxy-authorization", b"proxy-connection")
 _STOPPED = Step(status=400, message="modelbind stopped this request: it is for the wrong model.")
-_REHEARSED = Step("This was a rehearsal: no model was called.")
 
 
 class Relay:
@@ -72,7 +71,9 @@ class Relay:
         return Exchange(request, await self._witness.classify(request, self._port), self._witness)
 
     async def _answer(self, request: ModelRequest, exchange: Exchange) -> None:
-        answer = reply(_STOPPED if exchange.call.stopped else _REHEARSED, request)
+        call = exchange.call
+        rehearsed = Step(f"Rehearsal: {call.requested_model} would be asked at {call.host}.")
+        answer = reply(_STOPPED if call.stopped else rehearsed, request)
         headers = [*answer.headers.items(), ("x-should-retry", "false")]
         await self._client.respond(answer.status, b"".join(answer.chunks), headers)
 

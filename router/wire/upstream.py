@@ -7,7 +7,7 @@ import h11
 
 from router.wire.link import BROKEN, READ_SIZE, Link
 from router.wire.network import Network, Proxy
-from router.wire.origins import Origin
+from router.wire.origins import Origin, find
 
 CONNECT_SECONDS = 30
 
@@ -22,7 +22,7 @@ class UnreachableError(OSError):
 class Upstream:
     def __init__(self, network: Network) -> None:
         self.network = network
-        self._context: ssl.SSLContext | None = None
+        self._contexts: dict[bool, ssl.SSLContext] = {}
 
     async def connect(self, origin: Origin, *, tunnel: bool, open_tls: bool) -> Link:
         """Reach `origin`, or without `tunnel` the proxy that takes plain requests for it."""
@@ -48,25 +48,26 @@ class Upstream:
         )
         try:
             if proxy and proxy.origin.tls:
-                await writer.start_tls(await self._tls(), server_hostname=first.host)
+                await writer.start_tls(await self._tls(first), server_hostname=first.host)
             link = Link(reader, writer, server=False)
             if proxy and tunnel:
                 await _ask_for_tunnel(link, origin, proxy)
             if open_tls:
-                await writer.start_tls(await self._tls(), server_hostname=origin.host)
+                await writer.start_tls(await self._tls(origin), server_hostname=origin.host)
         except BaseException:
             writer.transport.abort()
             raise
         return link
 
-    async def _tls(self) -> ssl.SSLContext:
-        if not self._context:
+    async def _tls(self, origin: Origin) -> ssl.SSLContext:
+        verify = not find(origin, self.network.unverified)
+        if verify not in self._contexts:
             try:
-                self._context = await asyncio.to_thread(self.network.tls_context)
+                self._contexts[verify] = await asyncio.to_thread(self.network.tls_context, verify)
             except OSError as error:
                 message = f"a CA file or client certificate cannot be loaded: {error}"
                 raise UnreachableError(message, lasting=True) from error
-        return self._context
+        return self._contexts[verify]
 
 
 async def _ask_for_tunnel(link: Link, origin: Origin, proxy: Proxy) -> None:

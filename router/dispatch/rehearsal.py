@@ -1,0 +1,61 @@
+"""Rehearse many agents at once, to learn which model each would send to which host."""
+
+import asyncio
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from receipts.schema import Call, Receipt
+from receipts.verdict import main_calls
+from router.config.loader import Config
+from router.dispatch.prepare import prepare
+from router.dispatch.request import Request
+from router.dispatch.run import run
+from router.errors import ModelbindError
+
+AT_ONCE = 4
+TIMEOUT_SECONDS = 120
+
+
+@frozen
+class Rehearsal:
+    agents: tuple[str, ...]
+    """They share a lane, a model and an effort, so one run speaks for them all."""
+    receipt: Receipt
+
+    @property
+    def call(self) -> Call | None:
+        """The main loop's first request, if it made one."""
+        return next(iter(main_calls(self.receipt)), None)
+
+
+async def rehearse(config: Config, agents: Iterable[str]) -> list[Rehearsal]:
+    """A refusal or a wrong model is in each receipt's `failure`. No receipt is stored."""
+    groups: dict[object, list[str]] = {}
+    for agent in agents:
+        groups.setdefault(_likeness(config, agent), []).append(agent)
+    slots = asyncio.Semaphore(AT_ONCE)
+
+    async def one(alike: list[str], store: str) -> Rehearsal:
+        async with slots:
+            done = await run(evolve(config, project=Path(store)), _request(alike[0]))
+        return Rehearsal(tuple(alike), done.receipt)
+
+    with tempfile.TemporaryDirectory(prefix="modelbind-") as store:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(one(alike, store)) for alike in groups.values()]
+    return [task.result() for task in tasks]
+
+
+def _request(agent: str) -> Request:
+    return Request(agent=agent, prompt="Say OK.", rehearse=True, timeout=TIMEOUT_SECONDS)
+
+
+def _likeness(config: Config, agent: str) -> object:
+    try:
+        prepared = prepare(config, _request(agent))
+    except ModelbindError as refusal:
+        return str(refusal)
+    return prepared.route.lane, prepared.launch.model, prepared.launch.effort

@@ -1,0 +1,193 @@
+"""How the tap joins a run: it judges each call as it passes, and the whole at the end."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from typing import cast
+
+from attrs import Factory, define, evolve, frozen
+
+from receipts import policy
+from receipts.schema import Call, CallClass, Failure, Receipt
+from receipts.verdict import differs, main_calls, mismatch, statuses
+from router.config.loader import Config
+from router.dispatch.attachment import Abort, Attachment
+from router.dispatch.caller import Connection
+from router.dispatch.cost import wire_usage
+from router.dispatch.prepare import Prepared
+from router.dispatch.request import Request
+from router.errors import Exit, ModelbindError
+from router.lanes.adapter import Launch, Seen
+from router.lanes.failures import failure
+from router.lanes.wiring import NO_PROXY_VARIABLES, PROXY_VARIABLES, Wire, Wiring
+from router.wire.network import bundle, public_roots, system_roots
+from router.wire.request import ModelRequest
+from router.wire.tap import USER, Tap
+from router.wire.upstream import UnreachableError
+
+BUNDLE = "tap-ca.pem"
+
+
+class UnprovableError(ModelbindError):
+    exit_code = Exit.WRONG_MODEL
+
+
+@asynccontextmanager
+async def tapping(
+    config: Config, request: Request, prepared: Prepared, receipt: Receipt, abort: Abort
+) -> AsyncIterator[Attachment]:
+    wire, wiring = _wiring(prepared)
+    witness = _Witness(wire, prepared.launch, config.agent_keys(receipt.agent), receipt, abort)
+    tap = Tap(
+        wiring.model_hosts,
+        wiring.network,
+        witness,
+        rehearse=request.rehearse,
+        sign_in_hosts=wiring.sign_in_hosts,
+    )
+    if tap.root_pem:
+        # Some of these variables replace the trust store, so the bundle keeps all that was in it.
+        roots = bundle(*wiring.network.roots, *system_roots(wiring.environ), public_roots())
+        (prepared.launch.scratch / BUNDLE).write_text(tap.root_pem + roots)
+    async with tap.serving() as url:
+        receipt.layers.wire.evidence.tapped = True
+        yield _Tapped(tap, url, wiring, witness)
+
+
+def previewed(prepared: Prepared, *, rehearse: bool = False) -> Launch:
+    url = f"http://{USER}:PASSWORD@127.0.0.1:PORT"
+    return _through(url, prepared.launch, _wiring(prepared)[1], rehearse)
+
+
+def _wiring(prepared: Prepared) -> tuple[Wire, Wiring]:
+    wire = cast(Wire | None, prepared.route.via.cli.part("wire"))
+    if not wire:
+        message = f"the tap does not know how to watch the {prepared.route.lane} lane"
+        raise UnprovableError("no-wire-proof", message, fix="run without wire proof and rehearsal")
+    wiring = wire.wiring(prepared.launch)
+    if bypass := wiring.bypass:
+        raise UnprovableError(
+            "tap-bypassed",
+            f"this {bypass.effect}, so model requests could not be seen or held back",
+            where=bypass.where,
+            fix="remove that setting, or run without wire proof and rehearsal",
+        )
+    return wire, wiring
+
+
+def _through(url: str, launch: Launch, wiring: Wiring, rehearse: bool) -> Launch:
+    """The launch, pointed at the tap. The user's NO_PROXY is applied on the tap's far side."""
+    all_traffic = rehearse or any(host.is_loopback for host in wiring.model_hosts)
+    forced = {
+        **dict.fromkeys(PROXY_VARIABLES, url),
+        **dict.fromkeys(NO_PROXY_VARIABLES, None if all_traffic else "localhost,127.0.0.1,::1"),
+        **wiring.env,
+    }
+    if any(host.tls for host in wiring.model_hosts):
+        forced |= dict.fromkeys(wiring.ca_variables, str(launch.scratch / BUNDLE))
+    # In a rehearsal, what the CLI starts has no way out either.
+    given_back = {} if rehearse else {name: wiring.environ.get(name) for name in forced}
+    return evolve(
+        launch,
+        forced_env={**launch.forced_env, **forced},
+        tool_env={**launch.tool_env, **given_back},
+    )
+
+
+@define
+class _Witness:
+    wire: Wire
+    launch: Launch
+    rules: policy.Rules
+    receipt: Receipt
+    abort: Abort
+    main_tools: Collection[str] = ()
+    session: asyncio.Future[str] = Factory(asyncio.Future)
+    objected: bool = False
+
+    async def classify(self, request: ModelRequest, client_port: int) -> CallClass:
+        caller = Connection(self.launch, self.main_tools, self.session, client_port)
+        kind = await self.wire.classify(request, caller)
+        if kind == "main" and not self.main_tools:
+            self.main_tools = request.tools
+        return kind
+
+    def record(self, call: Call) -> None:
+        call.started_s = round((datetime.now(UTC) - self.receipt.started_at).total_seconds(), 3)
+        self.receipt.layers.wire.evidence.calls.append(call)
+
+    def allows(self, call: Call) -> bool:
+        route = self.receipt.route
+        if differs(route, call.requested_model) or differs(route, call.served_model):
+            found = policy.stray_subagent(self.rules, self.receipt)
+            if call.call_class == "main":
+                found = failure("wrong-model", mismatch(self.receipt) or "")
+            if found:
+                self.objected = True
+                self.abort(found)
+        # The CLI takes a moment to die, and must not get a retry out in that time.
+        return not self.objected
+
+    def unreachable(self, error: UnreachableError) -> None:
+        if error.lasting:
+            self.abort(failure("network", str(error)))
+        elif (note := f"the tap {error}") not in self.receipt.notes:
+            self.receipt.notes.append(note)
+
+
+@frozen
+class _Tapped:
+    tap: Tap
+    url: str
+    wiring: Wiring
+    witness: _Witness
+
+    def extend(self, launch: Launch) -> Launch:
+        return _through(self.url, launch, self.wiring, self.witness.receipt.rehearsal)
+
+    def notice(self, seen: Seen) -> None:
+        if seen.session_id and not self.witness.session.done():
+            self.witness.session.set_result(seen.session_id)
+
+    def conclude(self, receipt: Receipt) -> Failure | None:
+        receipt.usage = None if receipt.rehearsal else wire_usage(receipt) or receipt.usage
+        if not (calls := main_calls(receipt)):
+            cause = self._likely_cause(receipt)
+            receipt.notes.append(cause)
+            return _unproven(f"the tap saw no request from the main loop: {cause}")
+        if not all(call.readable for call in calls):
+            turn = next(turn for turn, call in enumerate(calls, 1) if not call.readable)
+            if not (receipt.rehearsal and calls[turn - 1].requested_model):
+                return _unproven(f"the tap relayed turn {turn}, but could not read it")
+        if receipt.rehearsal:
+            return None
+        if not 200 <= (calls[-1].status or 0) < 300:
+            return _unproven(f"turn {len(calls)} failed, and the tap saw no later one succeed")
+        if not self.witness.launch.model:
+            receipt.notes.append("no model is pinned, so the tap only lists the calls")
+        elif statuses(receipt)["wire"] != "proven":
+            return _unproven("a request from the main loop named no model")
+        return None
+
+    def _likely_cause(self, receipt: Receipt) -> str:
+        watched = _listed(self.wiring.model_hosts) or "no host"
+        if self.tap.distrusted:
+            return (
+                f"the CLI did not accept the tap's certificate for {_listed(self.tap.distrusted)}"
+            )
+        if receipt.layers.wire.evidence.calls:
+            return "each call came from a subagent, a helper or another program"
+        if self.tap.other_hosts:
+            return f"it watched {watched}, but the CLI asked for {_listed(self.tap.other_hosts)}"
+        return f"the CLI ignored HTTPS_PROXY, or never tried to reach {watched}"
+
+
+def _unproven(message: str) -> Failure:
+    fix = "`modelbind doctor` shows the CLI's settings; without wire proof the run needs no tap"
+    return Failure(kind="no-wire-proof", message=message, fix=fix, exit_code=Exit.WRONG_MODEL)
+
+
+def _listed(hosts: Collection[object]) -> str:
+    names = sorted(map(str, hosts))
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -1,0 +1,71 @@
+"""Where codex sends model requests, and how to tell them apart."""
+
+from collections.abc import Mapping
+
+from receipts.schema import CallClass, Source
+from router.lanes import clouds
+from router.lanes.adapter import Launch
+from router.lanes.codex import settings as own
+from router.lanes.documents import Document, parsed, table, text
+from router.lanes.hermes.settings import env_in
+from router.lanes.wiring import Bypass, Caller, Wiring, bypass_in, first, origins, paths, proxy
+from router.wire.network import Network, system_roots
+from router.wire.origins import Origin
+from router.wire.request import ModelRequest
+
+# A workspace that is tied to a region learns its host only when codex signs in.
+_VENDOR = set(map(Origin, ("api.openai.com", "*.api.openai.com", "chatgpt.com", "*.chatgpt.com")))
+_LOCAL_SERVERS = {"ollama": "http://localhost:11434", "lmstudio": "http://localhost:1234"}
+_METADATA = "x-codex-turn-metadata"
+_CA_VARIABLES = ("CODEX_CA_CERTIFICATE", "SSL_CERT_FILE")
+
+
+def wiring(launch: Launch) -> Wiring:
+    config, dotenv = own.load(launch), env_in(own.home(launch))
+    env = {**launch.environ, **dotenv}
+    hosts = origins(launch.base_url) if launch.base_url else _model_hosts(launch, config, env)
+    bypass = bypass_in(dotenv, own.home(launch) / ".env", hosts)
+    if table(config, "features").get("respect_system_proxy"):
+        where = Source(file=str(own.home(launch) / "config.toml"), key="respect_system_proxy")
+        bypass = Bypass(where, "lets the system's proxy settings outrank the tap's")
+    return Wiring(
+        model_hosts=hosts,
+        sign_in_hosts={Origin("auth.openai.com")} | clouds.sign_in_hosts(launch, env),
+        network=Network(
+            http_proxy=proxy(env, "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"),
+            https_proxy=proxy(env, "HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"),
+            no_proxy=first(env, "NO_PROXY", "no_proxy"),
+            roots=(*paths(launch, first(env, *_CA_VARIABLES)), *system_roots(env)),
+        ),
+        environ=env,
+        ca_variables=_CA_VARIABLES[:1],
+        bypass=bypass,
+    )
+
+
+async def classify(request: ModelRequest, caller: Caller) -> CallClass:
+    # On a WebSocket the headers describe the first request alone; each body describes itself.
+    stated = text(request.body, "client_metadata", _METADATA) or request.headers.get(_METADATA, "")
+    metadata, ours = parsed(stated), await caller.reported_session()
+    thread = text(metadata, "thread_id") or request.headers.get("thread-id")
+    family = (thread, text(metadata, "session_id"), text(metadata, "parent_thread_id"))
+    if not ours or ours not in family:
+        return "other-program"
+    if request.warm_up or text(metadata, "request_kind") not in ("turn", ""):
+        return "side"
+    if thread == ours:
+        return "main"
+    return "subagent" if text(metadata, "thread_source") == "subagent" else "side"
+
+
+def _model_hosts(launch: Launch, config: Document, env: Mapping[str, str]) -> set[Origin]:
+    name = text(config, "model_provider") or "openai"
+    provider = table(config, "model_providers", name)
+    if url := text(config, "openai_base_url") if name == "openai" else text(provider, "base_url"):
+        return origins(url)
+    if name in _LOCAL_SERVERS:
+        return origins(first(env, "CODEX_OSS_BASE_URL") or _LOCAL_SERVERS[name])
+    if "bedrock" in name:
+        region = {"CODEX_AWS_REGION": text(provider, "aws", "region")}
+        return clouds.bedrock(launch, {**env, **region})
+    return _VENDOR | origins(config.get("chatgpt_base_url"))

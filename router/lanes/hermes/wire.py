@@ -1,0 +1,109 @@
+"""Where Hermes sends model requests, and how to tell them apart."""
+
+from collections.abc import Iterator, Mapping
+from string import Template
+
+from receipts.schema import CallClass, Source
+from router.lanes import clouds
+from router.lanes.adapter import Launch
+from router.lanes.documents import Document, items, read, table, text
+from router.lanes.hermes import settings as own
+from router.lanes.hermes.providers import PROVIDERS, SIGN_IN_HOSTS
+from router.lanes.wiring import Bypass, Caller, Wiring, first, origins, paths, proxy
+from router.wire.network import Network, public_roots
+from router.wire.origins import Origin
+from router.wire.request import ModelRequest
+
+_PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "https_proxy", "http_proxy", "all_proxy")
+_CA_VARIABLES = ("HERMES_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
+_URL_KEYS = ("base_url", "baseUrl", "url", "api", "inference_base_url")
+
+
+def wiring(launch: Launch) -> Wiring:
+    config, env = own.load(launch), own.environment(launch)
+    custom = [*table(config, "providers").values(), *items(config, "custom_providers")]
+    either = proxy(env, *_PROXIES)
+    trusted = paths(launch, first(env, *_CA_VARIABLES, "CURL_CA_BUNDLE")) or (public_roots(),)
+    trusted += paths(launch, *(text(entry, "ssl_ca_cert") for entry in custom))
+    insecure = [it for it in _tables(custom) if str(it.get("ssl_verify")).lower() == "false"]
+    return Wiring(
+        model_hosts=origins(launch.base_url) | _model_hosts(launch, config, custom, env),
+        sign_in_hosts={*map(Origin, SIGN_IN_HOSTS), *clouds.sign_in_hosts(launch, env)},
+        network=Network(
+            http_proxy=either,
+            https_proxy=either,
+            no_proxy=first(env, "no_proxy", "NO_PROXY"),
+            roots=trusted,
+            unverified=_urls(insecure, env),
+        ),
+        environ=env,
+        ca_variables=_CA_VARIABLES,
+        bypass=_bypass(launch, config, env),
+    )
+
+
+async def classify(request: ModelRequest, caller: Caller) -> CallClass:
+    # Nothing in a request names the session, so the connection's owner has to tell.
+    if not await caller.is_the_cli():
+        return "other-program"
+    if request.body and not request.tools:
+        return "side"
+    delegating = {name for name in caller.main_tools if name.endswith("delegate_task")}
+    return "subagent" if request.body and delegating - {*request.tools} else "main"
+
+
+def _model_hosts(
+    launch: Launch, config: Document, custom: list[object], env: Mapping[str, str]
+) -> set[Origin]:
+    """Fallbacks, subagents and side calls included, so that none of them goes unseen."""
+    sections = ("model", "fallback_providers", "fallback_model", "delegation", "auxiliary")
+    users = list(_tables([config.get(section) for section in sections]))
+    main = "custom" if launch.base_url else _provider(config, env)
+    others = {text(user, "provider").strip().lower() for user in users} - {"", "auto", "main"}
+    names = {name.partition(":")[0] for name in (main, *others)}
+    declared = {*table(config, "providers"), *(text(entry, "name").lower() for entry in custom)}
+    if names - declared - PROVIDERS.keys():  # `auto`, or an alias: it could be any of them
+        names = set(PROVIDERS)
+    hosts = _urls([*users, *custom], env)
+    stored = read(own.home(launch) / "auth.json")
+    for name in names & PROVIDERS.keys():
+        prefix, *known = PROVIDERS[name]
+        hosts |= origins(*(host if "://" in host else f"https://{host}" for host in known))
+        hosts |= origins(env.get(f"{prefix}_BASE_URL"))
+        logins = [table(stored, "providers", name), items(stored, "credential_pool", name)]
+        hosts |= _urls(logins, env)
+    if "bedrock" in names:
+        region = {"HERMES_AWS_REGION": text(config, "bedrock", "region")}
+        hosts |= clouds.bedrock(launch, {**env, **region})
+    if "vertex" in names:
+        hosts |= clouds.vertex(first(env, "VERTEX_REGION"), text(config, "vertex", "region"))
+    return hosts
+
+
+def _provider(config: Document, env: Mapping[str, str]) -> str:
+    named = text(config, "model", "provider") or first(env, "HERMES_INFERENCE_PROVIDER")
+    return named.strip().lower() or "auto"
+
+
+def _bypass(launch: Launch, config: Document, env: Mapping[str, str]) -> Bypass | None:
+    if text(config, "model", "openai_runtime").strip().lower() == "codex_app_server":
+        key = "model.openai_runtime"
+    elif "copilot-acp" in _provider(config, env):
+        key = "model.provider"
+    else:
+        return None
+    where = Source(file=str(own.home(launch) / "config.yaml"), key=key)
+    return Bypass(where, "has another program make Hermes's requests")
+
+
+def _urls(entries: object, env: Mapping[str, str]) -> set[Origin]:
+    urls = (text(entry, key) for entry in _tables(entries) for key in _URL_KEYS)
+    return origins(*(Template(url).safe_substitute(env) for url in urls))
+
+
+def _tables(value: object, depth: int = 4) -> Iterator[Document]:
+    if isinstance(value, dict):
+        yield value
+    if depth and isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _tables(item, depth - 1)
