@@ -4,6 +4,7 @@ import base64
 import json
 import struct
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -113,8 +114,9 @@ class Documents:
         del self._pending[:end]
         self._searched = len(self._pending)
         for line in lines:
-            if line.startswith(b"data:"):
-                self._data.append(line[5:])
+            field, _, value = line.removeprefix(BOM_UTF8).partition(b":")
+            if field == b"data":
+                self._data.append(value)
                 self._data_size += len(line)
             elif not line:
                 data, self._data, self._data_size = b"\n".join(self._data).strip(), [], 0
