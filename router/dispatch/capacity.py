@@ -1,0 +1,92 @@
+"""Room on a lane: a cap on concurrent runs across processes, and on its usage windows."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+
+from filelock import FileLock, Timeout
+
+from receipts.store import Store
+from router.config.loader import Config
+from router.config.project import user_folder
+from router.errors import TryLaterError
+from router.lanes.route import Lane
+
+FRESH = timedelta(minutes=5)
+_RECEIPTS_READ = 200
+_POLL_SECONDS = 0.2
+
+
+@asynccontextmanager
+async def capacity(
+    config: Config, lane: Lane, *, wait: float = 0, on_wait: Callable[[str], None] = lambda _: None
+) -> AsyncIterator[None]:
+    """Hold a place on the lane, waiting up to `wait` seconds for one. Raises TryLaterError."""
+    require_usage_left(config, lane)
+    if lane.keys.max_concurrent is None:
+        yield
+        return
+    full = f"the {lane.name} lane is at its cap of {lane.keys.max_concurrent} concurrent runs"
+    deadline = time.monotonic() + wait
+    if not (slot := _free_slot(config, lane)) and wait:
+        on_wait(f"{full}; waiting")
+        while not (slot := _free_slot(config, lane)) and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_SECONDS)
+    if not slot:
+        raise TryLaterError(
+            "lane-busy",
+            full,
+            where=config.source("lanes", lane.name, "max_concurrent"),
+            fix="run it again when one has ended, or raise the cap",
+        )
+    try:
+        require_usage_left(config, lane)  # the run that made room may have spent the rest
+        yield
+    finally:
+        slot.release()
+
+
+def _free_slot(config: Config, lane: Lane) -> FileLock | None:
+    """The system drops a lock when its process dies, so a crash leaves no slot taken."""
+    folder = user_folder(config.environ, "XDG_STATE_HOME", ".local/state") / "lanes"
+    folder.mkdir(parents=True, exist_ok=True)
+    name = hashlib.sha256(lane.name.encode()).hexdigest()[:12]
+    for number in range(lane.keys.max_concurrent or 0):
+        slot = FileLock(folder / f"{name}.{number}.lock", thread_local=False)
+        with suppress(Timeout):
+            slot.acquire(blocking=False)
+            return slot
+    return None
+
+
+def usage(config: Config, lane: Lane) -> dict[str, float]:
+    """The lane's latest reading of each window, if a run reported one in the last minutes."""
+    readings = [
+        (receipt.started_at + timedelta(seconds=receipt.duration_s or 0), receipt.cli.usage_windows)
+        for receipt in islice(Store(config.project), _RECEIPTS_READ)
+        if receipt.route and receipt.route.lane == lane.name and not receipt.rehearsal
+    ]
+    now = datetime.now(UTC)
+    return {
+        window: share
+        for ended, windows in sorted(readings, key=lambda reading: reading[0])
+        if abs(now - ended) <= FRESH
+        for window, share in windows.items()
+    }
+
+
+def require_usage_left(config: Config, lane: Lane) -> None:
+    used = usage(config, lane) if lane.keys.max_usage else {}
+    for window, limit in lane.keys.max_usage.items():
+        if used.get(window, 0) >= limit:
+            raise TryLaterError(
+                "usage-limit",
+                f"the {lane.name} lane has used {used[window]:.0%} of its {window} window, "
+                f"and takes no new work from {limit:.0%}",
+                where=config.source("lanes", lane.name, "max_usage", window),
+                fix="run it again later, or raise the threshold",
+            )

@@ -1,0 +1,146 @@
+"""The guards of one run: a private socket that the CLI's hook asks for each verdict."""
+
+import asyncio
+import os
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from receipts.schema import Failure, Guards, Receipt
+from router.config.loader import Config
+from router.dispatch.attachment import Abort, Attachment
+from router.dispatch.prepare import Prepared
+from router.dispatch.request import Request
+from router.errors import DeniedError, Exit
+from router.guards import client
+from router.guards.call import Denial, ToolCall
+from router.guards.gate import FAILED, MAX_PAYLOAD, Gate
+from router.guards.policy import READ_ONLY, Policy, policy_for
+from router.lanes.adapter import Launch
+from router.lanes.hooking import ALLOW, Hooks, hooks_of
+from router.lanes.rulefiles import missed_rules
+from router.lanes.seen import Seen
+
+SOCKET = "guard.sock"
+_MAX_SOCKET_PATH = 100  # bytes; macOS allows 104
+_UNREACHABLE = Denial(FAILED, "the guards do not answer. Stop, and report this.")
+_WITHOUT_GUARDS = '`[guards] disabled = ["all"]` runs without guards'
+_NOT_LIVE = Failure(
+    kind="guards-not-live",
+    message="the CLI did not run modelbind's hooks, so the run was unguarded and was stopped",
+    fix="look for a managed policy that switches hooks off; `modelbind lanes --parity --drill` "
+    f"tests this version, and {_WITHOUT_GUARDS}",
+    exit_code=Exit.DENIED,
+)
+
+
+def previewed(config: Config, prepared: Prepared) -> Launch:
+    launch, guarded = prepared.launch, _policy(config, prepared).enabled
+    hooks = hooks_of(prepared.route.via.cli)
+    return _extended(launch, hooks, launch.scratch / SOCKET if guarded else None)
+
+
+@asynccontextmanager
+async def guarding(
+    config: Config, request: Request, prepared: Prepared, receipt: Receipt, abort: Abort
+) -> AsyncIterator[Attachment]:
+    launch, hooks = prepared.launch, hooks_of(prepared.route.via.cli)
+    policy = evolve(_policy(config, prepared), started=time.time())
+    receipt.guards = record = Guards(enabled=list(policy.enabled))
+    if not (hooks and policy.enabled):
+        yield _Unguarded(hooks)
+        return
+    with ExitStack() as stack:
+        address = launch.scratch / SOCKET
+        if len(os.fsencode(address)) > _MAX_SOCKET_PATH:
+            folder = tempfile.TemporaryDirectory(prefix="modelbind-", dir="/tmp")
+            address = Path(stack.enter_context(folder), SOCKET)
+        guard = _Guard(hooks, launch, address, Gate(hooks.tool_call, policy), record, abort)
+        server = await asyncio.start_unix_server(guard.serve, address)
+        stack.callback(server.close)
+        yield guard
+
+
+def _policy(config: Config, prepared: Prepared) -> Policy:
+    launch, lane, policy = prepared.launch, prepared.route.via, policy_for(config)
+    hooks = hooks_of(lane.cli)
+    confine = launch.access == "read-only" and hooks and not hooks.CONFINES_READ_ONLY
+    enabled = (*policy.enabled, READ_ONLY) if confine else policy.enabled
+    if enabled and not hooks:
+        message = f"the {lane.name} lane has no hooks, so the guards cannot hold there"
+        raise DeniedError("guards-not-live", message, fix=_WITHOUT_GUARDS)
+    return evolve(policy, enabled=enabled, own=launch.cwd, environ=launch.environ)
+
+
+def _extended(launch: Launch, hooks: Hooks | None, address: Path | None) -> Launch:
+    if hooks is None:
+        return launch
+    # -S skips `site`, which is most of the interpreter's start-up.
+    python = (sys.executable, "-I", "-S", client.__file__)
+    hook = (*python, str(address), hooks.denial(str(_UNREACHABLE))) if address else ()
+    return evolve(launch, hook=hook, rules=missed_rules(hooks, launch.cwd))
+
+
+@frozen
+class _Unguarded:
+    """With every guard off, the project's rule files still reach the CLI."""
+
+    hooks: Hooks | None
+
+    def extend(self, launch: Launch) -> Launch:
+        return _extended(launch, self.hooks, None)
+
+    def notice(self, seen: Seen) -> None:
+        return None
+
+    def conclude(self, receipt: Receipt) -> Failure | None:
+        return None
+
+
+@frozen
+class _Guard:
+    hooks: Hooks
+    launch: Launch
+    address: Path
+    gate: Gate
+    record: Guards
+    """The receipt's own, kept up to date."""
+    abort: Abort
+
+    def extend(self, launch: Launch) -> Launch:
+        return _extended(launch, self.hooks, self.address)
+
+    def notice(self, seen: Seen) -> None:
+        unheard = self.record.live is None
+        if unheard and (seen.tool_calls or self.hooks.session_began(self.launch, seen)):
+            self.record.live = False
+            self.abort(_NOT_LIVE)
+
+    def conclude(self, receipt: Receipt) -> Failure | None:
+        return _NOT_LIVE if self.record.live is False else None
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if self.record.live is None:
+            self.record.live = True
+        # A hook that gives up has printed its own denial.
+        with closing(writer), suppress(OSError):
+            payload = bytearray()
+            while chunk := await reader.read(1024 * 1024):
+                payload += chunk if len(payload) <= MAX_PAYLOAD else b""
+            decision = await asyncio.to_thread(self.gate.decide, bytes(payload))
+            writer.write(f"{self._answer(decision)}\n".encode())
+            await writer.drain()
+
+    def _answer(self, decision: Denial | ToolCall | None) -> str:
+        if decision is None:
+            return ALLOW
+        self.record.tool_calls += 1
+        if isinstance(decision, Denial):
+            self.record.denials[decision.guard] = self.record.denials.get(decision.guard, 0) + 1
+            return self.hooks.denial(str(decision))
+        return ALLOW if self.launch.access == "read-only" else self.hooks.consent(decision)

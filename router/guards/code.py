@@ -1,0 +1,141 @@
+"""The commands and files that a snippet of code names outright. Computed ones go unseen."""
+
+import ast
+import re
+import shlex
+import warnings
+from collections.abc import Sequence
+
+from attrs import Factory, define
+
+from router.guards.call import UNKNOWN, program_name
+from router.guards.options import split
+
+_RUNS = re.compile(
+    r"system|popen|Popen|run|call|check_call|check_output|get(status)?output|terminal"
+    r"|exec(File|a|_command)?(Sync)?|spawn(Sync)?|shell_exec|create_subprocess_shell"
+)
+_READS = re.compile(r"open|read(_text|_bytes|_file|lines|File|FileSync)?|file_get_contents")
+_WRITES = re.compile(
+    r"write(_text|_bytes|_file)|(write|append)File(Sync)?|touch|rmtree|(unlink|rm)(Sync)?"
+    r"|file_put_contents"
+)
+_STRING = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|`(?:[^`\\]|\\.)*+`"""
+_CALL_OR_STRING = re.compile(
+    rf"\b(\w++)\s*+\(?\s*+(?:\{{\s*+(?:cmd|command):)?((?:[\s\[]*+(?:{_STRING})[\s,]*+)++)|{_STRING}"
+)
+_INLINE_OPTIONS = {
+    "python": "-c",
+    "node": "-e -p --eval --print",
+    "bun": "-e --eval",
+    "ruby": "-e",
+    "perl": "-e -E",
+    "php": "-r",
+}
+
+
+@define
+class Effects:
+    scripts: list[str] = Factory(list)
+    reads: list[str] = Factory(list)
+    writes: list[str] = Factory(list)
+
+    def note(self, function: str, strings: Sequence[str], mode: str = "") -> None:
+        if not strings:
+            return
+        if _RUNS.fullmatch(function):
+            self.scripts.append(strings[0] if len(strings) == 1 else shlex.join(strings))
+        elif _WRITES.fullmatch(function) or (function == "open" and set(mode) & set("wax+")):
+            self.writes.append(strings[0])
+        elif _READS.fullmatch(function):
+            self.reads.append(strings[0])
+
+
+def inline_code(argv: Sequence[str], stdin: str) -> str:
+    """The program that an interpreter is given in its arguments or its input."""
+    program, words = program_name(argv[0]).rstrip("0123456789."), argv[1:]
+    if program in ("awk", "gawk", "mawk"):
+        return "\n".join(word for word in words if "system(" in word)
+    if program not in _INLINE_OPTIONS:
+        return ""
+    names = _INLINE_OPTIONS[program]
+    arguments = split(words, f"{names} -m", leading=True)
+    reads_input = arguments.operands[:1] in ((), ("-",)) and not arguments.has("-m")
+    return "\n".join(arguments.values(names)) or (stdin if reads_input else "")
+
+
+def effects(code: str) -> Effects:
+    found = Effects()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(code.strip())
+    except (SyntaxError, ValueError, MemoryError):
+        _scan(code, found)
+    else:
+        _read_python(tree, found)
+    return found
+
+
+def _scan(code: str, found: Effects) -> None:
+    """For other languages: a call whose first arguments are string literals."""
+    for match in _CALL_OR_STRING.finditer(code):
+        if match[1]:
+            strings = [each[1:-1] for each in re.findall(_STRING, match[2])]
+            found.note(match[1], strings, "".join(strings[1:2]))
+
+
+def _read_python(tree: ast.AST, found: Effects) -> None:
+    names = {
+        target.id: node.value
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Assign)
+        for target in node.targets
+        if isinstance(target, ast.Name)
+    }
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        function = _called(call)
+        given = {keyword.arg: keyword.value for keyword in call.keywords}
+        arguments = call.args or [given[k] for k in ("args", "command", "path") if k in given]
+        if isinstance(call.func, ast.Attribute):
+            owner = ast.unparse(call.func.value) if function in ("remove", "open") else ""
+            if owner == "os" and function == "remove":
+                function = "unlink"
+            elif function in ("read", "readlines"):  # of a file that `open` has accounted for
+                continue
+            elif (path := _literal(call.func.value, names)) != UNKNOWN:  # Path("x").read_text()
+                arguments = [ast.Constant(path), *call.args]
+        if arguments:
+            first = arguments[0]
+            first = names.get(first.id, first) if isinstance(first, ast.Name) else first
+            items = first.elts if isinstance(first, ast.List | ast.Tuple) else [first]
+            strings = [_literal(item, names) for item in items]
+            if _RUNS.fullmatch(function) and arguments[1:] and isinstance(arguments[1], ast.List):
+                strings += [_literal(item, names) for item in arguments[1].elts]  # JavaScript
+            mode = arguments[1] if arguments[1:] else given.get("mode")
+            found.note(function, strings, _literal(mode, names) if mode else "")
+
+
+def _called(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+
+
+def _literal(node: ast.expr, names: dict[str, ast.expr]) -> str:
+    match node:
+        case ast.Constant(value=str(value)):
+            return value
+        case ast.Name(id=name) if name in names:
+            return _literal(names[name], {})
+        case ast.JoinedStr(values=parts):
+            return "".join(_literal(part, names) for part in parts)
+        case ast.FormattedValue(value=inner):
+            return _literal(inner, names)
+        case ast.BinOp(left=left, op=ast.Add() | ast.Div() as operator, right=right):
+            joint = "/" if isinstance(operator, ast.Div) else ""
+            return _literal(left, names) + joint + _literal(right, names)
+        case ast.Call(args=[]) if _called(node) == "home":
+            return "~"
+        case ast.Call(func=ast.Attribute(attr="split" | "expanduser", value=inner), args=[]):
+            return _literal(inner, names)
+        case ast.Call(args=parts) if _called(node) in ("Path", "join", "expanduser", "split"):
+            return "/".join(_literal(part, names) for part in parts) or "."
+    return UNKNOWN

@@ -1,0 +1,110 @@
+"""Read `git` command lines, and follow the branch that each step would find checked out."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from attrs import Factory, define, frozen
+
+from router.guards.call import Step, locate, real
+from router.guards.checkouts import Checkout, find_checkout
+from router.guards.options import Arguments, split
+from router.guards.policy import Policy
+
+_GLOBAL = "-C -c --git-dir --work-tree --namespace --config-env"
+_MESSAGE = "-m -F --message --file"
+_VALUED = {
+    **dict.fromkeys(("commit", "merge", "tag", "stash", "notes"), _MESSAGE),
+    **dict.fromkeys(("log", "show", "diff"), "-S -G -n --grep --author --since --until"),
+    "blame": "-L",
+    "checkout": "-b -B --orphan",
+    "switch": "-c -C --create --force-create --orphan",
+    "worktree": "-b -B --reason",
+    "clone": "-b -o -c --branch --depth --origin --filter",
+    "init": "-b --initial-branch",
+    "config": "-f --file --type --default",
+}
+_NEW_BRANCH = "-b -B -c -C --create --force-create --orphan"
+
+
+@frozen(kw_only=True)
+class GitCommand:
+    directory: Path
+    verb: str
+    words: tuple[str, ...]
+    arguments: Arguments
+
+
+def git_command(step: Step) -> GitCommand | None:
+    if step.program != "git":
+        return None
+    outer = split(step.argv[1:], _GLOBAL, leading=True)
+    directory = step.cwd
+    for name in (*outer.values("-C"), *outer.values("--git-dir")):
+        directory = locate(name, directory)
+    verb, *words = outer.operands or ("",)
+    arguments = split(words, _VALUED.get(verb, ""))
+    if arguments.has("--help") or words == ["-h"]:
+        verb = "help"
+    return GitCommand(directory=real(directory), verb=verb, words=tuple(words), arguments=arguments)
+
+
+@define
+class Branches:
+    """So that `git switch -c fix && git commit` is judged on `fix`."""
+
+    policy: Policy
+    created: set[str] = Factory(set)
+    _switched: dict[Path, str] = Factory(dict)
+    _new_checkouts: list[Path] = Factory(list)
+
+    def follow(self, steps: Sequence[Step]) -> Iterator[tuple[Step, GitCommand | None]]:
+        for step in steps:
+            git = git_command(step)
+            yield step, git
+            if git:
+                self._apply(git)
+
+    def checkout(self, path: Path) -> Checkout | None:
+        """None also for a checkout that an earlier step would have made."""
+        found = find_checkout(path)
+        for new in self._new_checkouts:
+            if (
+                found
+                and new != found.root
+                and path.is_relative_to(new)
+                and found.root in new.parents
+            ):
+                return None
+        return found
+
+    def branch(self, checkout: Checkout) -> str | None:
+        branch = self._switched.get(checkout.root, checkout.head())
+        if branch is None:
+            return self.policy.ask(["git", "branch", "--show-current"], checkout.root)
+        return branch
+
+    def _apply(self, git: GitCommand) -> None:
+        operands = git.arguments.operands
+        match git.verb, *operands:
+            case ("worktree", "add", folder, *_) | ("clone", _, folder):
+                self._new_checkouts.append(real(locate(folder, git.directory)))
+            case "init", *folders:
+                self._new_checkouts.append(real(locate("".join(folders), git.directory)))
+            case "checkout" | "switch", *_ if checkout := self.checkout(git.directory):
+                if created := git.arguments.values(_NEW_BRANCH):
+                    self._switched[checkout.root] = created[-1]
+                    self.created.add(created[-1])
+                elif git.arguments.has("--detach"):
+                    self._switched[checkout.root] = ""
+                elif operands and not restores_files(git):
+                    self._switched[checkout.root] = operands[0]
+
+
+def restores_files(git: GitCommand) -> bool:
+    """Whether `git checkout` is given paths, and so overwrites files without changing branch."""
+    operands = git.arguments.operands
+    if git.verb != "checkout" or not operands or git.arguments.has(_NEW_BRANCH):
+        return False
+    is_file = os.path.isfile(git.directory / operands[0])  # noqa: PTH113
+    return "--" in git.words[:-1] or len(operands) > 1 or operands[0] == "." or is_file

@@ -1,0 +1,80 @@
+"""Judge a tool call by every guard that is on. The first denial is the verdict."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from attrs import frozen
+
+from router.guards.call import Denial, Step, ToolCall, real
+from router.guards.policy import DENY_PATHS, READ_ONLY, Policy
+from router.guards.rules import (
+    backend_tier,
+    deny_paths,
+    docker_privesc,
+    edit_on_main,
+    merged_pr,
+    read_only,
+    read_secrets,
+    rogue_schedule,
+    write_fence,
+)
+from router.guards.shell.walk import Walk, start
+
+# Those that may start a helper program come last.
+RULES: dict[str, Callable[[ToolCall, Sequence[Step], Policy], str | None]] = {
+    DENY_PATHS: deny_paths.check,
+    "block-read-secrets": read_secrets.check,
+    "block-docker-privesc": docker_privesc.check,
+    "block-rogue-claude-schedule": rogue_schedule.check,
+    "external-write-fence": write_fence.check,
+    READ_ONLY: read_only.check,
+    "block-edit-on-main": edit_on_main.check,
+    "block-backend-tier": backend_tier.check,
+    "block-merged-pr-commit": merged_pr.check,
+}
+_CONFIG_FILE = re.compile(
+    r"/(modelbind\.toml|modelbind/config\.toml|\.planning/(.*/)?config\.json)$"
+)
+_GUARD_KEYS = re.compile(r"\b(guards|disabled|deny_paths|mcp_allow|cli_first)\b", re.IGNORECASE)
+
+
+@frozen
+class Verdict:
+    denial: Denial | None
+    cwd: Path
+    """Where the call would leave the shell."""
+
+
+def judge(call: ToolCall, policy: Policy) -> Verdict:
+    """Raises UnreadableError for a command that cannot be followed."""
+    walk, scope = Walk(), start(real(call.cwd), policy.environ)
+    walk.files(scope, call.reads, call.writes)
+    if call.shell:
+        walk.script(call.shell, scope)
+    if call.typed:
+        walk.maybe_script(call.typed, scope.copy())
+    if source := call.code or call.typed:
+        walk.code(source, scope)
+    return Verdict(_first_denial(call, walk.steps, policy), scope.cwd)
+
+
+def _first_denial(call: ToolCall, steps: Sequence[Step], policy: Policy) -> Denial | None:
+    if not call.classified:
+        return Denial(
+            "unclassified-tool",
+            f"the guards cannot tell what {call.tool} does. Use the terminal and file tools.",
+        )
+    if _edits_guard_keys(call, steps):
+        return Denial("guard-config", "only the user may change the guards. Ask them to.")
+    for name, check in RULES.items():
+        if name in policy.enabled and (reason := check(call, steps, policy)):
+            return Denial(name, reason)
+    return None
+
+
+def _edits_guard_keys(call: ToolCall, steps: Sequence[Step]) -> bool:
+    paths = (path for step in steps for path in step.writes)
+    return any(_CONFIG_FILE.search(str(path)) for path in paths) and any(
+        map(_GUARD_KEYS.search, (call.content, call.shell, call.code, call.typed))
+    )

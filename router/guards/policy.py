@@ -1,0 +1,83 @@
+"""Which guards are on, and all that they know beyond the call itself."""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+from attrs import frozen
+
+from router.config.keys import GuardKeys
+from router.config.loader import Config
+from router.errors import ConfigError
+
+GUARDS = (
+    "block-edit-on-main",
+    "block-read-secrets",
+    "block-backend-tier",
+    "block-docker-privesc",
+    "block-rogue-claude-schedule",
+    "block-merged-pr-commit",
+    "external-write-fence",
+)
+DENY_PATHS = "deny-paths"
+READ_ONLY = "read-only"
+ASK_TIMEOUT = 10
+
+
+@frozen(kw_only=True)
+class Policy:
+    enabled: tuple[str, ...]
+    keys: GuardKeys
+    project: Path
+    environ: Mapping[str, str]
+    own: Path | None = None
+    """The directory of a dispatched run, whose checkout counts as single-writer."""
+    started: float | None = None
+    """When that run began. A repository that it has made since is its own too."""
+
+    @property
+    def home(self) -> Path:
+        return Path(self.environ.get("HOME") or Path.home())
+
+    def ask(self, argv: Sequence[str], cwd: Path) -> str | None:
+        """What a helper program prints, or None if it is missing, slow or fails."""
+        try:
+            return subprocess.run(
+                argv,
+                cwd=cwd,
+                env={k: v for k, v in self.environ.items() if not k.startswith("GIT_")},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=ASK_TIMEOUT,
+                check=True,
+            ).stdout.strip()
+        except (OSError, subprocess.SubprocessError):
+            return None
+
+
+def enabled_guards(config: Config) -> tuple[str, ...]:
+    keys = config.settings.guards
+    names = (*GUARDS, DENY_PATHS)
+    disabled = {name.strip().lower() for name in keys.disabled}
+    for unknown in sorted(disabled - {*names, "all"}):
+        likely = get_close_matches(unknown, names, n=1)
+        raise ConfigError(
+            "unknown-guard",
+            f"there is no guard named {unknown!r}",
+            fix=f"did you mean {likely[0]!r}?" if likely else f"use all, {', '.join(names)}",
+            where=config.source("guards", "disabled"),
+        )
+    wanted = names if keys.deny_paths else GUARDS
+    return () if "all" in disabled else tuple(name for name in wanted if name not in disabled)
+
+
+def policy_for(config: Config) -> Policy:
+    return Policy(
+        enabled=enabled_guards(config),
+        keys=config.settings.guards,
+        project=config.project,
+        environ=config.environ,
+    )

@@ -1,0 +1,35 @@
+"""block-backend-tier: only the allowed MCP tools, and a CLI where the user prefers one."""
+
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from router.guards.call import Step, ToolCall
+from router.guards.policy import Policy
+
+
+def matches(tool: str, globs: Iterable[str]) -> bool:
+    return any(fnmatchcase(tool.lower(), glob.strip().lower()) for glob in globs)
+
+
+def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+    if not call.mcp:
+        return None
+    for glob, command in policy.keys.cli_first.items():
+        if matches(call.tool, [glob]) and _available(command, policy):
+            return f"this project prefers a CLI to {call.tool}. Run `{command}` instead."
+    allowed = policy.keys.mcp_allow
+    if allowed is not None and not matches(call.tool, allowed):
+        return (
+            f"{call.tool} is not among the MCP tools allowed here ({', '.join(allowed) or 'none'})."
+            " Use a command-line tool, or report what you need."
+        )
+    return None
+
+
+def _available(command: str, policy: Policy) -> bool:
+    """Whether the CLI works and still lists the verb; if not, MCP is the only way left."""
+    program, *words = command.split() or [""]
+    usage = policy.ask([program, "--help"], policy.project)
+    verbs = [word for word in words[:1] if re.fullmatch(r"[a-z][\w-]*", word)]
+    return usage is not None and set(verbs) <= set(re.findall(r"[\w-]+", usage))

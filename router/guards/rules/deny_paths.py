@@ -1,0 +1,54 @@
+"""deny-paths: the files and folders that the user has put out of bounds."""
+
+import os
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from glob import escape
+from pathlib import Path
+
+from router.guards.call import Step, ToolCall, expand_home, locate, real
+from router.guards.checkouts import find_checkout
+from router.guards.git import git_command
+from router.guards.policy import Policy
+from router.guards.shell.files import PRINTERS, SEARCHERS
+
+# Their arguments are text, or are already told apart into patterns and files.
+_ACCOUNTED_FOR = {"echo", "printf", "gh", *PRINTERS, *SEARCHERS}
+
+
+def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+    globs = [(entry, glob) for entry in policy.keys.deny_paths for glob in _globs(entry, policy)]
+    for step in steps:
+        for path in (*step.reads, *step.writes, *step.removes, *_named(step)):
+            for spelling in {os.path.normpath(path), str(real(path))}:
+                for entry, glob in globs:
+                    if fnmatchcase(spelling, glob) or fnmatchcase(spelling, f"{glob}/*"):
+                        return (
+                            f"the user has put {entry} out of bounds, and this touches {spelling}. "
+                            "Do without it, or say why you need it."
+                        )
+    return None
+
+
+def _globs(entry: str, policy: Policy) -> Iterator[str]:
+    """A relative entry holds in the project and in the run's own copy of it."""
+    entry = expand_home(entry.strip(), str(policy.home)).removesuffix("/**")
+    roots = {policy.project}
+    own, main = find_checkout(policy.own or policy.project), find_checkout(policy.project)
+    if own and main:
+        roots.add(own.root / policy.project.relative_to(main.root))
+    for root in roots if entry else ():
+        for form in {entry, entry.replace("**/", "")}:
+            glob = Path(escape(str(root)), form)
+            yield from {os.path.normpath(glob), str(real(glob))}
+
+
+def _named(step: Step) -> list[Path]:
+    """The arguments of any other program, where they are paths."""
+    git = git_command(step)
+    words = git.arguments.operands if git else step.argv[1:]
+    if step.program in _ACCOUNTED_FOR:
+        return []
+    names = [word.rpartition("=")[2].removeprefix("@") for word in words]
+    paths = [(name, locate(name, git.directory if git else step.cwd)) for name in names if name]
+    return [path for name, path in paths if "/" in name or os.path.lexists(path)]

@@ -1,0 +1,30 @@
+"""block-merged-pr-commit: no commit on a branch that was already merged. It fails open."""
+
+from collections.abc import Sequence
+
+from router.guards.call import Step, ToolCall
+from router.guards.git import Branches
+from router.guards.policy import Policy
+from router.guards.rules.edit_on_main import MAIN_BRANCHES
+
+
+def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+    branches = Branches(policy)
+    commits = {
+        (checkout.root, branches.branch(checkout))
+        for _, git in branches.follow(steps)
+        if git and git.verb == "commit" and not git.arguments.has("--dry-run")
+        if (checkout := branches.checkout(git.directory))
+    }
+    for root, branch in commits:
+        # gh goes by name, so a fork's merged `main` would count.
+        if not branch or branch in (*MAIN_BRANCHES, *branches.created):
+            continue
+        query = ["pr", "list", "--head", branch, "--state", "merged", "--json", "number"]
+        count = policy.ask([policy.environ.get("GH_CMD") or "gh", *query, "--jq", "length"], root)
+        if count and count.isdecimal() and int(count):
+            return (
+                f"the pull request for {branch} is already merged, so this commit would be "
+                "stranded. Start a new branch with `git switch -c NAME` and commit there."
+            )
+    return None

@@ -1,0 +1,96 @@
+"""`access = "read-only"` where the CLI cannot enforce it: only what is known to change nothing."""
+
+import re
+from collections.abc import Sequence
+
+from router.guards.call import Step, ToolCall
+from router.guards.git import GitCommand, git_command
+from router.guards.options import split
+from router.guards.policy import Policy
+from router.guards.rules.backend_tier import matches
+from router.guards.shell.files import PRINTERS, SEARCHERS
+
+_EDITORS = {"view", "vi", "vim", "nvim", "nano"}
+_PROGRAMS = ({*PRINTERS, *SEARCHERS} - _EDITORS) | set(
+    """: [ basename cd cksum cmp command date df dirname du echo exit expr false file find id ls
+    md5sum popd printenv printf ps pushd pwd read readlink realpath return seq set sha1sum
+    sha256sum shasum shift sleep stat tee test tr tree true type uname wait wc which whoami
+    break continue""".split()  # noqa: SIM905
+)
+# What makes one of those write a file or start a program after all.
+_SIDE_EFFECTS = {
+    **dict.fromkeys(("sed", "gsed"), r"(^|[;{}\n/\d$])\s*[gpI]*([wW]\s+\S|e(\s|;|$))|^-f"),
+    **dict.fromkeys(("awk", "gawk", "mawk"), r"system\s*\(|\bprintf?\b[^;}]*[>|]|\|\s*getline|^-f"),
+    **dict.fromkeys(("tree", "shuf", "iconv", "base64", "less"), r"^-o|^--output"),
+    "find": r"^-f(print|ls)",
+    "rg": r"^--pre\b",
+    "date": r"^(-s|--set)",
+    "yq": r"^(-s|--split-exp)",
+}
+_GIT_VERBS = re.compile(
+    r"status|diff|log|show|blame|grep|shortlog|describe|help|version|whatchanged|cherry|cat-file"
+    r"|ls-(files|tree|remote)|rev-(parse|list)|merge-base|name-rev|for-each-ref|show-ref"
+    r"|diff-(tree|files|index)|check-(ignore|attr)|count-objects|range-diff|"
+)
+_GIT_LISTINGS = re.compile(
+    r"(stash|worktree|notes) (list|show)|remote( get-url| show)?|reflog( show)?"
+    r"|submodule status|config (get|list)"
+)
+_LIST_OPTIONS = "-l --list --contains --merged --no-merged --points-at --get --get-all --get-regexp"
+_GH = re.compile(r"(issue|pr|run) (view|list|status|diff|checks|watch)")
+_DEVICES = re.compile(r"/dev/(null|stdout|stderr|tty|fd/\d+)")
+
+
+def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+    action = _action(call, steps, policy)
+    return action and (
+        f"this run may only read, and {action}. "
+        "Inspect with the read tools or commands such as cat, grep and git log, then report."
+    )
+
+
+def _action(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+    unlisted = call.mcp and not matches(call.tool, policy.keys.mcp_allow or ())
+    if call.acts or call.code or call.typed or call.job or unlisted:
+        return f"{call.tool} could change something"
+    for step in steps:
+        for path in (*step.writes, *step.removes):
+            if not _DEVICES.fullmatch(str(path)):
+                return f"this would change {path}"
+        if step.argv and not _only_reads(step):
+            return f"`{' '.join(step.argv[:2])[:80]}` is not known to change nothing"
+    return None
+
+
+def _only_reads(step: Step) -> bool:
+    words = step.argv[1:]
+    if re.match(r"(?!/(usr|bin|opt)/).*/", step.argv[0]):  # a project's own script named `test`
+        return False
+    if git := git_command(step):
+        return "-c" not in words[: -len(git.words) or None] and _git_only_reads(git)
+    if step.program == "gh":
+        return bool(_GH.fullmatch(" ".join(split(words, "-R --repo").operands[:2])))
+    if step.program in ("uniq", "xxd") and len(split(words, "-l -s -c -f -w").operands) > 1:
+        return False  # the second operand is an output file
+    effect = _SIDE_EFFECTS.get(step.program)
+    if effect and any(re.search(effect, word) for word in words):
+        return False
+    return step.program in _PROGRAMS or words == ("--version",)
+
+
+def _git_only_reads(git: GitCommand) -> bool:
+    arguments, operands = git.arguments, git.arguments.operands
+    if arguments.has("--output -O --open-files-in-pager"):
+        return False
+    if _GIT_VERBS.fullmatch(git.verb) or _GIT_LISTINGS.fullmatch(
+        " ".join([git.verb, *operands[:1]])
+    ):
+        return True
+    if git.verb not in ("branch", "tag", "config"):
+        return False
+    if any(
+        re.match(r"-[dDmMeu]$|--(delete|move|unset|set-|edit|remove)", name)
+        for name, _ in arguments.options
+    ):
+        return False
+    return arguments.has(_LIST_OPTIONS) or len(operands) <= (git.verb == "config")

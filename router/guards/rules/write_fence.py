@@ -1,0 +1,127 @@
+"""external-write-fence: no push, no change of remote, no web request off this machine."""
+
+import re
+from collections.abc import Sequence
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from router.guards.call import UNKNOWN, Step, ToolCall
+from router.guards.git import GitCommand, git_command
+from router.guards.options import split
+from router.guards.policy import Policy
+
+_GH_ALLOWED = re.compile(
+    r"issue( .*)?|pr (view|diff|checks|status|list|ls)|run (view|list|ls|watch)|version|help( .*)?|"
+)
+_REMOTE_URL = re.compile(r"remote\..+\.(push)?url|url\..+\.(push)?insteadof", re.IGNORECASE)
+_CURL = (
+    "-A -b -c -C -d -D -e -E -F -H -K -m -o -r -T -u -U -w -x -X -y -Y -z --url --data --data-raw "
+    "--data-binary --data-urlencode --data-ascii --json --form --form-string --header --request "
+    "--output --output-dir --user --user-agent --cookie --cookie-jar --referer --write-out --range "
+    "--upload-file --dump-header --cacert --capath --cert --key --config --proxy --noproxy "
+    "--resolve --connect-to --unix-socket --oauth2-bearer --limit-rate --stderr --trace "
+    "--trace-ascii --url-query --interface --proto --request-target --max-filesize --variable"
+)
+_WGET = (
+    "-O -o -a -P -t -T -w -U -i -e -l -A -R --output-document --output-file --directory-prefix "
+    "--header --post-data --post-file --body-data --body-file --method --user --password "
+    "--user-agent --input-file --load-cookies --save-cookies --ca-certificate"
+)
+_POWERSHELL = ("iwr", "irm", "invoke-webrequest", "invoke-restmethod")
+
+
+def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+    for step in steps:
+        if reason := _git(git) if (git := git_command(step)) else _gh(step) or _request(step):
+            return reason
+    return None
+
+
+def _git(git: GitCommand) -> str | None:
+    operands = git.arguments.operands
+    match git.verb, *operands:
+        case ("push" | "send-pack", *_) | ("svn", "dcommit", *_) | ("lfs", "push", *_):
+            pass
+        case "subtree", *_ if "push" in operands[:2]:
+            pass
+        case ("remote", "set-url", *_) | ("config", *_) if git.verb == "remote" or _sets_url(git):
+            return "a remote's URL must stay as it is. Tell the user if it needs changing."
+        case _:
+            return None
+    return "pushing is left to the user. Commit locally, and say that the work is ready to push."
+
+
+def _sets_url(git: GitCommand) -> bool:
+    if git.arguments.has("--get --get-all --get-regexp --list -l"):
+        return False
+    match git.arguments.operands:
+        case ("get", *_):
+            return False
+        case ("set" | "unset", key, *_) | (key, _, *_):
+            return bool(_REMOTE_URL.fullmatch(key))
+        case (key,):
+            return git.arguments.has("--unset --unset-all") and bool(_REMOTE_URL.fullmatch(key))
+    return False
+
+
+def _gh(step: Step) -> str | None:
+    if step.program != "gh":
+        return None
+    command = " ".join(split(step.argv[1:], "-R --repo").operands[:2])
+    if _GH_ALLOWED.fullmatch(command) or step.argv[1:4] == (*command.split(), "--help"):
+        return None
+    return (
+        f"`gh {command}` is left to the user. You may use `gh issue`, "
+        "`gh pr view|diff|checks|status|list` and `gh run view|list|watch`."
+    )
+
+
+def _request(step: Step) -> str | None:
+    words = step.argv[1:]
+    if step.program == "curl":
+        arguments = split(words, _CURL)
+        hidden = arguments.has("-K --config")
+        urls = [*arguments.operands, *filter(None, arguments.values("--url -x --proxy"))]
+        rerouted = arguments.values("--resolve --connect-to")
+        for host, _, address in (rule.split(":", 2) for rule in rerouted if rule.count(":") > 1):
+            urls = [*(url for url in urls if _host(url) != host.lower()), address]
+    elif step.program == "wget":
+        arguments = split(words, _WGET)
+        hidden, urls = arguments.has("-i --input-file"), list(arguments.operands)
+    elif step.program in _POWERSHELL:
+        urls = [word for word in words if "://" in word]
+        hidden = not urls
+    else:
+        return None
+    if not hidden and _stays_here(urls):
+        return None
+    return (
+        f"`{step.program}` may reach only this machine, by an address written out, such as "
+        "http://127.0.0.1:8000. Use a package manager for downloads, or ask the user."
+    )
+
+
+def _stays_here(urls: Sequence[str]) -> bool:
+    # A bare number is the value of an option; a wholly unknown word beside a URL is likely one.
+    urls = [url for url in urls if not re.fullmatch(r"\d*\.?\d*", url)]
+    return all(map(_is_local, [url for url in urls if url != UNKNOWN] or urls))
+
+
+def _host(url: str) -> str:
+    try:
+        return (urlsplit(url if re.match(r"\w+://", url) else f"//{url}").hostname or "").rstrip(
+            "."
+        )
+    except ValueError:
+        return ""
+
+
+def _is_local(url: str) -> bool:
+    host = _host(url)
+    if url.startswith("file://") or host == "localhost" or host.endswith(".localhost"):
+        return True
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return False
+    return address.is_loopback or address.is_unspecified

@@ -1,0 +1,158 @@
+"""Programs that start other programs: `sudo`, `bash -c`, `xargs`, `find -exec` and their kin."""
+
+import re
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from router.guards.call import UNKNOWN, program_name
+from router.guards.options import split
+from router.guards.shell.files import found_by
+
+SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "ash", "fish"}
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+
+# Each with the options that take a value, and the number of operands before the command.
+_PREFIXES = {
+    **dict.fromkeys(("nohup", "setsid", "builtin", "busybox", "unbuffer", "chronic"), ("", 0)),
+    # Keywords reach here from a statement that the grammar rejects.
+    **dict.fromkeys(("if", "then", "elif", "else", "while", "until", "do", "!", "{"), ("", 0)),
+    "sudo": ("-u -g -h -p -C -D -R -T -U --user --group --chdir", 0),
+    "doas": ("-u -C", 0),
+    "env": ("-u -C -S --unset --chdir --split-string", 0),
+    "command": ("", 0),
+    "coproc": ("", 0),
+    "exec": ("-a", 0),
+    "time": ("-f -o --format --output", 0),
+    "nice": ("-n --adjustment", 0),
+    "ionice": ("-c -n", 0),
+    "stdbuf": ("-i -o -e", 0),
+    "strace": ("-e -o -p -s", 0),
+    "caffeinate": ("-t -w", 0),
+    "xvfb-run": ("-n -s --server-args", 0),
+    "sshpass": ("-p -f", 0),
+    "npx": ("-p --package", 0),
+    "timeout": ("-s -k --signal --kill-after", 1),
+    "gtimeout": ("-s -k --signal --kill-after", 1),
+    "taskset": ("", 1),
+    "flock": ("-w -E --timeout", 1),
+}
+_RUNNERS = {
+    *((tool, "run") for tool in ("uv", "poetry", "pipenv", "pdm", "hatch", "conda", "pixi")),
+    *((tool, "exec") for tool in ("bundle", "npm", "pnpm", "yarn", "mise")),
+}
+_RUNNER_OPTIONS = "-n -p --name --with --python --project --group --extra --env-file --package"
+_SSH_OPTIONS = "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -R -S -W -w"
+_XARGS_OPTIONS = "-a -d -E -I -L -n -P -s --max-args --max-procs --delimiter --arg-file"
+
+
+@frozen(kw_only=True)
+class Inner:
+    """A command or a script that another program starts."""
+
+    argv: Sequence[str] = ()
+    """With `script`, its positional parameters from `$0` on."""
+    script: str | None = None
+    directory: str = ""
+    assignments: Sequence[str] = ()
+
+
+def unwrap(argv: Sequence[str], stdin: str) -> list[Inner] | None:
+    """What `argv` would start, or None if it is not a wrapper."""
+    program, words = program_name(argv[0]), argv[1:]
+    if program in _PREFIXES:
+        return _prefixed(program, words)
+    if words and (program, words[0]) in _RUNNERS:
+        return [Inner(argv=split(words[1:], _RUNNER_OPTIONS, leading=True).operands)]
+    if program in SHELLS:
+        return _shell(words, stdin)
+    match program:
+        case "eval":
+            return [Inner(script=" ".join(words))]
+        case "trap":
+            return [Inner(script=action) for action in split(words).operands[:1]]
+        case "watch":
+            return [Inner(script=" ".join(split(words, "-n --interval", leading=True).operands))]
+        case "su" | "script" | "runuser":
+            scripts = split(words, "-c --command").values("-c --command")
+            return [Inner(script=script) for script in scripts] or None
+        case "pwsh" | "powershell" | "cmd":
+            for index, word in enumerate(words, 1):
+                if word.lower() in ("-c", "-command", "/c", "//c"):
+                    return [Inner(script=" ".join(words[index:]))]
+        case "xargs":
+            return [_xargs(words, stdin)]
+    return None
+
+
+def side_commands(argv: Sequence[str], stdin: str) -> list[Inner]:
+    """What `argv` would start besides doing work of its own."""
+    words = argv[1:]
+    match program_name(argv[0]), *words[:2]:
+        case "find", *_:
+            return _find(words)
+        case "ssh", *_:
+            remote = split(words, _SSH_OPTIONS, leading=True).operands[1:]
+            return [Inner(script=" ".join(remote) or stdin, directory=UNKNOWN)]
+        case "git", "submodule", "foreach":
+            script = " ".join(split(words[2:], leading=True).operands)
+            return [Inner(script=script, directory=UNKNOWN)]
+        case "git", "rebase", *_:
+            return [Inner(script=each) for each in split(words, "-x --exec").values("-x --exec")]
+        case "tmux", "send-keys" | "send" | "new" | "new-session" | "new-window", *_:
+            keys = split(words[1:], "-t -s -n -c -x -y", leading=True).operands
+            return [Inner(script=" ".join(key for key in keys if key not in ("Enter", "C-m")))]
+    return []
+
+
+def _prefixed(program: str, words: Sequence[str]) -> list[Inner] | None:
+    valued, skipped = _PREFIXES[program]
+    arguments = split(words, valued, leading=True)
+    argv = list(arguments.operands[skipped:])
+    if program == "command" and arguments.has("-v -V"):
+        return None
+    if program == "flock" and argv[:1] == ["-c"]:
+        return [Inner(script=" ".join(argv[1:]))]
+    directory = arguments.values("--chdir -C" if program == "env" else "--chdir")
+    if program == "env" and (line := arguments.values("-S --split-string")):
+        return [Inner(script=" ".join([*line, *argv]))]
+    assignments = []
+    while argv and _ASSIGNMENT.match(argv[0]):
+        assignments.append(argv.pop(0))
+    return [Inner(argv=argv, directory="".join(directory[-1:]), assignments=assignments)]
+
+
+def _shell(words: Sequence[str], stdin: str) -> list[Inner] | None:
+    arguments = split(words, "-o -O --rcfile --init-file", leading=True)
+    operands = arguments.operands
+    if arguments.has("-n"):  # a syntax check
+        return []
+    if arguments.has("-c") and operands:
+        return [Inner(script=operands[0], argv=operands[1:])]
+    if stdin and (arguments.has("-s") or operands[:1] in ((), ("-",), ("/dev/stdin",))):
+        return [Inner(script=stdin)]
+    return None
+
+
+def _xargs(words: Sequence[str], stdin: str) -> Inner:
+    arguments = split(words, _XARGS_OPTIONS, leading=True)
+    items = stdin.split() or [UNKNOWN]
+    argv = arguments.operands or ("echo",)
+    for marker in filter(None, arguments.values("-I")):
+        return Inner(argv=[word.replace(marker, items[0]) for word in argv])
+    return Inner(argv=[*argv, *items])
+
+
+def _find(words: Sequence[str]) -> list[Inner]:
+    commands: list[list[str]] = [["rm", "{}"]] if "-delete" in words else []
+    inside = False
+    for word in words:
+        if inside and word not in (";", "+"):
+            commands[-1].append(word)
+        elif inside := word in ("-exec", "-execdir", "-ok", "-okdir"):
+            commands.append([])
+    return [
+        Inner(argv=[word.replace("{}", path) for word in command])
+        for command in commands
+        for path in found_by(words)
+    ]

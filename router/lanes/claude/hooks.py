@@ -1,0 +1,73 @@
+"""claude's hook payloads and verdicts."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from router.guards.call import ToolCall
+from router.lanes.adapter import Host, Launch
+from router.lanes.claude import settings as own
+from router.lanes.hooking import ALLOW, ToolInput, permission
+from router.lanes.seen import Seen
+
+# An `allow` rule in the user's or the project's settings would let a shell command write.
+CONFINES_READ_ONLY = False
+DRILL_MODEL = "claude-sonnet-4-6"
+
+
+def tool_call(payload: Mapping[str, Any], shell_cwd: Path | None) -> ToolCall | None:
+    given = ToolInput.of(payload)
+    if given is None:
+        return None
+    match given.tool:
+        case "Bash" | "PowerShell":
+            return given.call(shell=given.need("command"))
+        case "Read" | "NotebookRead":
+            return given.call(reads=(given.need("file_path", "notebook_path"),))
+        case "Grep":
+            return given.call(reads=given.searched("glob"))
+        case "Write" | "Edit" | "MultiEdit" | "NotebookEdit":
+            path = given.need("file_path", "notebook_path")
+            content = given.text("content", "new_string") or str(given.fields.get("edits", ""))
+            return given.call(writes=(path,), content=content)
+    return given.unlisted()
+
+
+def denial(reason: str) -> str:
+    return permission("deny", reason)
+
+
+def consent(call: ToolCall) -> str:
+    # With -p, an MCP tool that nothing allows is denied. The user's deny rules still beat this.
+    return permission("allow", "modelbind allows MCP tools") if call.mcp else ALLOW
+
+
+def session_began(launch: Launch, seen: Seen) -> bool:
+    # The event that first names the model follows the hooks; a real session has a transcript.
+    transcripts = own.config_dir(launch).glob(f"projects/*/{launch.session_id}.jsonl")
+    return bool(seen.reports) and any(transcripts)
+
+
+def rule_files(folders: Sequence[Path]) -> list[Path]:
+    found = [
+        path
+        for folder in folders
+        for name in ("CLAUDE.md", ".claude/CLAUDE.md")
+        if (path := folder / name).is_file()
+    ]
+    imported = [path.with_name("AGENTS.md") for path in found if _imports_agents_file(path)]
+    return found + imported
+
+
+def _imports_agents_file(path: Path) -> bool:
+    return not {b"@AGENTS.md", b"@./AGENTS.md"}.isdisjoint(path.read_bytes().split())
+
+
+def mcp_files(host: Host, name: str, argv: Sequence[str]) -> dict[Path, str]:
+    server = {"type": "stdio", "command": argv[0], "args": argv[1:]}
+    return {host.home / ".claude.json": json.dumps({"mcpServers": {name: server}})}
+
+
+def mcp_tool(server: str, tool: str) -> dict[str, str]:
+    return {"name": f"mcp__{server}__{tool}"}

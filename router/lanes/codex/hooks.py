@@ -1,0 +1,66 @@
+"""codex's hook payloads and verdicts."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from router.guards.call import ToolCall
+from router.guards.patches import patched_files
+from router.lanes.adapter import Host, Launch
+from router.lanes.codex import settings as own
+from router.lanes.hooking import ALLOW, ToolInput, first_present, permission
+from router.lanes.seen import Seen
+
+CONFINES_READ_ONLY = True
+DRILL_MODEL = "gpt-5.5"
+
+
+def tool_call(payload: Mapping[str, Any], shell_cwd: Path | None) -> ToolCall | None:
+    given = ToolInput.of(payload)
+    if given is None:
+        return None
+    match given.tool:
+        case "Bash" | "exec_command" | "shell":
+            cwd = given.cwd / given.text("workdir")
+            return given.call(shell=given.need("command", "cmd"), cwd=cwd)
+        case "write_stdin":
+            return given.call(typed=given.text("chars"))
+        case "apply_patch":
+            patch = given.need("command", "input", "patch")
+            return given.call(writes=patched_files(patch), content=patch)
+        case "view_image":
+            return given.call(reads=(given.need("path"),))
+        case "exec" | "js_repl":
+            return given.call(code=given.need("input", "code"))
+    return given.unlisted()
+
+
+def denial(reason: str) -> str:
+    return permission("deny", reason)
+
+
+def consent(call: ToolCall) -> str:
+    return ALLOW
+
+
+def session_began(launch: Launch, seen: Seen) -> bool:
+    return False  # it announces its thread before it runs the hooks
+
+
+def rule_files(folders: Sequence[Path]) -> list[Path]:
+    names = ("AGENTS.override.md", "AGENTS.md")
+    found = [path for folder in folders for path in first_present(folder, *names)]
+    # An override is there to replace its neighbour.
+    return found + [path.with_name("AGENTS.md") for path in found]
+
+
+def mcp_files(host: Host, name: str, argv: Sequence[str]) -> dict[Path, str]:
+    config = own.home(host) / "config.toml"
+    server = {"command": argv[0], "args": argv[1:], "default_tools_approval_mode": "approve"}
+    lines = (f"mcp_servers.{name}.{key} = {json.dumps(value)}\n" for key, value in server.items())
+    return {config: "".join(lines) + config.read_text()}
+
+
+def mcp_tool(server: str, tool: str) -> dict[str, str]:
+    return {"namespace": f"mcp__{server}", "name": tool}

@@ -1,0 +1,95 @@
+"""Hermes's hook payloads and verdicts. It has no sandbox, so a tool not listed here is refused."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from router.guards.call import ToolCall
+from router.guards.patches import patched_files
+from router.lanes.adapter import Host, Launch
+from router.lanes.documents import read
+from router.lanes.hermes import settings as own
+from router.lanes.hermes.overlay import overlay
+from router.lanes.hooking import ALLOW, ToolInput, first_present
+from router.lanes.seen import Seen
+
+CONFINES_READ_ONLY = False
+DRILL_MODEL = "scripted"
+
+# A delegate's own tool calls come to the hook too.
+_HARMLESS = (
+    *("todo", "clarify", "delegate_task", "session_search", "skills_list", "skill_view"),
+    *("web_search", "web_extract", "x_search", "read_terminal", "close_terminal"),
+    *("tool_search", "tool_describe"),
+)
+_RULE_FILES = ("AGENTS.md", "agents.md", "CLAUDE.md", "claude.md")
+
+
+def tool_call(payload: Mapping[str, Any], shell_cwd: Path | None) -> ToolCall | None:
+    given = ToolInput.of(payload)
+    if given is None:
+        return None
+    # The payload has the cwd of Hermes itself, but every tool follows the shell's.
+    if shell_cwd and os.path.isdir(shell_cwd):  # noqa: PTH112
+        given = evolve(given, cwd=shell_cwd)
+    match given.tool:
+        case "terminal":
+            cwd = given.cwd / os.path.expanduser(given.text("workdir"))  # noqa: PTH111
+            lasts = not given.fields.get("background")
+            return given.call(shell=given.need("command"), cwd=cwd, moves_shell=lasts)
+        case "process":
+            return given.call(typed=given.text("data"))
+        case "execute_code":
+            return given.call(code=given.need("code"))
+        case "read_file":
+            return given.call(reads=(given.need("path"),))
+        case "search_files":
+            names_only = given.text("target") == "files"
+            return given.call(reads=() if names_only else given.searched("file_glob"))
+        case "vision_analyze":
+            return given.call(reads=(given.text("image_url"),))
+        case "write_file":
+            return given.call(writes=(given.need("path"),), content=given.text("content"))
+        case "patch":
+            given.need("path", "patch")
+            paths = (given.text("path"), *patched_files(given.text("patch")))
+            return given.call(writes=paths, content=given.text("patch", "new_string"))
+        case "cronjob":
+            job = f"{given.text('prompt')}\n{given.text('script')}"
+            return given.call() if given.text("action") == "list" else given.call(job=job)
+        case "memory" | "skill_manage":
+            return given.call(acts=True)
+    return given.call(classified=given.tool in _HARMLESS or given.tool.startswith("mcp__"))
+
+
+def denial(reason: str) -> str:
+    return json.dumps({"decision": "block", "reason": reason})
+
+
+def consent(call: ToolCall) -> str:
+    return ALLOW
+
+
+def session_began(launch: Launch, seen: Seen) -> bool:
+    # The first reply is reported by a hook of the same kind, and after the session's start.
+    return bool(seen.reports) and (overlay(launch)[0] / "state.db").exists()
+
+
+def rule_files(folders: Sequence[Path]) -> list[Path]:
+    """One file alone: its own kind from anywhere above, else one in the working directory."""
+    hermes = [p for f in reversed(folders) for p in first_present(f, ".hermes.md", "HERMES.md")]
+    return hermes[:1] or first_present(folders[-1], *_RULE_FILES)
+
+
+def mcp_files(host: Host, name: str, argv: Sequence[str]) -> dict[Path, str]:
+    config = own.home(host) / "config.yaml"
+    servers = {"mcp_servers": {name: {"command": argv[0], "args": argv[1:]}}}
+    return {config: json.dumps(read(config) | servers)}
+
+
+def mcp_tool(server: str, tool: str) -> dict[str, str]:
+    return {"name": f"mcp__{server}__{tool}"}
