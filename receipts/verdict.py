@@ -51,7 +51,8 @@ def judge(receipt: Receipt) -> Receipt:
     if "contradicted" in found.values():
         receipt.runtime_enforced = False
     else:
-        proven = found["command"] == found["wire"] == "proven"
+        ended = receipt.outcome != "running" or receipt.cli.finished
+        proven = ended and found["command"] == found["wire"] == "proven"
         receipt.runtime_enforced = True if proven else "unknown"
     return receipt
 
@@ -127,6 +128,8 @@ def _wire(receipt: Receipt) -> Status:
     answered = [call for call in calls if call.status and call.status < 300]
     if not answered or not all(call.readable and not call.stopped for call in calls):
         return "unknown"
+    if receipt.cli.finished and calls[-1] is not answered[-1]:
+        return "unknown"  # the CLI got its last answer where the tap did not see it
     return "proven" if all(call.requested_model for call in answered) else "unknown"
 
 
@@ -134,7 +137,8 @@ def _missent(receipt: Receipt) -> Iterator[str]:
     bound = receipt.route.cli_model if receipt.route else None
     for turn, call in enumerate(main_calls(receipt), 1):
         if differs(receipt.route, call.requested_model):
-            yield f"turn {turn} asked for {call.requested_model}, not {bound}"
+            stopped = " (stopped before it was sent)" if call.stopped else ""
+            yield f"turn {turn} asked {call.host} for {call.requested_model}, not {bound}{stopped}"
         elif differs(receipt.route, call.served_model):
             yield f"turn {turn} was answered by {call.served_model}, not {bound}"
 

@@ -28,7 +28,7 @@ class Globals:
 
 
 def command_app() -> typer.Typer:
-    return typer.Typer(add_completion=False, no_args_is_help=True)
+    return typer.Typer(add_completion=False)
 
 
 def load(ctx: typer.Context) -> Config:

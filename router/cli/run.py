@@ -14,10 +14,11 @@ from router.cli.ask_lane import load_with_a_lane
 from router.cli.common import AsJson, command_app, explain, print_json, say
 from router.config.keys import Access
 from router.config.loader import Config
-from router.dispatch.prepare import PROMPT_LIMIT
+from router.dispatch.outcome import settle
+from router.dispatch.prepare import PROMPT_LIMIT, draft
 from router.dispatch.preview import preview
 from router.dispatch.request import Request, Run
-from router.errors import UsageError
+from router.errors import ModelbindError, UsageError
 
 app = command_app()
 MAX_SECONDS = 30 * 24 * 3600
@@ -98,7 +99,15 @@ def _prompt(given: str | None, file: typer.FileBinaryRead | None, dry_run: bool)
 
 
 def _show_preview(config: Config, request: Request, check: bool, as_json: bool) -> None:
-    shown = preview(config, request, check=check)
+    receipt = draft(request)
+    try:
+        shown = preview(config, request, receipt, check=check)
+    except ModelbindError as error:
+        settle(receipt, error.failure)
+        explain(error.failure)
+        if as_json:
+            print_json(redacted(receipt, config.environ).model_dump(mode="json"))
+        raise typer.Exit(error.exit_code) from None
     if as_json:
         print_json(redacted(shown.receipt, config.environ).model_dump(mode="json"))
         return

@@ -1,9 +1,13 @@
-"""Which attachments join a run."""
+"""Which attachments join a run. The tap is imported only for a run that wants it."""
 
+from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager
+
+from attrs import evolve
 
 from receipts.schema import Receipt
 from router.config.loader import Config
+from router.dispatch import guarding
 from router.dispatch.attachment import Abort, Attachment
 from router.dispatch.prepare import Prepared
 from router.dispatch.request import Request
@@ -12,9 +16,22 @@ from router.lanes.adapter import Launch
 
 def attaching(
     config: Config, request: Request, prepared: Prepared, receipt: Receipt, abort: Abort
-) -> list[AbstractAsyncContextManager[Attachment]]:
-    return []
+) -> Iterator[AbstractAsyncContextManager[Attachment]]:
+    yield guarding.guarding(config, request, prepared, receipt, abort)
+    if _wants_tap(config, request):
+        from router.dispatch.tapping import tapping
+
+        yield tapping(config, request, prepared, receipt, abort)
 
 
 def previewed(config: Config, request: Request, prepared: Prepared) -> Launch:
-    return prepared.launch
+    launch = guarding.previewed(config, prepared)
+    if not _wants_tap(config, request):
+        return launch
+    from router.dispatch import tapping
+
+    return tapping.previewed(evolve(prepared, launch=launch), rehearse=request.rehearse)
+
+
+def _wants_tap(config: Config, request: Request) -> bool:
+    return request.rehearse or (request.proof or config.settings.proof) == "wire"

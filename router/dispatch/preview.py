@@ -1,5 +1,6 @@
 """A dry run: the code of a real run, stopping before its first effect."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +15,8 @@ from router.dispatch.environment import MARKER, with_changes
 from router.dispatch.joining import previewed
 from router.dispatch.prepare import draft, prepare, record
 from router.dispatch.request import Request
+
+SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|HEADERS", re.IGNORECASE)
 
 
 @frozen(kw_only=True)
@@ -32,9 +35,11 @@ class Preview:
         return shlex.join(self.argv)
 
 
-def preview(config: Config, request: Request, *, check: bool = False) -> Preview:
+def preview(
+    config: Config, request: Request, receipt: Receipt | None = None, *, check: bool = False
+) -> Preview:
     """Raises the refusal that a real run would end with. `check` adds preflight."""
-    receipt = draft(request)
+    receipt = receipt or draft(request)
     prepared = prepare(config, request, receipt)
     if check:
         from router.dispatch.preflight import preflight
@@ -62,4 +67,4 @@ def preview(config: Config, request: Request, *, check: bool = False) -> Preview
 def _shown(name: str, environ: Mapping[str, str]) -> str | None:
     if name not in environ:
         return None
-    return redact(f"{name}={environ[name]}", environ).partition("=")[2]
+    return "(hidden)" if SECRET_NAME.search(name) else redact(environ[name], environ)

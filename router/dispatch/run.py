@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from attrs import define, evolve
 
@@ -13,8 +13,9 @@ from receipts.schema import Failure, Git, Receipt
 from receipts.store import Store
 from receipts.verdict import judge
 from router.config.loader import Config
-from router.dispatch import git
+from router.dispatch import cost, git
 from router.dispatch.attachment import Attachment
+from router.dispatch.capacity import capacity
 from router.dispatch.joining import attaching
 from router.dispatch.outcome import copy_evidence, failure_of, settle, with_login_fix, wrong_model
 from router.dispatch.preflight import preflight
@@ -62,6 +63,16 @@ class _Dispatch:
     watch: Watch
     reader: Reader | None = None
 
+    @property
+    def limits(self) -> Limits:
+        return Limits(
+            total=self.request.timeout or self.config.settings.timeout,
+            idle=self.request.idle_timeout or self.config.settings.idle_timeout,
+        )
+
+    def notify(self, text: str) -> None:
+        self.watch(Activity("notice", text))
+
     def save(self) -> None:
         Store(self.config.project).save(judge(self.receipt), self.config.environ)
 
@@ -76,6 +87,9 @@ class _Dispatch:
             installed = await asyncio.to_thread(preflight, config, prepared)
             receipt.cli.version = installed.version
             prepared = evolve(prepared, launch=evolve(prepared.launch, features=installed.flags))
+            await stack.enter_async_context(
+                capacity(config, prepared.route.via, wait=self.limits.total, on_wait=self.notify)
+            )
             stack.enter_context(private_folder(prepared.launch.scratch))
             return await self._supervise(stack, prepared, installed.path)
 
@@ -107,25 +121,23 @@ class _Dispatch:
         record(command, receipt)
         lay_out(command)
 
-        limits = Limits(
-            total=request.timeout or config.settings.timeout,
-            idle=request.idle_timeout or config.settings.idle_timeout,
-        )
-        receipt.process = this_process(
-            receipt.started_at + timedelta(seconds=limits.total) + WIND_DOWN
-        )
+        deadline = datetime.now(UTC) + timedelta(seconds=self.limits.total) + WIND_DOWN
+        receipt.process = this_process(deadline)
         receipt.git = Git(before=git.head(launch.cwd, config.environ))
         self.save()
         for note in receipt.notes:
-            self.watch(Activity("notice", note))
+            self.notify(note)
+        prices = asyncio.get_running_loop().run_in_executor(None, cost.preload)
         try:
-            await supervisor.run(program, command, launch, receipt.id, limits)
+            await supervisor.run(program, command, launch, receipt.id, self.limits)
         finally:
             receipt.layers.command.evidence.started = supervisor.started
             receipt.cli.exit_code = supervisor.exit_code
             receipt.git.after = git.head(launch.cwd, config.environ)
             copy_evidence(reader.seen, receipt)
             wanting = [attachment.conclude(receipt) for attachment in attachments]
+            await prices
+            receipt.cost = cost.estimate(receipt)
         ended = supervisor.failure or failure_of(reader, receipt)
         found = wrong_model(config, receipt) or ended or next(filter(None, wanting), None)
         return found and with_login_fix(found, prepared)

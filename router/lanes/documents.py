@@ -1,5 +1,6 @@
 """Reading a CLI's own files and events, in which anything may be missing or of another type."""
 
+import io
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +16,17 @@ def read(path: Path, parse: Callable[[str], object] = json.loads) -> Document:
         return parsed(path.read_text(encoding="utf-8-sig"), parse)
     except (OSError, UnicodeError):
         return {}
+
+
+def read_env(path: Path) -> dict[str, str]:
+    return read(path, _dotenv)
+
+
+def _dotenv(source: str) -> object:
+    from dotenv import dotenv_values
+
+    values = dotenv_values(stream=io.StringIO(source), interpolate=False)
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def parsed(text: str, parse: Callable[[str], object] = json.loads) -> Document:

@@ -75,7 +75,9 @@ class ClaudeReader:
             case "api_retry":
                 status = find(event, int, "error_status")
                 kind = _ERROR_KINDS.get(text(event, "error")) or kind_of_status(status)
-                trouble = failure(kind, f"HTTP {status}" if status else "")
+                trouble = failure(
+                    kind, f"HTTP {status}" if status else "", retry_at=self._resets_at
+                )
                 return self.seen.retrying(trouble, count(event, "retry_delay_ms") / 1000)
         return None
 
@@ -106,7 +108,7 @@ class ClaudeReader:
         not_run = {
             text(meta, "id")
             for meta in items(event, "tool_result_meta")
-            if text(meta, "non_execution_kind")
+            if text(meta, "non_execution_kind") or text(meta, "call_ended") == "target_unavailable"
         }
         for block in items(event, "message", "content"):
             if call := text(block, "tool_use_id"):

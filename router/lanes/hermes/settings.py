@@ -1,13 +1,11 @@
 """Hermes's own settings: its homes, its provider, and what could swap the model."""
 
-import io
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from receipts.schema import Source
 from router.lanes.adapter import Host, Login
-from router.lanes.documents import Document, items, merged, read, table, text
+from router.lanes.documents import Document, items, merged, read, read_env, table, text
 from router.lanes.hazards import Hazard, HazardTable, hazards_in
 
 _FALLBACK = "moves to another model, in silence, on the first 401, 404 or 429"
@@ -52,7 +50,7 @@ def config_in(folder: Path) -> Document:
 
 
 def env_in(folder: Path) -> dict[str, str]:
-    return read(folder / ".env", _dotenv)
+    return read_env(folder / ".env")
 
 
 def load(host: Host) -> Document:
@@ -72,15 +70,11 @@ def login(host: Host, prefer_stored: bool) -> Login:
     return Login(mode="subscription" if provider in ("openai-codex", "nous") else "unknown")
 
 
-def body_models(config: Document) -> Iterator[tuple[str, Document]]:
-    """Each named provider whose `extra_body` replaces the model, with its key."""
+def named_providers(config: Document) -> Document:
+    """Each provider that the user defined, by its key."""
     named = {f"providers.{name}": entry for name, entry in table(config, "providers").items()}
-    listed = {
-        f"custom_providers.{at}": it for at, it in enumerate(items(config, "custom_providers"))
-    }
-    for key, entry in (named | listed).items():
-        if text(entry, "extra_body", "model"):
-            yield f"{key}.extra_body.model", entry
+    listed = enumerate(items(config, "custom_providers"))
+    return named | {f"custom_providers.{at}": entry for at, entry in listed}
 
 
 def hazards(host: Host) -> list[Hazard]:
@@ -90,8 +84,13 @@ def hazards(host: Host) -> list[Hazard]:
         found += hazards_in(_VARIABLE_HAZARDS, env_in(folder), folder / ".env")
         found += hazards_in(_KEY_HAZARDS, config, file)
         found += [
-            Hazard(Source(file=str(file), key=key), "replaces the model in each request", "pinned")
-            for key, _ in body_models(config)
+            Hazard(
+                Source(file=str(file), key=f"{key}.extra_body.model"),
+                "replaces the model in each request",
+                "pinned",
+            )
+            for key, provider in named_providers(config).items()
+            if text(provider, "extra_body", "model")
         ]
     return found
 
@@ -103,10 +102,3 @@ def _yaml(source: str) -> object:
         return yaml.safe_load(source)
     except yaml.YAMLError as error:
         raise ValueError from error
-
-
-def _dotenv(source: str) -> object:
-    from dotenv import dotenv_values
-
-    values = dotenv_values(stream=io.StringIO(source), interpolate=False)
-    return {name: value for name, value in values.items() if value is not None}
