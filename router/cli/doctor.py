@@ -1,0 +1,123 @@
+"""`modelbind doctor`: the CLIs, the routes, and whatever could swap the model or the billing."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+from attrs import asdict
+
+from receipts.formats.text import field
+from receipts.redact import redact
+from receipts.schema import Failure
+from receipts.text import inert
+from router.binding.resolver import agents
+from router.cli.common import AsJson, command_app, explain, load, print_json
+from router.cli.doctor_rehearsal import Rehearsed, rehearsals
+from router.config.loader import Config
+from router.dispatch.diagnosis import Diagnosis, diagnose
+from router.gsd.findings import findings
+from router.lanes.hazards import Handling
+from router.lanes.resolution import Resolution, resolution
+
+app = command_app()
+
+_HANDLING: dict[Handling, str] = {
+    "pinned": "Switched off for each run where it would change the model or effort.",
+    "caught": "Another model shows in the receipt, and on the main loop fails the run.",
+    "wire-only": "Another model shows only with --proof wire.",
+    "unpinned": "It loses to a bound model.",
+    "billing": "",
+}
+
+
+@app.command(epilog="Example: modelbind doctor --rehearse")
+def doctor(
+    ctx: typer.Context,
+    rehearse: Annotated[
+        bool, typer.Option("--rehearse", help="Start each CLI, and answer in the provider's place.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check the CLIs, logins and routes, changing nothing. Fails if an agent could not start."""
+    config = load(ctx)
+    routes = [resolution(config, agent) for agent in agents(config)]
+    found = diagnose(config)
+    advice, rehearsed = findings(config), rehearsals(config, found) if rehearse else Rehearsed()
+    problems = _problems(found, routes) or rehearsed.problems
+    if as_json:
+        print_json(
+            {
+                "files": [str(file) for file in config.files],
+                "lanes": [_document(diagnosis) for diagnosis in found],
+                "bindings": [one.document() for one in routes],
+                "findings": [asdict(finding) for finding in advice],
+                **rehearsed.document,
+                "problems": [problem.model_dump(mode="json") for problem in problems],
+            }
+        )
+    else:
+        lines = list(_lines(config, found, routes))
+        for finding in advice:
+            lines += "", finding.kind, field("found", finding.message), field("fix", finding.fix)
+        print(inert(redact("\n".join(lines + rehearsed.lines), config.environ)), flush=True)
+    for problem in problems:
+        explain(problem)
+    raise typer.Exit(problems[0].exit_code if problems else 0)
+
+
+def _problems(found: list[Diagnosis], routes: list[Resolution]) -> list[Failure]:
+    """One for each cause. A CLI that no agent uses may well be missing."""
+    used = {one.route.lane for one in routes if one.route}
+    refusals = {(it.kind, str(it.where)): it for one in routes if (it := one.refusal)}
+    return [
+        *refusals.values(),
+        *(it.problem for it in found if it.problem and it.lane.name in used),
+    ]
+
+
+def _document(diagnosis: Diagnosis) -> dict[str, object]:
+    installed = diagnosis.installed
+    return {
+        "lane": diagnosis.lane.name,
+        "path": installed and installed.path,
+        "version": installed and installed.version,
+        "login": diagnosis.login.mode,
+        "withheld": diagnosis.login.withheld,
+        "hazards": [
+            {"where": it.where.model_dump(), "effect": it.effect, "handling": it.handling}
+            for it in diagnosis.hazards
+        ],
+    }
+
+
+def _lines(config: Config, found: list[Diagnosis], routes: list[Resolution]) -> Iterator[str]:
+    yield f"project {config.project}"
+    yield field("config", ", ".join(map(str, config.files)) or "none, so the defaults hold")
+    for diagnosis in found:
+        yield ""
+        yield from _lane_lines(config, diagnosis)
+    grouped = defaultdict(list)
+    for one in routes:
+        to = f"{one.route.lane}: {one.route.cli_model or '(unpinned)'}" if one.route else "no route"
+        grouped[to].append(one.binding.agent.removeprefix("gsd-"))
+    for to, names in grouped.items():
+        yield from ("", to, field("agents", ", ".join(names)))
+
+
+def _lane_lines(config: Config, diagnosis: Diagnosis) -> Iterator[str]:
+    lane, installed, login = diagnosis.lane, diagnosis.installed, diagnosis.login
+    if installed is None:
+        yield f"{lane.name} is not available"
+        yield field("install", lane.cli.adapter.INSTALL)
+    else:
+        yield f"{lane.name} {installed.version} at {installed.path}"
+        absent = f"none found; {lane.cli.adapter.LOGIN_FIX}"
+        withheld = "".join(f"; {name} is withheld from runs" for name in login.withheld)
+        yield field("login", absent if login.confirm else login.mode + withheld)
+    for hazard in diagnosis.hazards:
+        handling = _HANDLING[hazard.handling]
+        if hazard.handling == "pinned" and not config.settings.pin:
+            handling = "Left on, since pin = false."
+        label = "billing" if hazard.handling == "billing" else "model"
+        yield field(label, f"{hazard.where} {hazard.effect}. {handling}")
