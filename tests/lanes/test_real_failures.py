@@ -1,0 +1,93 @@
+"""Each way in which a real CLI fails, some of them with exit 0."""
+
+import json
+import time
+
+import pytest
+from attrs import evolve
+
+from router.wire.provider import Step
+
+pytestmark = pytest.mark.real
+CLAUDE, CODEX, HERMES = "claude-opus-4-7", "gpt-5.5", "hermes/gpt-5.5"
+NO_MODEL = Step(status=404, code="model_not_found", message="The model `x` does not exist")
+LONG_LIMIT = Step(status=429, headers={"retry-after": "3600"})
+
+
+@pytest.mark.parametrize(
+    ("model", "step", "kind", "exit_code"),
+    [
+        *(
+            (model, step, kind, exit_code)
+            for model in (CLAUDE, CODEX, HERMES)
+            for step, kind, exit_code in (
+                (Step(status=401), "auth", 77),
+                (LONG_LIMIT, "rate-limit", 75),
+                (NO_MODEL, "unknown-model", 1),
+                (Step(""), "empty-answer", 1),
+            )
+        ),
+        (CLAUDE, Step("half", stop="max_tokens"), "cut-answer", 1),
+        (CLAUDE, Step(status=400), "provider-error", 1),
+        (CODEX, Step("half", cut=True), "cut-answer", 1),
+        (HERMES, Step("half", stop="length"), "cut-answer", 1),
+        (HERMES, Step("half", cut=True), "cut-answer", 1),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_failure_is_classed_and_never_retried_for_long(
+    stage, dispatch, model, step, kind, exit_code
+):
+    stage.write("modelbind.toml", "rate_limit_wait = 1")
+    stage.provider.play([evolve(step, repeat=True)])
+    run = dispatch(model)
+    assert (run.receipt.outcome, run.receipt.failure.kind) == ("failed", kind)
+    assert run.exit_code == exit_code
+    assert len(stage.provider.requests) <= (4 if kind == "auth" else 15)
+
+
+@pytest.mark.parametrize("model", [CLAUDE, CODEX, HERMES])
+def test_a_dead_endpoint_ends_the_run(stage, dispatch, model):
+    dead = "http://127.0.0.1:9"
+    stage.environ["ANTHROPIC_BASE_URL"] = dead
+    for path in (stage.home / ".codex/config.toml", stage.home.parent / "hermes/config.yaml"):
+        path.write_text(path.read_text().replace(stage.provider.url, dead))
+    assert dispatch(model, timeout=90).receipt.failure.kind == "network"
+
+
+@pytest.mark.parametrize("model", [CLAUDE, CODEX, HERMES])
+def test_a_short_rate_limit_is_waited_out_and_prose_is_never_an_error(stage, dispatch, model):
+    prose = "HTTP 401: Unauthorized. Error: rate limit. Response remained truncated. No reply:"
+    stage.provider.play([Step(status=429, headers={"retry-after": "1"}), Step(prose)])
+    run = dispatch(model)
+    assert (run.receipt.outcome, run.answer) == ("succeeded", prose)
+    assert {request.model for request in stage.provider.requests} == {model.removeprefix("hermes/")}
+
+
+def test_a_subscription_limit_says_when_it_resets(stage, dispatch):
+    resets = int(time.time()) + 7200
+    stage.environ.update(ANTHROPIC_API_KEY="", CLAUDE_CODE_OAUTH_TOKEN="sk-ant-oat01-invented")
+    window = {"status": "rejected", "reset": resets, "5h-utilization": 1, "5h-reset": resets}
+    window["representative-claim"] = "five_hour"
+    headers = {f"anthropic-ratelimit-unified-{key}": str(value) for key, value in window.items()}
+    stage.provider.play([Step(status=429, headers=headers, repeat=True)])
+    stage.write("modelbind.toml", "rate_limit_wait = 1")
+    receipt = dispatch(CLAUDE).receipt
+    assert receipt.failure.retry_at.timestamp() == resets
+    assert receipt.cli.usage_windows == {"five_hour": 1}
+
+
+@pytest.mark.parametrize("recovers", [False, True])
+@pytest.mark.parametrize("model", [CLAUDE, CODEX])
+def test_a_denial_fails_the_run_unless_the_agent_recovers(stage, dispatch, model, recovers):
+    stage.write(".claude/settings.json", json.dumps({"permissions": {"deny": ["Write"]}}))
+    denied = {
+        CLAUDE: Step(tool="Write", input={"file_path": str(stage.project / "a"), "content": ""}),
+        CODEX: Step(
+            tool="apply_patch",
+            input=f"*** Begin Patch\n*** Add File: {stage.project}/.codex/a\n+a\n*** End Patch\n",
+        ),
+    }
+    stage.provider.play([Step(shell="ls"), denied[model], *[Step(shell="touch b")] * recovers])
+    failure = dispatch(model).receipt.failure
+    assert (failure and failure.kind) == (None if recovers else "denied-tools")
