@@ -47,8 +47,15 @@ def test_hermes_error_text_alone_is_no_success(launch, exit_code):
     assert reader.conclude(exit_code).kind == "cli-error"
 
 
-KEYS = ["type", "subtype", "message", "content", "model", "id", "name", "input", "item", "error", "usage", "modelUsage", "extra", "status", "tool_result_meta", "permission_denials", "rate_limit_info", "unifiedWindows", "utilization", "resetsAt", "hook_event_name", "reason", "status_code", "error_status", "retry_delay_ms", "tasks", "text"]
-WORDS = ["system", "assistant", "user", "result", "init", "api_retry", "rate_limit_event", "rejected", "error", "item.started", "item.completed", "turn.failed", "post_api_request", "api_request_error", "post_tool_call", "on_session_end"]
+KEYS = """
+    type subtype message content model id name input item error usage modelUsage extra status
+    tool_result_meta permission_denials rate_limit_info unifiedWindows utilization resetsAt
+    hook_event_name reason status_code error_status retry_delay_ms tasks text
+""".split()  # noqa: SIM905
+WORDS = """
+    system assistant user result init api_retry rate_limit_event rejected error item.started
+    item.completed turn.failed post_api_request api_request_error post_tool_call on_session_end
+""".split()  # noqa: SIM905
 JSON = st.recursive(
     st.none() | st.integers() | st.floats() | st.sampled_from(WORDS),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner),
