@@ -33,7 +33,7 @@ $(CLIS):
 	npm install --prefix .tools/node --no-audit --no-fund --no-package-lock --loglevel=error \
 		@anthropic-ai/claude-code@$(CLAUDE_VERSION) @openai/codex@$(CODEX_VERSION)
 	$(PYTHON) -m venv .tools/hermes
-	.tools/hermes/bin/pip install --quiet 'hermes-agent[anthropic]==$(HERMES_VERSION)'
+	.tools/hermes/bin/pip install --quiet 'hermes-agent[anthropic,mcp]==$(HERMES_VERSION)'
 	@mkdir -p .tools/bin
 	@ln -sf ../node/node_modules/.bin/claude ../node/node_modules/.bin/codex ../hermes/bin/hermes .tools/bin/
 	@touch $@

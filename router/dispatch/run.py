@@ -87,8 +87,9 @@ class _Dispatch:
             installed = await asyncio.to_thread(preflight, config, prepared)
             receipt.cli.version = installed.version
             prepared = evolve(prepared, launch=evolve(prepared.launch, features=installed.flags))
+            queue = self.limits.total if request.phase else 0  # a plan waits for its turn
             await stack.enter_async_context(
-                capacity(config, prepared.route.via, wait=self.limits.total, on_wait=self.notify)
+                capacity(config, prepared.route.via, wait=queue, on_wait=self.notify)
             )
             stack.enter_context(private_folder(prepared.launch.scratch))
             return await self._supervise(stack, prepared, installed.path)
