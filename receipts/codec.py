@@ -30,18 +30,32 @@ def parse(data: bytes, file: str, line: int | None = None) -> Receipt:
     if len(data) > LARGEST:
         raise damaged(f"larger than the limit of {LARGEST >> 20} MB", file, line)
     try:
-        return Receipt.model_validate_json(data.removeprefix(codecs.BOM_UTF8))
+        receipt = Receipt.model_validate_json(data.removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:
-        first = error.errors()[0]
+        raise _invalid(error, file, line) from None
+    if not _in_range(receipt):
+        raise damaged("a date, a duration or a token count is out of range", file, line)
+    return receipt
+
+
+def _in_range(receipt: Receipt) -> bool:
+    """Readers do arithmetic on these, which must not overflow."""
+    dates = receipt.started_at, receipt.failure.retry_at if receipt.failure else None
+    numbers = receipt.duration_s or 0, *(vars(receipt.usage).values() if receipt.usage else ())
+    return all(1 < date.year < 9999 for date in dates if date) and max(map(abs, numbers)) < 2**63
+
+
+def _invalid(error: ValidationError, file: str, line: int | None) -> ReceiptError:
+    first = error.errors()[0]
     if first["loc"] == ("schema",) and type(first["input"]) is int and first["input"] > SCHEMA:
-        raise ReceiptError(
+        return ReceiptError(
             "newer-schema",
             f"this receipt has schema {first['input']}, and this modelbind reads up to {SCHEMA}",
             fix="upgrade modelbind",
             where=Source(file=file, line=line),
         )
     key = ".".join(map(str, first["loc"]))
-    raise damaged(f"{key}: {first['msg']}" if key else first["msg"], file, line)
+    return damaged(f"{key}: {first['msg']}" if key else first["msg"], file, line)
 
 
 def unopenable(error: OSError, file: str) -> ReceiptError:

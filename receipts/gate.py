@@ -63,6 +63,10 @@ class Verdict:
         """So that `if receipts.verify(...)` cannot pass a failure."""
         return self.passed
 
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
     def add(self, check: Check, listed: int | None = None) -> None:
         self.passes += check.passed
         self.failures += not check.passed
@@ -128,6 +132,8 @@ class Gate:
         found = first_fault(receipt, self.require) or self._stale(receipt.phase, verdict)
         if found and receipt.outcome != "succeeded":
             return [found]
+        if receipt.route and not receipt.route.cli_model:
+            verdict.note(f"{receipt.agent} ran unpinned, so no model is proven for it")
         rules = self.policy(receipt.agent) if callable(self.policy) else self.policy
         return ([found] if found else []) + (policies.breaches(rules, receipt) if rules else [])
 
@@ -136,9 +142,7 @@ class Gate:
             return None
         if self.project and (not self.foreign or os.path.isdir(self.project / phase.directory)):  # noqa: PTH112
             return checkout_fault(self.project, phase)
-        note = f"{phase.directory} is not here, so its plans were not checked for changes"
-        if note not in verdict.notes:
-            verdict.notes.append(note)
+        verdict.note(f"{phase.directory} is not here, so its plans were not checked for changes")
         return None
 
 

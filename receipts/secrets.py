@@ -47,7 +47,8 @@ _HEADER_VALUE = r"""\\{0,3}["']?((?:[^\r\n"\\]|(?<==)\\?"[^"\s]{1,4096}")++)"""
 NAMED = (
     rf"(?i){_PASSWORD}{_IS}{_VALUE}",
     rf"(?i)(?=[psact]){_NAME}{_IS}{_NOT_PROSE}{_NOT_PATH_OR_MODEL}{_VALUE}",
-    rf"(?i)--[a-z-]{{0,32}}?{_NAME}[ \t]{{1,32}}(?=[^\s-])(?![a-z]{{1,4}}\s){_VALUE}",
+    rf"(?i)--(?=[a-z])(?:[a-z]{{1,16}}+-){{0,4}}{_NAME}"
+    rf"[ \t]{{1,32}}(?=[^\s-])(?![a-z]{{1,4}}\s){_VALUE}",
     rf"(?i)(?:authorization|cookies?){_IS}{_HEADER_VALUE}",
     r"(?i)bearer[ \t]{1,32}(?![a-z]{1,16}(?![\w~+/=-]|\.\w))([\w.~+/=-]{8,})",
     r"(?i)[?&;] ?(?:key|sig|pwd|pass|auth|[a-z-]{0,16}signature)=([^\s&;\"'\\]+)",

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from receipts.policy import helper_models
-from receipts.schema import Cost, Failure, Receipt, Usage
+from receipts.schema import BindingRecord, Cost, Failure, Receipt, Usage
 from receipts.verdict import BOUNDARIES, main_calls, mismatch, passed_models, statuses
 
 NOTHING = "-"
@@ -53,7 +53,7 @@ def proof_sentence(receipt: Receipt) -> str:
         return "none: no model was pinned, so the CLI chose its own"
     return {
         "wire": "wire: every main-loop request carried this model",
-        "command": "command: the CLI was started with this model; the wire does not prove it",
+        "command": "command: the CLI was started with this model; unproven on the wire",
         "resolver": "resolver: the config asks for this model; nothing was started",
         "rehearsal": "rehearsal: no provider was reached, so this proves no run",
         "none": "none: no model was bound",
@@ -73,9 +73,8 @@ def layers(receipt: Receipt) -> list[LayerRow]:
     found, child = statuses(receipt), receipt.layers.child.evidence
     reports = receipt.layers.diagnostics.evidence.reports
     reported = _distinct(report.model for report in reports if report.call_class == "main")
-    binding = receipt.binding
     evidence = {
-        "resolver": f"{binding.kind}, from {binding.where or binding.source}" if binding else "",
+        "resolver": _resolver(receipt.binding) if receipt.binding else "",
         "handoff": receipt.layers.handoff.evidence.token or "",
         "child": child.observed_model or "",
         "command": _command(receipt),
@@ -124,6 +123,12 @@ def cost(spent: Cost | None) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _resolver(binding: BindingRecord) -> str:
+    where = binding.where
+    place = f"{where.file}:{where.line}" if where and where.line else where or binding.source
+    return f"{binding.kind}, from {place}"
 
 
 def _command(receipt: Receipt) -> str:

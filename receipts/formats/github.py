@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from receipts import words
 from receipts.formats import markdown, summary
 from receipts.gate import Check
 from receipts.report import Report, headline, title
@@ -40,7 +41,7 @@ def annotations(report: Report, project: Path, workspace: Path) -> Iterator[str]
         for check in verdict.checks
         for fault in check.faults
     ]
-    errors += [_error(f"unreadable: {fault.where}", fault, {}) for fault in verdict.unreadable]
+    errors += [_error("unreadable receipt", fault, {}) for fault in verdict.unreadable]
     if len(errors) > MOST_ERRORS:
         more = f"{len(errors) - MOST_ERRORS + 1} more problems are in the log and the summary"
         errors[MOST_ERRORS - 1 :] = [_command("error", [more], {"title": "modelbind"})]
@@ -67,7 +68,7 @@ def _position(where: Source | None, project: Path, workspace: Path) -> dict[str,
 
 
 def _error(heading: str, fault: Failure, position: dict[str, str]) -> str:
-    lines = [fault.message, f"Fix: {fault.fix}"] if fault.fix else [fault.message]
+    lines = [words.problem(fault), *([f"Fix: {fault.fix}"] if fault.fix else [])]
     return _command("error", lines, {**position, "title": heading})
 
 

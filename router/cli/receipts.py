@@ -33,8 +33,9 @@ from router.cli.receipts_options import (
     Until,
     moment,
 )
+from router.config.loader import Config
 from router.config.project import find_project
-from router.errors import ConfigError, Exit
+from router.errors import ConfigError, Exit, UsageError
 
 app = command_app()
 
@@ -127,6 +128,7 @@ def verify(
 ) -> None:
     """Exit 0 only if all the expected work succeeded with enough proof, within policy."""
     config = load(ctx)
+    phase, plans = _as_planned(config, phase)
     verdict = verify_receipts(
         *sources or (),
         project=config.project,
@@ -138,6 +140,7 @@ def verify(
         until=until,
         latest=only_latest,
         policy=config.agent_keys,
+        plans=plans,
     )
     if as_json:
         print_json(verdict_document(verdict))
@@ -163,18 +166,20 @@ def report(
     """Report on the whole store, unless scoped. It exits 0 whatever it finds: gate with verify."""
     store = _store(ctx)
     project = store.root.parent
-    scope = Scope(run=run, phase=phase, agent=agent, since=since, until=until)
-    entries = scope.select(reading.read(sources or (), store))
     try:
         config, bad_config = load(ctx), None
     except ConfigError as error:  # the very thing that a failed job may need reported
         config, bad_config = None, error.failure
+    phase, plans = _as_planned(config, phase)
+    scope = Scope(run=run, phase=phase, agent=agent, since=since, until=until)
+    entries = scope.select(reading.read(sources or (), store))
     gate = Gate(
         require=require,
         scope=scope,
         policy=config.agent_keys if config else None,
         project=project,
         foreign=True,  # finished phases get archived
+        plans=plans,
         alone=named_ids(sources or (), scope),
     )
     made = Report.of(latest(entries) if only_latest else entries, gate)
@@ -242,6 +247,20 @@ def prune(
 def _store(ctx: typer.Context) -> Store:
     """Found without the config, which may be what is broken."""
     return Store(find_project(ctx.obj.directory))
+
+
+def _as_planned(config: Config | None, phase: str | None) -> tuple[str | None, list[str]]:
+    """A phase's directory and plans as the project has them now, where it has that phase."""
+    if phase is None or not (config and config.planning):
+        return phase, []
+    from router.phase.plans import plans_of
+
+    try:
+        return plans_of(config, phase)
+    except UsageError as error:
+        if error.failure.kind != "unknown-phase":
+            raise
+        return phase, []
 
 
 def _readable(entries: Iterable[Entry], damage: list[Failure]) -> Iterator[Receipt]:

@@ -95,8 +95,10 @@ def test_a_receipt_reads_the_same_after_an_editor_saved_it(store):
         (b"[" * 100_000, "recursion limit"),
         (b" " * (LARGEST + 1), "limit of 16 MB"),
         (receipt().model_dump_json().encode("utf-16"), "Invalid JSON"),
+        (receipt(duration_s=1e308).model_dump_json().encode(), "out of range"),
+        (receipt(started_at="0001-01-01T00:00+23:00").model_dump_json().encode(), "out of range"),
     ],
-    ids=["empty", "cut", "list", "other", "deep", "huge", "utf-16"],
+    ids=["empty", "cut", "list", "other", "deep", "huge", "utf-16", "endless", "ancient"],
 )
 def test_a_damaged_file_is_named_and_hides_no_other(store, content, why):
     store.save(receipt())
