@@ -4,9 +4,10 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # importing `typing` would double the cost of importing this package
 if TYPE_CHECKING:
+    from receipts.checks import Verdict
     from receipts.codec import load
     from receipts.errors import ReceiptError
-    from receipts.gate import Verdict, verify
+    from receipts.gate import verify
     from receipts.policy import Policy
     from receipts.schema import Receipt
     from receipts.store import Store
@@ -18,7 +19,7 @@ _MODULES = {
     "Receipt": "schema",
     "ReceiptError": "errors",
     "Store": "store",
-    "Verdict": "gate",
+    "Verdict": "checks",
     "load": "codec",
     "verify": "gate",
 }

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from attrs import Factory, define, frozen
+from attrs import Factory, frozen
 
 from receipts import policy as policies
+from receipts.checks import Check, Verdict
 from receipts.codec import Entry
-from receipts.errors import BAD_DATA, NOT_PROVEN, ReceiptError
+from receipts.errors import ReceiptError
 from receipts.faults import LEVELS, Level, fault, first_fault
-from receipts.plans import checkout_fault
+from receipts.plans import checkout_fault, verification_fault
 from receipts.policy import Rules
 from receipts.schema import Failure, PhaseRecord, Receipt
 from receipts.scope import Scope
@@ -24,54 +25,6 @@ LISTED = 1000
 """How many passes, and how many failures, `verify` lists. It counts them all."""
 
 PolicyOf = Callable[[str], Rules]
-
-
-@frozen
-class Check:
-    """The gate's answer for one run, one plan, or a phase's verifier."""
-
-    name: str
-    receipt: Receipt | None
-    faults: Sequence[Failure]
-    phase: PhaseRecord | None = None
-
-    @property
-    def passed(self) -> bool:
-        return not self.faults
-
-
-@define
-class Verdict:
-    require: Level
-    checks: list[Check] = Factory(list)
-    passes: int = 0
-    failures: int = 0
-    unreadable: list[Failure] = Factory(list)
-    notes: list[str] = Factory(list)
-
-    @property
-    def exit_code(self) -> int:
-        if self.unreadable:
-            return BAD_DATA
-        return 0 if self.passes and not self.failures else NOT_PROVEN
-
-    @property
-    def passed(self) -> bool:
-        return self.exit_code == 0
-
-    def __bool__(self) -> bool:
-        """So that `if receipts.verify(...)` cannot pass a failure."""
-        return self.passed
-
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
-
-    def add(self, check: Check, listed: int | None = None) -> None:
-        self.passes += check.passed
-        self.failures += not check.passed
-        if listed is None or (self.passes if check.passed else self.failures) <= listed:
-            self.checks.append(check)
 
 
 @frozen(kw_only=True)
@@ -90,13 +43,24 @@ class Gate:
 
     def judge(self, entries: Iterable[Entry], listed: int | None = None) -> Verdict:
         verdict = Verdict(self.require)
+        phases: dict[str, PhaseRecord] = {}
         for work in self._work(entries, verdict):
             verdict.add(self._check(work, verdict), listed)
+            if work.phase:
+                phases[work.phase.directory] = work.phase
+        if verdict.passed and self.project and self._whole_phase and not self.scope.agent:
+            for phase in phases.values():
+                if objection := verification_fault(self.project, phase):
+                    verdict.add(Check("verifier", None, [objection], phase))
         if not (verdict.passes or verdict.failures or verdict.unreadable):
             fix = "run an agent first, widen the scope, or name the files or job log to read"
             verdict.add(Check("receipts", None, [fault("no-receipts", "none were found", fix)]))
         verdict.checks.sort(key=_position)
         return verdict
+
+    @property
+    def _whole_phase(self) -> bool:
+        return self.scope.phase is not None and self.scope.run is None
 
     def _work(self, entries: Iterable[Entry], verdict: Verdict) -> Iterator[Work]:
         ledgers: dict[str, PhaseLedger] = {}
@@ -113,8 +77,7 @@ class Gate:
             else:
                 ledgers.setdefault(phase.directory, PhaseLedger(phase)).add(entry, phase)
         for ledger in ledgers.values():
-            whole_phase = self.scope.phase is not None and self.scope.run is None
-            every_plan = (self.plans or ledger.newest.plans) if whole_phase else ()
+            every_plan = (self.plans or ledger.newest.plans) if self._whole_phase else ()
             yield from ledger.work(every_plan, one_agent=self.scope.agent is not None)
 
     def _check(self, work: Work, verdict: Verdict) -> Check:

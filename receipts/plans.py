@@ -1,7 +1,8 @@
-"""A plan's identity, so that a receipt cannot vouch for a plan that has since changed."""
+"""What the checkout says, so that a receipt cannot vouch for work that has since changed."""
 
 import codecs
 import hashlib
+import re
 from pathlib import Path
 
 from receipts.faults import fault
@@ -30,4 +31,15 @@ def checkout_fault(project: Path, phase: PhaseRecord) -> Failure | None:
     if not merged:
         message = f"the plan's work is not in this checkout: {phase.summary_file} is missing"
         return fault("unmerged", message, "merge the branch that holds it", where)
+    return None
+
+
+def verification_fault(project: Path, phase: PhaseRecord) -> Failure | None:
+    """The verifier's own report, which outlasts a receipt that was lost with its whole run."""
+    for report in sorted((project / phase.directory).glob("*VERIFICATION.md")):
+        text = report.read_text("utf-8-sig", errors="replace")
+        if found := re.search(r"(?im)^status *:[ \"']*(gaps.found|human.needed)", text):
+            where = Source(file=f"{phase.directory}/{report.name}")
+            fix = f"resolve it, then run `modelbind execute-phase {phase.phase}` again"
+            return fault("verdict", f"the verifier's report says {found[1]}", fix, where)
     return None

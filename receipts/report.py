@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from attrs import frozen
 
 from receipts import words
+from receipts.checks import Check, Verdict
 from receipts.codec import Entry
-from receipts.gate import Check, Gate, Verdict
+from receipts.gate import Gate
 from receipts.liveness import state
 from receipts.schema import Cost, Failure, Receipt
 from receipts.store import short_id

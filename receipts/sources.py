@@ -1,16 +1,15 @@
 """Where receipts are read from: the store, ids, files, folders, job logs and standard input."""
 
-import codecs
 import io
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import cast
+from typing import BinaryIO
 
 from receipts import joblog
-from receipts.codec import LARGEST, Entry, load, parse, unopenable
+from receipts.codec import Entry, load, unopenable
 from receipts.errors import ReceiptError
 from receipts.schema import Receipt, Source
 from receipts.scope import in_run
@@ -46,7 +45,7 @@ def is_id(source: str | os.PathLike[str]) -> bool:
 def _source(name: str, store: Store) -> Iterator[Entry]:
     try:
         if name == "-":
-            yield from _stream(cast(io.BufferedReader, sys.stdin.buffer), "standard input")
+            yield from _at_least_one(_log(sys.stdin.buffer, "stdin"), "stdin")
         elif is_id(name):
             yield from _named(name.strip(), store)
         else:
@@ -70,7 +69,7 @@ def _at_least_one(entries: Iterator[Entry], name: str) -> Iterator[Entry]:
     yield next(entries, None) or ReceiptError(
         "missing-receipt",
         "holds no receipts",
-        fix="name a receipt, a folder of them (unzipped), or the raw UTF-8 log of a CI job",
+        fix="name a .json receipt, a folder of them (unzipped), or the raw UTF-8 log of a CI job",
         where=Source(file=name),
     )
     yield from entries
@@ -102,19 +101,16 @@ def _file(path: str) -> Iterator[Entry]:
             yield load(path)
         else:
             with open(path, "rb") as file:  # noqa: PTH123
-                yield from _stream(file, path)
+                yield from _log(file, path)
     except OSError as error:
         yield unopenable(error, path)
     except ReceiptError as error:
         yield error
 
 
-def _stream(stream: io.BufferedReader, name: str) -> Iterator[Entry]:
-    start = stream.peek().removeprefix(codecs.BOM_UTF8)
-    if re.match(rb'\s*\{\s*"schema"', start):
-        yield parse(stream.read(LARGEST + 1), name)
-    else:
-        yield from joblog.read(io.TextIOWrapper(stream, "utf-8-sig", errors="replace"), name)
+def _log(stream: BinaryIO, name: str) -> Iterator[Entry]:
+    """Never taken for a bare receipt, however it starts: an agent's answer could start so."""
+    return joblog.read(io.TextIOWrapper(stream, "utf-8-sig", errors="replace"), name)
 
 
 def _distinct(entries: Iterable[Entry]) -> Iterator[Entry]:

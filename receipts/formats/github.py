@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from receipts import words
+from receipts.checks import Check
 from receipts.formats import markdown, summary
-from receipts.gate import Check
 from receipts.report import Report, headline, title
 from receipts.schema import Failure, Source
 from receipts.text import one_line

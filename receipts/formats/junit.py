@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from receipts import words
+from receipts.checks import Check
 from receipts.errors import NOT_PROVEN
 from receipts.formats.text import show
-from receipts.gate import Check
 from receipts.report import Report, title
 from receipts.store import short_id
 from receipts.text import inert, one_line

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from receipts import words
-from receipts.gate import Check
+from receipts.checks import Check
 from receipts.report import Report, failures_first, headline, problems, row, total_cost
 from receipts.text import one_line
 

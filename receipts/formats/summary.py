@@ -1,8 +1,8 @@
 """The gate's verdict as plain text."""
 
 from receipts import words
+from receipts.checks import Verdict
 from receipts.formats.text import field, table
-from receipts.gate import Verdict
 from receipts.report import Report, failures_first, headline, problems, row, total_cost
 from receipts.text import one_line
 

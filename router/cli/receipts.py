@@ -11,10 +11,11 @@ import typer
 
 from receipts import sources as reading
 from receipts import words
+from receipts.checks import Check
 from receipts.codec import Entry
 from receipts.errors import ReceiptError
 from receipts.formats import summary, text
-from receipts.gate import Check, Gate, named_ids
+from receipts.gate import Gate, named_ids
 from receipts.gate import verify as verify_receipts
 from receipts.liveness import State, state
 from receipts.report import Report, receipt_document, verdict_document

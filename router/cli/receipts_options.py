@@ -20,7 +20,7 @@ Sources = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="[SOURCE]...",
-        help="Ids, receipt files, folders or job logs; - is stdin. Default: the project's store.",
+        help="Ids, receipt files, folders or job logs; - is a log on stdin. Default: the project's store.",
     ),
 ]
 Run = Annotated[str | None, typer.Option(metavar="ID", help="Only this run or phase run.")]

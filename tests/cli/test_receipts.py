@@ -35,12 +35,12 @@ def test_show_takes_a_short_id_and_distrusts_stored_flags(modelbind, store):
     assert (shown["id"], shown["runtime_enforced"]) == (forged.id, "unknown")
 
 
-def test_verify_reads_a_log_or_a_receipt_from_standard_input(modelbind):
+def test_verify_reads_framed_lines_alone_from_standard_input(modelbind):
     log = f"2026-03-14T09:00:00Z {joblog.frame(receipt(**failed()))}\n"
     done = modelbind("receipts", "verify", "-", stdin=log)
     assert done.returncode == 76
     assert "the agent changed nothing" in done.stdout
-    assert modelbind("receipts", "verify", "-", stdin=receipt().model_dump_json()).returncode == 0
+    assert modelbind("receipts", "verify", "-", stdin=receipt().model_dump_json()).returncode == 76
 
 
 def test_verify_takes_policy_from_the_config_it_is_given(modelbind, stage, store):

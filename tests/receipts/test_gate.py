@@ -206,6 +206,13 @@ def test_a_merge_that_never_reached_the_checkout_fails(gate, checkout):
     assert faults(gate(merged)) == [("03-01", "unmerged")]
 
 
+def test_losing_the_only_receipt_of_a_verifier_run_does_not_pass_the_phase(gate, checkout):
+    folder, merged = checkout
+    assert gate(merged, phase=3)
+    (folder / "03-VERIFICATION.md").write_text("---\nstatus: gaps_found\n---\n")
+    assert faults(gate(phase=3)) == [("verifier", "verdict")]
+
+
 def test_without_a_project_the_verdict_says_what_was_not_checked(gate):
     assert "not checked for changes" in gate(plan(1, "03-01"), plan(2, "03-02")).notes[0]
 
