@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator
@@ -14,35 +13,25 @@ from attrs import evolve, frozen
 from receipts.schema import Failure, Guards, Receipt
 from router.config.loader import Config
 from router.dispatch.attachment import Abort, Attachment
+from router.dispatch.guard_wiring import SOCKET, WITHOUT_GUARDS, run_policy, wired
 from router.dispatch.prepare import Prepared
 from router.dispatch.request import Request
-from router.errors import DeniedError, Exit
-from router.guards import client
+from router.errors import Exit
 from router.guards.call import Denial, ToolCall
-from router.guards.gate import FAILED, MAX_PAYLOAD, Gate
-from router.guards.policy import READ_ONLY, Policy, policy_for
+from router.guards.gate import MAX_PAYLOAD, Gate
 from router.lanes.adapter import Launch
 from router.lanes.hooking import ALLOW, Hooks, hooks_of
-from router.lanes.rulefiles import missed_rules
 from router.lanes.seen import Seen
 
-SOCKET = "guard.sock"
 _MAX_SOCKET_PATH = 100  # bytes; macOS allows 104
-_UNREACHABLE = Denial(FAILED, "the guards do not answer. Stop, and report this.")
-_WITHOUT_GUARDS = '`[guards] disabled = ["all"]` runs without guards'
+_WATCH_SECONDS = 0.1
 _NOT_LIVE = Failure(
     kind="guards-not-live",
     message="the CLI did not run modelbind's hooks, so the run was unguarded and was stopped",
     fix="look for a managed policy that switches hooks off; `modelbind lanes --parity --drill` "
-    f"tests this version, and {_WITHOUT_GUARDS}",
+    f"tests this version, and {WITHOUT_GUARDS}",
     exit_code=Exit.DENIED,
 )
-
-
-def previewed(config: Config, prepared: Prepared) -> Launch:
-    launch, guarded = prepared.launch, _policy(config, prepared).enabled
-    hooks = hooks_of(prepared.route.via.cli)
-    return _extended(launch, hooks, launch.scratch / SOCKET if guarded else None)
 
 
 @asynccontextmanager
@@ -50,7 +39,7 @@ async def guarding(
     config: Config, request: Request, prepared: Prepared, receipt: Receipt, abort: Abort
 ) -> AsyncIterator[Attachment]:
     launch, hooks = prepared.launch, hooks_of(prepared.route.via.cli)
-    policy = evolve(_policy(config, prepared), started=time.time())
+    policy = evolve(run_policy(config, prepared), started=time.time())
     receipt.guards = record = Guards(enabled=list(policy.enabled))
     if not (hooks and policy.enabled):
         yield _Unguarded(hooks)
@@ -63,27 +52,8 @@ async def guarding(
         guard = _Guard(hooks, launch, address, Gate(hooks.tool_call, policy), record, abort)
         server = await asyncio.start_unix_server(guard.serve, address)
         stack.callback(server.close)
+        stack.callback(asyncio.create_task(guard.watch()).cancel)
         yield guard
-
-
-def _policy(config: Config, prepared: Prepared) -> Policy:
-    launch, lane, policy = prepared.launch, prepared.route.via, policy_for(config)
-    hooks = hooks_of(lane.cli)
-    confine = launch.access == "read-only" and hooks and not hooks.CONFINES_READ_ONLY
-    enabled = (*policy.enabled, READ_ONLY) if confine else policy.enabled
-    if enabled and not hooks:
-        message = f"the {lane.name} lane has no hooks, so the guards cannot hold there"
-        raise DeniedError("guards-not-live", message, fix=_WITHOUT_GUARDS)
-    return evolve(policy, enabled=enabled, own=launch.cwd, environ=launch.environ)
-
-
-def _extended(launch: Launch, hooks: Hooks | None, address: Path | None) -> Launch:
-    if hooks is None:
-        return launch
-    # -S skips `site`, which is most of the interpreter's start-up.
-    python = (sys.executable, "-I", "-S", client.__file__)
-    hook = (*python, str(address), hooks.denial(str(_UNREACHABLE))) if address else ()
-    return evolve(launch, hook=hook, rules=missed_rules(hooks, launch.cwd))
 
 
 @frozen
@@ -93,7 +63,7 @@ class _Unguarded:
     hooks: Hooks | None
 
     def extend(self, launch: Launch) -> Launch:
-        return _extended(launch, self.hooks, None)
+        return wired(launch, self.hooks, None)
 
     def notice(self, seen: Seen) -> None:
         return None
@@ -113,13 +83,19 @@ class _Guard:
     abort: Abort
 
     def extend(self, launch: Launch) -> Launch:
-        return _extended(launch, self.hooks, self.address)
+        return wired(launch, self.hooks, self.address)
 
     def notice(self, seen: Seen) -> None:
         unheard = self.record.live is None
         if unheard and (seen.tool_calls or self.hooks.session_began(self.launch, seen)):
             self.record.live = False
             self.abort(_NOT_LIVE)
+
+    async def watch(self) -> None:
+        """A CLI whose hooks are off may print nothing until its work is done."""
+        while self.record.live is None:
+            await asyncio.sleep(_WATCH_SECONDS)
+            self.notice(Seen())
 
     def conclude(self, receipt: Receipt) -> Failure | None:
         return _NOT_LIVE if self.record.live is False else None

@@ -7,6 +7,8 @@ from attrs import frozen
 
 UNKNOWN = "\ue000"
 """Stands in a word for text that is known only once the command runs."""
+FAILED = "guard-failure"
+"""The name under which a call is denied when no guard could judge it."""
 
 
 class UnreadableError(ValueError):
@@ -20,6 +22,8 @@ class ToolCall:
     shell: str = ""
     moves_shell: bool = False
     """A `cd` in it lasts, and the next payload will not say so."""
+    hides_input: bool = False
+    """What the agent later types into this process never comes to the hook."""
     typed: str = ""
     """Input for a running process, which may or may not be a shell."""
     code: str = ""

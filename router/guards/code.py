@@ -24,7 +24,7 @@ _STRING = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|`(?:[^`\\]|\\.)*+`"""
 _CALL_OR_STRING = re.compile(
     rf"\b(\w++)\s*+\(?\s*+(?:\{{\s*+(?:cmd|command):)?((?:[\s\[]*+(?:{_STRING})[\s,]*+)++)|{_STRING}"
 )
-_INLINE_OPTIONS = {
+INLINE_OPTIONS = {
     "python": "-c",
     "node": "-e -p --eval --print",
     "bun": "-e --eval",
@@ -56,9 +56,9 @@ def inline_code(argv: Sequence[str], stdin: str) -> str:
     program, words = program_name(argv[0]).rstrip("0123456789."), argv[1:]
     if program in ("awk", "gawk", "mawk"):
         return "\n".join(word for word in words if "system(" in word)
-    if program not in _INLINE_OPTIONS:
+    if program not in INLINE_OPTIONS:
         return ""
-    names = _INLINE_OPTIONS[program]
+    names = INLINE_OPTIONS[program]
     arguments = split(words, f"{names} -m", leading=True)
     reads_input = arguments.operands[:1] in ((), ("-",)) and not arguments.has("-m")
     return "\n".join(arguments.values(names)) or (stdin if reads_input else "")

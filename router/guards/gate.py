@@ -8,13 +8,12 @@ from typing import Any
 
 from attrs import define
 
-from router.guards.call import Denial, ToolCall, UnreadableError
+from router.guards.call import FAILED, Denial, ToolCall, UnreadableError
 from router.guards.judge import judge
 from router.guards.policy import Policy
 
 MAX_PAYLOAD = 16 * 1024 * 1024
 TIMEOUT = 20
-FAILED = "guard-failure"
 
 Translate = Callable[[Mapping[str, Any], Path | None], ToolCall | None]
 

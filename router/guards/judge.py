@@ -7,6 +7,7 @@ from pathlib import Path
 from attrs import frozen
 
 from router.guards.call import Denial, Step, ToolCall, real
+from router.guards.code import INLINE_OPTIONS
 from router.guards.policy import DENY_PATHS, READ_ONLY, Policy
 from router.guards.rules import (
     backend_tier,
@@ -20,6 +21,7 @@ from router.guards.rules import (
     write_fence,
 )
 from router.guards.shell.walk import Walk, start
+from router.guards.shell.wrappers import SHELLS
 
 # Those that may start a helper program come last.
 RULES: dict[str, Callable[[ToolCall, Sequence[Step], Policy], str | None]] = {
@@ -36,6 +38,7 @@ RULES: dict[str, Callable[[ToolCall, Sequence[Step], Policy], str | None]] = {
 _CONFIG_FILE = re.compile(
     r"/(modelbind\.toml|modelbind/config\.toml|\.planning/(.*/)?config\.json)$"
 )
+_PROMPT_OPTION = re.compile(r"-[ilqsu]*|--(login|norc|noprofile|interactive)")
 _GUARD_KEYS = re.compile(r"\b(guards|disabled|deny_paths|mcp_allow|cli_first)\b", re.IGNORECASE)
 
 
@@ -65,12 +68,23 @@ def _first_denial(call: ToolCall, steps: Sequence[Step], policy: Policy) -> Deni
             "unclassified-tool",
             f"the guards cannot tell what {call.tool} does. Use the terminal and file tools.",
         )
+    if call.hides_input and (prompt := next(filter(_opens_prompt, steps), None)):
+        return Denial(
+            "unseen-input",
+            f"the guards would not see what is typed into `{prompt.program}`. "
+            "Run each command or snippet directly, as an argument or a here-document.",
+        )
     if _edits_guard_keys(call, steps):
         return Denial("guard-config", "only the user may change the guards. Ask them to.")
     for name, check in RULES.items():
         if name in policy.enabled and (reason := check(call, steps, policy)):
             return Denial(name, reason)
     return None
+
+
+def _opens_prompt(step: Step) -> bool:
+    interpreter = step.program in SHELLS or step.program.rstrip("0123456789.") in INLINE_OPTIONS
+    return interpreter and not step.stdin and all(map(_PROMPT_OPTION.fullmatch, step.argv[1:]))
 
 
 def _edits_guard_keys(call: ToolCall, steps: Sequence[Step]) -> bool:

@@ -56,6 +56,7 @@ def rule_files(folders: Sequence[Path]) -> list[Path]:
         for name in ("CLAUDE.md", ".claude/CLAUDE.md")
         if (path := folder / name).is_file()
     ]
+    # 2.1.358 also falls back on AGENTS.md, but a rule sent twice is better than one lost.
     imported = [path.with_name("AGENTS.md") for path in found if _imports_agents_file(path)]
     return found + imported
 

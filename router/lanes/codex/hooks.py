@@ -23,7 +23,8 @@ def tool_call(payload: Mapping[str, Any], shell_cwd: Path | None) -> ToolCall | 
     match given.tool:
         case "Bash" | "exec_command" | "shell":
             cwd = given.cwd / given.text("workdir")
-            return given.call(shell=given.need("command", "cmd"), cwd=cwd)
+            # 0.177.4 runs no hook for `write_stdin`.
+            return given.call(shell=given.need("command", "cmd"), cwd=cwd, hides_input=True)
         case "write_stdin":
             return given.call(typed=given.text("chars"))
         case "apply_patch":

@@ -2,7 +2,9 @@
 
 import json
 import os
+import sqlite3
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -75,8 +77,14 @@ def consent(call: ToolCall) -> str:
 
 
 def session_began(launch: Launch, seen: Seen) -> bool:
-    # The first reply is reported by a hook of the same kind, and after the session's start.
-    return bool(seen.reports) and (overlay(launch)[0] / "state.db").exists()
+    # Without hooks Hermes reports nothing, but it still stores each reply as it comes.
+    store = f"{(overlay(launch)[0] / 'state.db').as_uri()}?mode=ro"
+    try:
+        with closing(sqlite3.connect(store, uri=True, timeout=0)) as database:
+            query = "SELECT 1 FROM messages WHERE role = 'assistant' LIMIT 1"
+            return database.execute(query).fetchone() is not None
+    except sqlite3.Error:
+        return False
 
 
 def rule_files(folders: Sequence[Path]) -> list[Path]:

@@ -1,0 +1,79 @@
+"""Which guard is proven on which lane, in a closed vocabulary."""
+
+from collections.abc import Iterator, Sequence
+
+from attrs import frozen
+
+from router.guards.policy import GUARDS
+
+RULE_FILE = "rule-file"
+COLUMNS = (RULE_FILE, *GUARDS)
+DEFERRED = ("gemini", "copilot", "cursor")
+
+GAP = "GAP"
+ASSERTED = "asserted-only"
+BY_TEST = "tested:tests/demo/test_drill.py"
+BY_DRILL = "tested:router/demo/drill.py"
+
+# What that test proves. It drills each real CLI, and fails unless it finds exactly this.
+_PROVEN = {
+    "claude": ("2.1.358", COLUMNS),
+    "codex": ("0.177.4", COLUMNS),
+    "hermes": ("0.19.0", COLUMNS),
+}
+
+
+@frozen(kw_only=True)
+class Row:
+    lane: str
+    version: str | None = None
+    cells: dict[str, str]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def tested_green(self) -> bool:
+        return all(self.cells[guard].startswith("tested:") for guard in GUARDS)
+
+    @property
+    def title(self) -> str:
+        return f"{self.lane} {self.version}" if self.version else self.lane
+
+
+def tested(proven: Sequence[str], evidence: str) -> dict[str, str]:
+    return {column: evidence if column in proven else GAP for column in COLUMNS}
+
+
+def recorded(lane: str) -> Row:
+    """Proof belongs to a path, so a lane that the user defined does not inherit its adapter's."""
+    if lane in _PROVEN:
+        version, proven = _PROVEN[lane]
+        return Row(lane=lane, version=version, cells=tested(proven, BY_TEST))
+    return Row(lane=lane, cells=dict.fromkeys(COLUMNS, ASSERTED))
+
+
+def with_deferred(rows: Sequence[Row]) -> list[Row]:
+    names = [name for name in DEFERRED if name not in {row.lane for row in rows}]
+    return [*rows, *(Row(lane=name, cells=dict.fromkeys(COLUMNS, "deferred")) for name in names)]
+
+
+def as_markdown(rows: Sequence[Row]) -> str:
+    lines = [
+        ["", *(row.title.replace("|", "\\|") for row in rows)],
+        ["---"] * (len(rows) + 1),
+        *([column, *(f"`{row.cells[column]}`" for row in rows)] for column in COLUMNS),
+        ["tested-green", *("yes" if row.tested_green else "no" for row in rows)],
+    ]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def as_text(rows: Sequence[Row]) -> str:
+    return "\n\n".join("\n".join(_lines(row)) for row in rows)
+
+
+def _lines(row: Row) -> Iterator[str]:
+    if len(words := set(row.cells.values())) == 1 and not row.tested_green:
+        yield f"{row.title}: {words.pop()}"
+    else:
+        yield f"{row.title}: {'' if row.tested_green else 'not '}tested-green"
+        yield from (f"  {column:<28} {cell}" for column, cell in row.cells.items())
+    yield from (f"  note: {note}" for note in row.notes)

@@ -1,0 +1,46 @@
+"""What the guards add to a launch. A dry run stops here, so this imports none of the rules."""
+
+import sys
+from pathlib import Path
+
+from attrs import evolve
+
+from router.config.loader import Config
+from router.dispatch.prepare import Prepared
+from router.errors import DeniedError
+from router.guards import client
+from router.guards.call import FAILED, Denial
+from router.guards.policy import READ_ONLY, Policy, policy_for
+from router.lanes.adapter import Launch
+from router.lanes.hooking import Hooks, hooks_of
+from router.lanes.rulefiles import missed_rules
+
+SOCKET = "guard.sock"
+WITHOUT_GUARDS = '`[guards] disabled = ["all"]` runs without guards'
+_UNREACHABLE = Denial(FAILED, "the guards do not answer. Stop, and report this.")
+
+
+def previewed(config: Config, prepared: Prepared) -> Launch:
+    launch, guarded = prepared.launch, run_policy(config, prepared).enabled
+    hooks = hooks_of(prepared.route.via.cli)
+    return wired(launch, hooks, launch.scratch / SOCKET if guarded else None)
+
+
+def run_policy(config: Config, prepared: Prepared) -> Policy:
+    launch, lane, policy = prepared.launch, prepared.route.via, policy_for(config)
+    hooks = hooks_of(lane.cli)
+    confine = launch.access == "read-only" and hooks and not hooks.CONFINES_READ_ONLY
+    enabled = (*policy.enabled, READ_ONLY) if confine else policy.enabled
+    if enabled and not hooks:
+        message = f"the {lane.name} lane has no hooks, so the guards cannot hold there"
+        raise DeniedError("guards-not-live", message, fix=WITHOUT_GUARDS)
+    return evolve(policy, enabled=enabled, own=launch.cwd, environ=launch.environ)
+
+
+def wired(launch: Launch, hooks: Hooks | None, address: Path | None) -> Launch:
+    if hooks is None:
+        return launch
+    # -S skips `site`, which is most of the interpreter's start-up.
+    python = (sys.executable, "-I", "-S", client.__file__)
+    hook = (*python, str(address), hooks.denial(str(_UNREACHABLE))) if address else ()
+    return evolve(launch, hook=hook, rules=missed_rules(hooks, launch.cwd))

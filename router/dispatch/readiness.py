@@ -1,0 +1,63 @@
+"""Whether each lane would take work now, and if not, why."""
+
+from typing import Literal
+
+from attrs import frozen
+
+from router.config.loader import Config
+from router.dispatch.capacity import require_usage_left, usage
+from router.dispatch.diagnosis import Diagnosis, diagnose
+from router.errors import TryLaterError
+
+State = Literal["ready", "dormant", "unavailable", "throttled"]
+
+
+@frozen(kw_only=True)
+class Readiness:
+    lane: str
+    adapter: str
+    state: State
+    reason: str | None
+    probe: str
+    path: str | None
+    version: str | None
+    prefixes: tuple[str, ...]
+    max_concurrent: int | None
+    usage: dict[str, float]
+
+
+def readiness(config: Config) -> list[Readiness]:
+    return [_readiness(config, diagnosis) for diagnosis in diagnose(config)]
+
+
+def _readiness(config: Config, diagnosis: Diagnosis) -> Readiness:
+    lane, installed = diagnosis.lane, diagnosis.installed
+    state, reason = _state(config, diagnosis)
+    built_in = (lane.cli.prefix,) if lane.name == lane.cli_name else ()
+    return Readiness(
+        lane=lane.name,
+        adapter=lane.cli_name,
+        state=state,
+        reason=reason,
+        probe=f"`{lane.program} --version`",
+        path=installed.path if installed else None,
+        version=installed.version if installed else None,
+        prefixes=(*built_in, *lane.keys.prefixes),
+        max_concurrent=lane.keys.max_concurrent,
+        usage=usage(config, lane),
+    )
+
+
+def _state(config: Config, diagnosis: Diagnosis) -> tuple[State, str | None]:
+    keys = diagnosis.lane.keys
+    if keys.dormant:
+        return "dormant", keys.dormant
+    if diagnosis.problem:
+        return "unavailable", diagnosis.problem.message
+    if keys.key_env and not {**config.environ, **keys.env}.get(keys.key_env):
+        return "unavailable", f"{keys.key_env} is not set"
+    try:
+        require_usage_left(config, diagnosis.lane)
+    except TryLaterError as error:
+        return "throttled", error.failure.message
+    return "ready", None
