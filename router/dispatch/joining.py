@@ -7,7 +7,7 @@ from attrs import evolve
 
 from receipts.schema import Receipt
 from router.config.loader import Config
-from router.dispatch import guarding
+from router.dispatch import guard_wiring
 from router.dispatch.attachment import Abort, Attachment
 from router.dispatch.prepare import Prepared
 from router.dispatch.request import Request
@@ -17,7 +17,9 @@ from router.lanes.adapter import Launch
 def attaching(
     config: Config, request: Request, prepared: Prepared, receipt: Receipt, abort: Abort
 ) -> Iterator[AbstractAsyncContextManager[Attachment]]:
-    yield guarding.guarding(config, request, prepared, receipt, abort)
+    from router.dispatch.guarding import guarding
+
+    yield guarding(config, request, prepared, receipt, abort)
     if _wants_tap(config, request):
         from router.dispatch.tapping import tapping
 
@@ -25,7 +27,7 @@ def attaching(
 
 
 def previewed(config: Config, request: Request, prepared: Prepared) -> Launch:
-    launch = guarding.previewed(config, prepared)
+    launch = guard_wiring.previewed(config, prepared)
     if not _wants_tap(config, request):
         return launch
     from router.dispatch import tapping
