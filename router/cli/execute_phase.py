@@ -1,0 +1,105 @@
+"""`modelbind execute-phase`: run a GSD phase, or preview it."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from router.cli.ask_lane import load_with_a_lane
+from router.cli.common import AsJson, command_app, explain, print_json, say
+from router.config.loader import Config
+from router.errors import UsageError
+from router.phase.report import Options, Report
+
+app = command_app()
+
+
+def _flag(name: str, help: str) -> object:
+    return typer.Option(name, help=help, show_default=False)
+
+
+@app.command(epilog="Example: modelbind execute-phase 3 --dry-run")
+def execute_phase(
+    ctx: typer.Context,
+    phase: Annotated[str, typer.Argument(help="Its number, or its directory's name.")],
+    dry_run: Annotated[bool, _flag("--dry-run", "Only show what would run.")] = False,
+    check: Annotated[bool, _flag("--check", "Add preflight to --dry-run.")] = False,
+    mermaid: Annotated[bool, _flag("--mermaid", "Preview as a Mermaid graph.")] = False,
+    jobs: Annotated[
+        int | None, typer.Option("--jobs", "-j", metavar="N", min=1, help="Plans at once.")
+    ] = None,
+    wave: Annotated[str | None, typer.Option(metavar="N", help="Only this wave.")] = None,
+    plan: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Only this plan; may be repeated.")
+    ] = None,
+    gaps_only: Annotated[bool, _flag("--gaps-only", "Only plans with gap_closure.")] = False,
+    barrier: Annotated[bool, _flag("--barrier", "Finish each wave before the next.")] = False,
+    auto: Annotated[bool, _flag("--auto", "Let agents answer a plan's checkpoints.")] = False,
+    lane: Annotated[str | None, typer.Option(metavar="L", help="For unpinned agents.")] = None,
+    proof: Annotated[
+        Literal["command", "wire"] | None, typer.Option(help="wire watches the model traffic.")
+    ] = None,
+    no_verify: Annotated[bool, _flag("--no-verify", "Do not run the verifier.")] = False,
+    cross_ai: Annotated[
+        bool | None, _flag("--cross-ai/--no-cross-ai", "Pipe plans to workflow.cross_ai_command.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a GSD phase's plans in parallel, then its verifier. Run it again to resume."""
+    dry_run = dry_run or mermaid
+    if check and not dry_run:
+        raise UsageError("usage", "--check goes with --dry-run", fix="a real run always checks")
+    if mermaid and as_json:
+        raise UsageError("usage", "--mermaid and --json both fill stdout", fix="choose one")
+    options = Options(
+        jobs=jobs,
+        wave=wave,
+        plans=tuple(plan or ()),
+        gaps_only=gaps_only,
+        barrier=barrier,
+        auto=auto,
+        lane=lane,
+        proof=proof,
+        verify=not no_verify,
+        cross_ai=cross_ai,
+    )
+    agents = ["gsd-executor"] if no_verify else ["gsd-executor", "gsd-verifier"]
+    config = load_with_a_lane(ctx, agents, ask=not (dry_run or lane or cross_ai))
+    if dry_run:
+        report = _preview(config, phase, options, check, as_json, mermaid)
+    else:
+        report = _execute(config, phase, options, as_json)
+    if as_json:
+        print_json(report.document(config.environ))
+    raise typer.Exit(report.exit_code)
+
+
+def _preview(
+    config: Config, phase: str, options: Options, check: bool, as_json: bool, mermaid: bool
+) -> Report:
+    from router.phase.preview import preview_phase
+
+    report = preview_phase(config, phase, options, check=check)
+    for notice in report.notices:
+        say(f"note: {notice}")
+    if not as_json:
+        from router.cli import phase_preview
+
+        print(phase_preview.mermaid(report) if mermaid else phase_preview.text(report))
+    if report.failure:
+        explain(report.failure)
+    return report
+
+
+def _execute(config: Config, phase: str, options: Options, as_json: bool) -> Report:
+    from router.cli.phase_progress import progress
+    from router.cli.phase_summary import summarize
+    from router.phase.execute import execute_phase
+
+    try:
+        with progress(config.environ) as watch:
+            report = execute_phase(config, phase, options, watch)
+    except KeyboardInterrupt:
+        say("all work so far is kept; run the same command again to resume")
+        raise
+    summarize(report, to_stderr=as_json)
+    return report

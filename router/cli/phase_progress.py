@@ -1,0 +1,103 @@
+"""A phase as it runs: a live table in a terminal, plain lines anywhere else."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from receipts import words
+from receipts.joblog import announce
+from receipts.text import one_line
+from router.cli.common import say
+from router.cli.progress import brief
+from router.lanes.adapter import Activity
+from router.phase.report import QUEUED, STUCK, Job, Report, Status, Watch
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+_ENDED = STUCK | {Status.DONE}
+_SILENT = QUEUED | {Status.SKIPPED, Status.SUPERSEDED}
+
+
+@contextmanager
+def progress(environ: Mapping[str, str] = os.environ) -> Iterator[Watch]:
+    log = _Log(environ, plain=not sys.stderr.isatty())
+    if log.plain:
+        yield log.watch
+        return
+    from rich.console import Console
+    from rich.live import Live
+
+    console = Console(stderr=True)
+    with Live(console=console, transient=True, get_renderable=lambda: log.table(console.height)):
+        yield log.watch
+
+
+class _Log:
+    """Says each thing once. A plan's closing lines are printed together, never interleaved."""
+
+    def __init__(self, environ: Mapping[str, str], plain: bool) -> None:
+        self.environ, self.plain = environ, plain
+        self.report: Report | None = None
+        self.said: set[tuple[object, ...]] = set()
+        self.states: dict[str, Status] = {}
+        self.started: dict[str, float] = {}
+
+    def watch(self, report: Report) -> None:
+        self.report = report
+        with suppress(OSError):  # a closed terminal or pipe must not end the agents' work
+            for notice in report.notices:
+                self._once(f"note: {notice}")
+            for job in report.everything:
+                for note in job.notes:
+                    self._once(f"{job.id}: note: {note}")
+                if self.states.get(job.id) != job.status:
+                    self.states[job.id] = job.status
+                    self._moved(job)
+
+    def table(self, height: int) -> "Table":
+        from rich.table import Table
+        from rich.text import Text
+
+        jobs = self.report.everything if self.report else []
+        done = sum(job.status == Status.DONE for job in jobs)
+        table = Table(box=None, caption=f"{done} of {len(jobs)} done", caption_justify="left")
+        for title in ("plan", "state", "lane", "model", "time"):
+            table.add_column(title, no_wrap=True)
+        table.add_column("", no_wrap=True, ratio=1)
+        table.expand = True
+        # Where not all fit, those at work come first.
+        by_interest = sorted(jobs, key=lambda job: (job.status in _ENDED, job.status in _SILENT))
+        shown = set(by_interest[: max(1, height - 4)])
+        for job in (job for job in jobs if job in shown):
+            at_work = job.status not in _ENDED | _SILENT and job.id in self.started
+            spent = words.duration(time.monotonic() - self.started[job.id]) if at_work else ""
+            doing = brief(Activity("tool", job.activity))
+            cells = (one_line(job.id), job.status, job.lane, job.model, spent, doing)
+            style = "" if at_work else "red" if job.failure else "dim"
+            table.add_row(*map(Text, cells), style="green" if job.result else style)
+        return table
+
+    def _moved(self, job: Job) -> None:
+        if job.status == Status.PREPARING:
+            self.started[job.id] = time.monotonic()
+        if job.status == Status.RUNNING and self.plain:
+            say(f"{job.id}: running on {job.lane}, {job.model or '(unpinned)'}")
+        has_ended = job.status in _ENDED - _SILENT and (job.selected or job.receipts)
+        if has_ended and self.plain:
+            result = f" ({job.result})" if job.result else ""
+            cause = f": {job.failure.message.splitlines()[0]}" if job.failure else ""
+            say(f"{job.id}: {job.status}{result}{cause}")
+        for receipt in job.receipts:
+            key = (receipt.id, receipt.outcome)
+            if receipt.outcome != "running" and key not in self.said:
+                self.said.add(key)
+                announce(receipt, self.environ)
+
+    def _once(self, line: str) -> None:
+        if (line,) not in self.said:
+            self.said.add((line,))
+            say(line)

@@ -1,0 +1,55 @@
+"""The closing summary of a phase run."""
+
+import sys
+
+from receipts import words
+from receipts.formats.text import table
+from receipts.redact import redact
+from receipts.schema import Failure
+from receipts.text import inert
+from router.cli.common import explain
+from router.phase.report import COMPLETE, Job, Report, Status
+
+HEADER = ("plan", "result", "lane", "model", "proof", "time", "tokens")
+
+
+def summarize(report: Report, to_stderr: bool = False) -> None:
+    rows = [row for job in report.everything for row in _rows(job)]
+    done = sum(job.status in COMPLETE for job in report.plans)
+    facts = [f"{done} of {words.count(len(report.plans), 'plan')} done"]
+    facts += [f"verdict {report.verdict}"] if report.verdict else []
+    facts += [f"tokens {words.tokens(report.usage)}"] if report.usage else []
+    facts += [f"cost {words.cost(report.cost)}"] if report.cost else []
+    text = f"{table(HEADER, rows, fold=3)}\n\nPhase {report.phase.number}: {'; '.join(facts)}"
+    print(inert(redact(text)), file=sys.stderr if to_stderr else sys.stdout, flush=True)
+    for job in report.everything:
+        # One that waits for a failed plan has nothing to add.
+        if job.selected and job.failure and (job.failure.fix or job.status != Status.BLOCKED):
+            explain(_about(job.id, job.failure))
+    if report.failure:
+        explain(report.failure)
+
+
+def _rows(job: Job) -> list[tuple[str, ...]]:
+    """One for each attempt."""
+    result = job.result if job.result not in (None, "passed") else job.status
+    rows: list[tuple[str, ...]] = []
+    for receipt in job.receipts:
+        used = receipt.usage and receipt.usage.input_tokens + receipt.usage.output_tokens
+        rows.append(
+            (
+                job.id,
+                str(result) if receipt is job.receipt else receipt.outcome,
+                job.lane if job.cross_ai else words.lane(receipt),
+                words.model(receipt),
+                words.proof(receipt),
+                words.duration(receipt.duration_s),
+                f"{used:,}" if used else words.NOTHING,
+            )
+        )
+    return rows or [(job.id, job.status, *[words.NOTHING] * (len(HEADER) - 2))]
+
+
+def _about(plan: str, failure: Failure) -> Failure:
+    message = f"{plan}: {words.problem(failure)}"
+    return failure.model_copy(update={"message": message, "where": None})

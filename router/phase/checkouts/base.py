@@ -1,0 +1,139 @@
+"""What every checkout of a plan's branch can do."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+from attrs import define, evolve
+
+from router.errors import ModelbindError, TryLaterError
+from router.phase.collect import Rules, collect
+from router.phase.integration import Integration
+from router.phase.layout import BRANCHES, safe, submodule_paths
+from router.phase.lock import worktree_lock
+from router.phase.plans import Plan, covers
+from router.phase.repo import Repo, Tree
+
+
+@define
+class Checkout(ABC):
+    """Its note lists the paths that are not the agent's, so that a later run knows them too."""
+
+    integration: Integration
+    plan: Plan
+    rules: Rules
+
+    @property
+    def repo(self) -> Repo:
+        return self.integration.repo
+
+    @property
+    def branch(self) -> str:
+        return self.repo.layout.branch(self.plan.id)
+
+    @property
+    def note(self) -> dict[str, Any]:
+        return self.repo.read_note(f"plan-{self.plan.id}") or {}
+
+    def write_note(self, **note: object) -> None:
+        self.repo.write_note(f"plan-{self.plan.id}", note)
+
+    def drop_note(self) -> None:
+        self.repo.drop_note(f"plan-{self.plan.id}")
+
+    @property
+    @abstractmethod
+    def tree(self) -> Tree: ...
+
+    @abstractmethod
+    def enter(self) -> bool:
+        """Check the branch out. True if the place is new, and must be set up."""
+
+    @abstractmethod
+    def leave(self) -> None:
+        """End a stay, keeping all the work."""
+
+    @abstractmethod
+    def hand_over(self) -> list[str]:
+        """Give the user the planning files that git does not carry. Returns notes."""
+
+    def written_documents(self) -> list[str]:
+        return []
+
+    def exists(self) -> bool:
+        return self.repo.main.tip(f"refs/heads/{self.branch}") is not None
+
+    def require_unclaimed(self) -> None:
+        place = self.repo.branches().get(self.branch)
+        if place and Path(place).resolve() != self.tree.root:
+            raise TryLaterError(
+                "branch-in-use",
+                f"{self.branch} is checked out in {place}, which this run does not own",
+                fix="commit there, switch it to another branch, and run the command again",
+            )
+
+    def base(self) -> str:
+        return self.repo.main.git("merge-base", self.repo.layout.integration, self.branch)
+
+    def catch_up(self) -> bool:
+        """Merge in what other plans have landed since. False if that needs a hand."""
+        tree = self.tree
+        if tree.tip("MERGE_HEAD"):
+            return False
+        flags = ("--quiet", "--ff", "--no-edit", "--no-verify", "--no-autostash")
+        if tree.ask("merge", *flags, self.repo.layout.integration) is None:
+            tree.attempt("merge", "--abort")
+            return False
+        return True
+
+    def collect(self) -> list[str]:
+        """Commit the agent's leftovers. Returns notes."""
+        tree, note = self.tree, self.note
+        self._return_to_branch()
+        exact, folders = set(note.get("foreign", ())), note.get("folders", ())
+
+        def is_foreign(path: str) -> bool:
+            made = any(covers(folder, path) for folder in folders) and path not in self.plan.files
+            return made or path in exact or self.rules.is_foreign(path)
+
+        notes = self._collect_submodules(exact)
+        withheld = collect(tree, self.base(), evolve(self.rules, is_foreign=is_foreign))
+        if withheld:
+            notes.append(f"not committed, as a possible secret: {self._keep(withheld)}")
+        return notes
+
+    def discard(self) -> None:
+        """Remove the branch, once its commits are held elsewhere."""
+        self.drop_note()
+        self.repo.main.git("update-ref", "-d", f"refs/heads/{self.branch}")
+
+    def discard_if_merged(self) -> None:
+        if self.repo.main.contains(self.repo.layout.integration, self.branch):
+            self.discard()
+
+    def set_aside(self, label: str) -> str:
+        """Move the work to a branch that no run merges."""
+        name = f"{BRANCHES}rejected-{safe(label)}"
+        if not self.repo.main.tip(name):  # else we were killed just after this step
+            self.repo.main.git("branch", "--no-track", name, self.branch)
+        self.discard()
+        return name
+
+    def _return_to_branch(self) -> None:
+        if (found := self.tree.branch()) == self.branch:
+            return
+        if not self.tree.contains("HEAD", self.branch):
+            place = found or f"commit {self.tree.tip('HEAD')}"
+            raise ModelbindError("wrong-branch", f"the agent left {self.branch} for {place}")
+        with worktree_lock(self.repo):
+            self.tree.git("switch", "--quiet", "--no-track", "--force-create", self.branch)
+
+    def _submodules(self) -> list[str]:
+        paths = map(self.tree.local, submodule_paths(self.tree.root))
+        return [path for path in paths if (self.tree.project / path / ".git").exists()]
+
+    @abstractmethod
+    def _collect_submodules(self, foreign: set[str]) -> list[str]: ...
+
+    @abstractmethod
+    def _keep(self, paths: list[str]) -> str: ...

@@ -1,0 +1,87 @@
+"""A plan in a worktree of its own."""
+
+import os
+from pathlib import Path
+
+from attrs import evolve
+
+from router.config.project import PLANNING
+from router.errors import ModelbindError
+from router.phase import documents, worktrees
+from router.phase.checkouts.base import Checkout
+from router.phase.layout import safe
+from router.phase.repo import Tree, listed
+from router.phase.toolchain import isolated
+
+
+class Worktree(Checkout):
+    @property
+    def tree(self) -> Tree:
+        tree = self.repo.worktree(self.plan.id)
+        return evolve(tree, environ=isolated(tree.environ, tree.project))
+
+    def enter(self) -> bool:
+        repo, tree, note = self.repo, self.tree, self.note
+        is_new = not ("folders" in note and worktrees.is_present(repo, tree))
+        if is_new:
+            self.drop_note()
+            how = ("--no-track", "-b", self.branch, repo.layout.integration)
+            included = worktrees.add(repo, tree, *([self.branch] if self.exists() else how))
+            note = {"foreign": included, "lent": {}}
+        lent = documents.lend(repo.main, tree, note["lent"])
+        self.write_note(**note | {"foreign": sorted({*note["foreign"], *lent}), "lent": lent})
+        return is_new
+
+    def mark_ready(self, was_set_up: bool) -> None:
+        """Whatever set-up made is not the agent's work."""
+        note, folders = self.note, []
+        if was_set_up:
+            made = self.tree.dirty("normal")
+            made = {p: code for p, code in made.items() if not p.startswith(PLANNING)}
+            folders = [path for path, code in made.items() if code == "??"]
+            self.tree.on_paths("restore", paths=made.keys() - folders)
+        self.write_note(**note, folders=folders)
+
+    def leave(self) -> None:
+        if self.note and "folders" not in self.note:  # no agent ever ran here
+            worktrees.remove(self.repo, self.tree)
+            self.discard_if_merged()
+
+    def written_documents(self) -> list[str]:
+        return documents.edited(self.tree, self.note.get("lent", {}))
+
+    def hand_over(self) -> list[str]:
+        if not self.note or not worktrees.is_present(self.repo, self.tree):
+            return []
+        paths = [p for p in self.written_documents() if not is_tracking(p) or p in self.plan.files]
+        lent = self.note["lent"]
+        return documents.give_back(self.tree, self.repo.main, paths, lent, safe(self.plan.id))
+
+    def discard(self) -> None:
+        self.drop_note()
+        worktrees.remove(self.repo, self.tree)
+        super().discard()
+
+    def _collect_submodules(self, foreign: set[str]) -> list[str]:
+        if not (modules := self._submodules()):
+            return []
+        flags = ("--name-only", "-z", "--ignore-submodules=untracked")
+        if changed := self.tree.fields("diff", *flags, self.base(), "--", *modules):
+            # Commits made there exist in this worktree alone, and would go when it does.
+            raise ModelbindError(
+                "undeclared-submodule",
+                f"it changed the submodule {listed(changed)}, which the plan does not list",
+            )
+        return []
+
+    def _keep(self, paths: list[str]) -> str:
+        folder = self.repo.notes / "withheld" / safe(self.plan.id)
+        for path in paths:
+            source = Path(os.path.normpath(self.tree.project / path))
+            worktrees.copy(source, folder / source.relative_to(self.tree.root))
+        return f"{listed(paths)}; copies are in {folder}"
+
+
+def is_tracking(path: str) -> bool:
+    """Progress has one writer, so that parallel plans never conflict over it."""
+    return path.startswith(f"{PLANNING}/") and path.endswith(("/STATE.md", "/ROADMAP.md"))

@@ -1,0 +1,190 @@
+"""Read chosen keys from a Markdown file's front matter, as text.
+
+Models write these files, and about one in a hundred is not valid YAML. So each key that we need
+goes to the YAML parser alone, and the others are never parsed.
+"""
+
+import re
+from itertools import accumulate
+from pathlib import Path
+
+import yaml
+from attrs import frozen
+
+from receipts.schema import Source
+from router.errors import PlanError
+
+MAX_FILE_BYTES = 4 * 2**20
+MAX_VALUE_CHARACTERS = 256 * 2**10
+MAX_NESTING = 20
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # no types, so `08` stays `08`
+_KEY = re.compile(r"""["']?(\w[\w .-]{0,80}?)["']?\s{0,80}:(.*)""")
+_FENCE = re.compile(r"\s*-{3,}\s*")
+_NOTHING = ("", "~", "null", "none", "n/a")
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+@frozen
+class FrontMatter:
+    file: str
+    entries: dict[str, list[tuple[int, str]]]
+    """For each key, the line and the unparsed text of every place that sets it."""
+
+    def where(self, key: str) -> Source:
+        places = self.entries.get(_spelling(key))
+        return Source(file=self.file, line=places[-1][0] if places else None, key=key)
+
+    def unreadable(self, key: str, problem: str, example: str) -> PlanError:
+        fix = f"write it like this: {key}: {example}"
+        return PlanError("bad-plan", problem, fix=fix, where=self.where(key))
+
+    def remark(self, key: str) -> str:
+        """The first line of a key that often holds free prose, in lower case."""
+        places = self.entries.get(_spelling(key), [(0, "")])
+        return _bare(places[-1][1].strip().partition("\n")[0]).lower()
+
+    def text(self, key: str, example: str) -> str | None:
+        value = self._value(key, example)
+        if not isinstance(value, str):
+            raise self.unreadable(key, "expected a single value", example)
+        return None if value.strip().lower() in _NOTHING else value.strip()
+
+    def flag(self, key: str, default: bool) -> bool:
+        word = self.text(key, "true")
+        if word is not None and word.lower() not in _FLAGS:
+            raise self.unreadable(key, f"expected true or false, not {word!r}", "true")
+        return default if word is None else _FLAGS[word.lower()]
+
+    def items(self, key: str, example: str) -> list[str]:
+        value = self._value(key, example, listed=True)
+        if isinstance(value, str):
+            value = value.split(",")
+        if not _is_flat(value):
+            raise self.unreadable(key, "expected a list of names", example)
+        assert isinstance(value, list)
+        return [item.strip() for item in value if item.strip().lower() not in _NOTHING]
+
+    def _value(self, key: str, example: str, listed: bool = False) -> object:
+        texts = {text.strip(): text for _, text in self.entries.get(_spelling(key), ())}
+        if not texts:
+            return ""
+        if len(texts) > 1:
+            raise self.unreadable(key, "set twice, to different values", example)
+        (text,) = texts.values()
+        if len(text) > MAX_VALUE_CHARACTERS or _nesting(text) > MAX_NESTING:
+            limits = f"{MAX_VALUE_CHARACTERS // 2**10} KB or {MAX_NESTING} levels"
+            raise self.unreadable(key, f"the value exceeds {limits}", example)
+        try:
+            value = yaml.load(f"key: {text}", _LOADER)["key"]
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            if listed and (items := _unquoted_list(text)):
+                return items
+            problem = getattr(error, "problem", None) or "not valid YAML"
+            raise self.unreadable(key, f"cannot be read: {problem}", example) from None
+        return (listed and not _is_flat(value) and _unquoted_list(text)) or value
+
+
+def read(path: Path, shown: str) -> bytes:
+    with path.open("rb") as file:
+        data = file.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        problem, fix = f"larger than {MAX_FILE_BYTES // 2**20} MB", "split it"
+    elif b"\0" in data[:200]:
+        problem, fix = "not UTF-8 text", "save it as UTF-8"
+    else:
+        return data
+    raise PlanError("bad-plan", f"the file is {problem}", fix=fix, where=Source(file=shown))
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8-sig", errors="replace")
+
+
+def parse(text: str, file: str) -> FrontMatter:
+    lines = re.split(r"\r\n|\r|\n", text)
+    start, end = _fences(lines, file)
+    found: list[tuple[str, int, list[str]]] = []
+    margin = None
+    for number, raw in enumerate(lines[start:end], start + 1):
+        line = raw.replace("\xa0", " ").expandtabs(2)
+        indent = len(line) - len(line.lstrip())
+        key = _KEY.fullmatch(line[indent:])
+        if key and (margin is None or indent <= margin or _is_one_liner(found[-1][2])):
+            margin = indent
+            found.append((_spelling(key[1]), number, [key[2]]))
+        elif found:
+            found[-1][2].append(f" {line}")
+    entries: dict[str, list[tuple[int, str]]] = {}
+    for name, number, value in found:
+        entries.setdefault(name, []).append((number, "\n".join(value)))
+    return FrontMatter(file, entries)
+
+
+def _fences(lines: list[str], file: str) -> tuple[int, int]:
+    """The range of lines inside the fences. A title or a comment may stand above them."""
+    above = ("#", "<!--", "```")
+    start = next((at for at, line in enumerate(lines) if _is_content(line, above)), None)
+    if start is None or not _FENCE.fullmatch(lines[start]):
+        return 0, 0
+    first = next((line for line in lines[start + 1 :] if _is_content(line, ("#",))), "")
+    if not _KEY.fullmatch(first.strip()) and any(line.strip() for line in lines[:start]):
+        return 0, 0  # a horizontal rule
+    margin = lines[start].index("-")
+    for end in range(start + 1, len(lines)):
+        closes = _FENCE.fullmatch(lines[end]) and lines[end].index("-") <= margin + 1
+        if closes or lines[end].rstrip() == "...":
+            return start + 1, end
+    raise PlanError(
+        "bad-plan",
+        "the front matter never ends",
+        fix="close it with a line of ---",
+        where=Source(file=file, line=start + 1),
+    )
+
+
+def _is_content(line: str, remarks: tuple[str, ...]) -> bool:
+    return bool(line.strip()) and not line.lstrip().startswith(remarks)
+
+
+def _is_one_liner(value: list[str]) -> bool:
+    """Nothing can nest under such a value, so a key that follows it is indented by mistake."""
+    return len(value) == 1 and bool(re.fullmatch(r"[\w.-]+|\[.*\]", value[0].strip()))
+
+
+def _spelling(key: str) -> str:
+    return re.sub(r"[-_ ]", "", key.lower())
+
+
+def _is_flat(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def _depths(text: str) -> list[int]:
+    return [0, *accumulate(1 if mark in "[{" else -1 for mark in re.findall(r"[][{}]", text))]
+
+
+def _nesting(text: str) -> int:
+    dashes = max(map(len, re.findall(r"(?:[-?] +)+", text)), default=0) // 2
+    return max(*_depths(text), dashes)
+
+
+def _unquoted_list(text: str) -> list[str] | None:
+    """The items of a list that lacks the quotes YAML wants: `app/[id].tsx`, `*.py`, `a (b: c)`."""
+    lines = [re.sub(r"\s#.*", "", f" {line}").strip() for line in text.splitlines()]
+    lines = [line for line in lines if line]
+    joined = " ".join(lines)
+    if lines and all(line.startswith(("- ", "* ")) for line in lines):
+        items = [line[2:] for line in lines]
+    elif joined[:1] + joined[-1:] == "[]":
+        items = joined[1:-1].split(",")
+    else:
+        return None
+    items = [_bare(item) for item in items]
+    garbled = any('"' in item or _depths(item)[-1] or re.match(r"\w+: |\{", item) for item in items)
+    return None if garbled else items
+
+
+def _bare(text: str) -> str:
+    text = re.sub(r"\s#.*", "", text).strip()
+    return text[1:-1] if text[:1] + text[-1:] in ('""', "''") else text

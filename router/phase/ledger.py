@@ -1,0 +1,77 @@
+"""A phase run's receipts: what the last attempt left, and the judgement of each plan's work."""
+
+from itertools import takewhile
+
+from attrs import frozen
+
+from receipts.errors import ReceiptError
+from receipts.schema import Failure, Outcome, PhaseRecord, Receipt
+from receipts.store import Store
+from router.config.loader import Config
+from router.errors import Exit
+from router.lanes.failures import failure
+from router.phase.integration import Landing
+from router.phase.plans import VERIFICATION, Plan
+from router.phase.report import Report, Status
+
+UNJUDGED = Failure(
+    kind="unjudged",
+    message="the run was interrupted after the agent had finished",
+    fix="run the command again: the agent's work is kept, and is judged then",
+    exit_code=Exit.INTERRUPTED,
+)
+
+
+@frozen
+class Ledger:
+    config: Config
+    report: Report
+    run_id: str
+
+    def record_for(self, plan: Plan, branch: str | None = None) -> PhaseRecord:
+        report, is_plan = self.report, plan.id != VERIFICATION
+        return PhaseRecord(
+            run_id=self.run_id,
+            phase=report.phase.number,
+            directory=report.phase.directory.relative_to(self.config.project).as_posix(),
+            plans=[job.id for job in report.plans if job.status != Status.SUPERSEDED],
+            expected=[job.id for job in report.plans if job.selected],
+            expects_verifier=report.verifier is not None,
+            plan=plan.id if is_plan else None,
+            plan_file=plan.file if is_plan else None,
+            plan_sha256=plan.sha256 if is_plan else None,
+            summary_file=plan.output if is_plan else None,
+            branch=branch,
+        )
+
+    def get(self, receipt_id: str) -> Receipt | None:
+        try:
+            return Store(self.config.project).get(receipt_id)
+        except ReceiptError:
+            return None
+
+    def save(self, receipt: Receipt) -> None:
+        Store(self.config.project).save(receipt, self.config.environ)
+
+    def last_attempts(self) -> dict[str, Receipt]:
+        """By plan, from before this process. Those that a kill left `running` are closed."""
+        found: dict[str, Receipt] = {}
+        for receipt in takewhile(lambda one: one.id >= self.run_id, Store(self.config.project)):
+            if not receipt.phase or receipt.phase.run_id != self.run_id:
+                continue
+            if receipt.outcome == "running":
+                cause = UNJUDGED if receipt.cli.finished else failure("interrupted", "killed")
+                self.close(receipt, "interrupted", cause)
+            if receipt.outcome != "refused":
+                found.setdefault(receipt.phase.plan or VERIFICATION, receipt)
+        return found
+
+    def close(self, receipt: Receipt, outcome: Outcome, cause: Failure | None) -> None:
+        receipt.outcome, receipt.failure = outcome, cause
+        self.save(receipt)
+
+    def succeed(self, receipt: Receipt, landing: Landing) -> None:
+        assert receipt.phase
+        result = {"gate" if receipt.phase.plan else "verdict": landing.gate}
+        receipt.phase = receipt.phase.model_copy(update={"merge_commit": landing.commit, **result})
+        self.close(receipt, "succeeded", None)

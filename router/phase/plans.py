@@ -1,0 +1,173 @@
+"""Plans and their summaries, as they lie in a phase's directory."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from attrs import frozen
+
+from receipts.plans import plan_hash
+from router.config.loader import Config
+from router.errors import PlanError
+from router.phase import frontmatter
+from router.phase.frontmatter import FrontMatter
+from router.phase.locate import NUMBER, Phase, find_phase, natural, plain
+
+MAX_PLANS = 5000
+VERIFICATION = "verification"
+"""The id under which the verifier's work goes through the same steps as a plan's."""
+
+_SHORT_ID = re.compile(rf"(?:[a-z][a-z0-9_]*-)?({NUMBER}-\d+[a-z]?(?:\.\d+)*)(?:-.*)?")
+_FAILED_CHECK = re.compile(r"^[#>*_ \t-]*self[- ]?check[*_: \t]*[^\w]{0,12}fail", re.I | re.M)
+
+
+@frozen(kw_only=True)
+class Plan:
+    id: str
+    file: str
+    """Relative to the project, like every path here."""
+    output: str
+    """The SUMMARY that the executor must write."""
+    front: FrontMatter
+    sha256: str = ""
+    wave: str | None = None
+    depends_on: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    """All that it may change or delete."""
+    autonomous: bool = True
+    gap_closure: bool = False
+    cross_ai: bool = False
+    superseded: bool = False
+    model: str | None = None
+    tasks: int = 1
+
+    def declares(self, path: str) -> bool:
+        return any(covers(entry, path) for entry in self.files)
+
+
+def covers(entry: str, path: str) -> bool:
+    """Whether a plan's entry names `path`. Only `*` is a wildcard: brackets are route names."""
+    if "*" in entry:
+        pattern = re.sub(r"([\[?])", r"[\1]", entry).replace("**/", "*")
+        return fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*")
+    return entry in (path, ".") or path.startswith(f"{entry}/")
+
+
+def short_id(stem: str) -> str | None:
+    """`3-1` for `03-01-auth`."""
+    match = _SHORT_ID.fullmatch(plain(stem))
+    return match[1] if match else None
+
+
+def stems(names: Iterable[str], kind: str) -> dict[str, str]:
+    """File names by stem, for PLAN or SUMMARY. A bare `PLAN.md` has the stem `PLAN`."""
+    # Another case counts only after a number: `test-plan.md` is not a plan.
+    pattern = re.compile(rf"(?:([^.].*)-)?{kind}\.(?i:md)|(\d[\d.-]*)-(?i:{kind}\.md)")
+    matches = filter(None, map(pattern.fullmatch, sorted(names)))
+    return {match[1] or match[2] or "PLAN": match[0] for match in matches}
+
+
+def summary_names(plan_ids: Collection[str], names: Iterable[str]) -> dict[str, str]:
+    """For each plan that has one, its summary: by stem, else by a short id of that plan alone."""
+    summaries = stems(names, "SUMMARY")
+    found = {plan: summaries.pop(plan) for plan in plan_ids if plan in summaries}
+    owners: dict[str, list[str]] = {}
+    for plan in plan_ids if summaries else ():
+        owners.setdefault(short_id(plan) or plain(plan), []).append(plan)
+    for stem, name in summaries.items():
+        if len(plans := owners.get(short_id(stem) or plain(stem), [])) == 1:
+            found.setdefault(plans[0], name)
+    return found
+
+
+def names_in(directory: Path) -> list[str]:
+    return [path.name for path in directory.iterdir()] if directory.is_dir() else []
+
+
+def summaries_in(directory: Path) -> dict[str, Path]:
+    names = names_in(directory)
+    found = summary_names(stems(names, "PLAN"), names)
+    return {plan: directory / name for plan, name in found.items()}
+
+
+def objection(summary: Path) -> str | None:
+    """What a summary itself says against its plan being done."""
+    text = frontmatter.decode(frontmatter.read(summary, summary.name))
+    if _FAILED_CHECK.search(text):
+        return "a failed self-check"
+    return "status: halted" if status_of(summary) == "halted" else None
+
+
+def status_of(report: Path) -> str | None:
+    """The first word of `status` in a summary or a verification report."""
+    try:
+        text = frontmatter.decode(frontmatter.read(report, report.name))
+        status = frontmatter.parse(text, report.name).remark("status")
+    except (PlanError, FileNotFoundError):
+        return None
+    word = re.match(r"gaps.found|human.needed|\w+", status)
+    return re.sub(r"\W", "_", word[0]) if word else None
+
+
+def read_plans(project: Path, phase: Phase) -> list[Plan]:
+    files = stems(names_in(phase.directory), "PLAN")
+    folder = phase.directory.relative_to(project).as_posix()
+    if len(files) > MAX_PLANS:
+        message = f"{folder} holds more than {MAX_PLANS} plans"
+        raise PlanError("bad-plan", message, fix="split the phase")
+    return [_read(project, folder, stem, files[stem]) for stem in sorted(files, key=natural)]
+
+
+def plans_of(config: Config, name: str) -> tuple[str, list[str]]:
+    """A phase's directory, and the ids of the plans that should ever run."""
+    phase = find_phase(config.planning, name)
+    ids = [plan.id for plan in read_plans(config.project, phase) if not plan.superseded]
+    return phase.directory.relative_to(config.project).as_posix(), ids
+
+
+def _read(project: Path, folder: str, stem: str, name: str) -> Plan:
+    file = f"{folder}/{name}"
+    data = frontmatter.read(project / file, file)
+    text = frontmatter.decode(data)
+    front = frontmatter.parse(text, file)
+    entries = [
+        entry
+        for key in ("files_modified", "files_deleted")
+        for entry in front.items(key, '["src/app.py"]')
+    ]
+    return Plan(
+        id=stem,
+        file=file,
+        output=f"{folder}/{name[: -len('PLAN.md')]}SUMMARY.md",
+        front=front,
+        sha256=plan_hash(data),
+        wave=_wave(front),
+        depends_on=tuple(front.items("depends_on", '["03-01", "03-02"]')),
+        files=tuple(dict.fromkeys(filter(None, (_path(entry, project) for entry in entries)))),
+        autonomous=front.flag("autonomous", True),
+        gap_closure=front.flag("gap_closure", False),
+        cross_ai=front.flag("cross_ai", False),
+        superseded=front.remark("status").startswith("superseded"),
+        model=front.text("model", "claude-opus-4-7"),
+        tasks=max(1, len(re.findall(r"<task[\s>]", text))),
+    )
+
+
+def wave_name(text: str) -> str | None:
+    match = re.fullmatch(r"(?:w(?:ave)?[ -]?)??(\d{1,9}(?:\.\d+)?[a-z]?|[a-z])", plain(text))
+    return match[1].removesuffix(".0").upper() if match else None
+
+
+def _wave(front: FrontMatter) -> str | None:
+    text = front.text("wave", "2")
+    if text and not wave_name(text):
+        raise front.unreadable("wave", f"expected a number or a letter, not {text!r}", "2")
+    return wave_name(text) if text else None
+
+
+def _path(entry: str, project: Path) -> str:
+    without_note = re.split(r"\s(?:\(|[-\u2013\u2014]+\s)", entry)[0]
+    path = without_note.strip(" `\u201c\u201d\u2018\u2019").replace("\\", "/")
+    return path and posixpath.normpath(path).removeprefix(f"{project.as_posix()}/")

@@ -1,0 +1,158 @@
+"""The repository that a phase runs in, and the questions that we ask git about it."""
+
+import json
+import posixpath
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from subprocess import CompletedProcess
+from typing import Any
+
+from attrs import evolve, frozen
+
+from receipts.store import write_atomically
+from router.config.loader import Config
+from router.config.project import PLANNING
+from router.dispatch import git as spawn
+from router.errors import UsageError
+from router.phase.layout import Layout, digest, safe
+from router.phase.report import QUEUED, Report
+
+# No clean-up in the background, which would outlive us and race with the agents' commits.
+_SETTINGS = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "submodule.recurse=false")
+_IDENTITY = {"NAME": "modelbind", "EMAIL": "modelbind@localhost"}
+
+
+@frozen
+class Tree:
+    """A checkout. Paths go in and come out relative to the project inside it."""
+
+    root: Path
+    project: Path
+    environ: Mapping[str, str]
+
+    def git(self, *args: str, stdin: str = "") -> str:
+        return spawn.git(self._cwd, *_SETTINGS, *args, environ=self.environ, stdin=stdin)
+
+    def attempt(self, *args: str) -> CompletedProcess[str]:
+        return spawn.attempt(self._cwd, *_SETTINGS, *args, environ=self.environ)
+
+    def ask(self, *args: str) -> str | None:
+        """The output, or None where git says no."""
+        done = self.attempt(*args)
+        return None if done.returncode else done.stdout.strip()
+
+    def on_paths(self, *args: str, paths: Iterable[str]) -> None:
+        if specs := "".join(f":(literal){path}\0" for path in paths):
+            self.git(*args, "--pathspec-from-file=-", "--pathspec-file-nul", stdin=specs)
+
+    def fields(self, *args: str) -> list[str]:
+        return self.git(*args).split("\0")[:-1]
+
+    def tip(self, name: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+
+    def branch(self) -> str | None:
+        name = self.ask("symbolic-ref", "--quiet", "HEAD")
+        return name and name.removeprefix("refs/heads/")
+
+    def contains(self, outer: str, inner: str) -> bool:
+        return self.ask("merge-base", "--is-ancestor", inner, outer) is not None
+
+    def dirty(self, untracked: str = "all") -> dict[str, str]:
+        """Git's two-letter status, by path."""
+        flags = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=none", f"-u{untracked}")
+        entries = self.fields("--no-optional-locks", "status", *flags)
+        return {self.local(entry[3:]): entry[:2] for entry in entries}
+
+    def local(self, path_from_root: str) -> str:
+        if self.project == self.root:
+            return path_from_root.rstrip("/")
+        return posixpath.relpath(self.root / path_from_root, self.project)
+
+    def inner(self, path: str) -> "Tree":
+        """A submodule's own checkout."""
+        return evolve(self, root=self.project / path, project=self.project / path)
+
+    @property
+    def _cwd(self) -> Path:
+        return self.project if self.project.is_dir() else self.root
+
+
+@frozen(kw_only=True)
+class Repo:
+    layout: Layout
+    main: Tree
+    """The user's checkout."""
+    common: Path
+    """The git directory that all worktrees share."""
+
+    @property
+    def notes(self) -> Path:
+        """Where a run keeps the few facts that git's history cannot."""
+        return self.common / "modelbind" / self.layout.key
+
+    @property
+    def marker(self) -> str:
+        """Carried by every process that any run of this phase starts."""
+        return f"phase-{digest(str(self.notes))}"
+
+    def worktree(self, name: str) -> Tree:
+        root = self.layout.worktree(name)
+        return evolve(self.main, root=root, project=self.layout.project_in(root))
+
+    def branches(self) -> dict[str, str]:
+        """This phase's branches, each with the place where it is checked out, if any."""
+        listed = self.main.git(
+            "for-each-ref",
+            "--format=%(refname:lstrip=2) %(worktreepath)",
+            f"refs/heads/{self.layout.integration.rpartition('/')[0]}/",
+        )
+        return dict(line.split(" ", 1) for line in listed.splitlines())
+
+    def note_path(self, name: str) -> Path:
+        return self.notes / f"{safe(name)}.json"
+
+    def read_note(self, name: str) -> dict[str, Any] | None:
+        try:
+            note: dict[str, Any] = json.loads(self.note_path(name).read_bytes())
+        except FileNotFoundError:
+            return None
+        return note
+
+    def write_note(self, name: str, note: Mapping[str, Any]) -> None:
+        self.notes.mkdir(parents=True, exist_ok=True)
+        write_atomically(self.note_path(name), json.dumps(note))
+
+    def drop_note(self, name: str) -> None:
+        self.note_path(name).unlink(missing_ok=True)
+
+
+def open_repo(config: Config, layout: Layout) -> Repo:
+    main = Tree(layout.root, layout.project, config.environ)
+    found = main.attempt("rev-parse", "--git-common-dir", "--verify", "HEAD")
+    if found.returncode:
+        raise UsageError(
+            "no-repository",
+            f"{layout.project} needs a git repository with a commit: {found.stderr.strip()}",
+            fix="git init && git add . && git commit -m 'First commit'",
+        )
+    if main.ask("var", "GIT_COMMITTER_IDENT") is None:  # as on a fresh CI runner
+        roles = ("AUTHOR", "COMMITTER")
+        identity = {f"GIT_{role}_{key}": v for role in roles for key, v in _IDENTITY.items()}
+        main = evolve(main, environ={**identity, **main.environ})
+    common = (layout.project / found.stdout.splitlines()[0]).resolve()
+    return Repo(layout=layout, main=main, common=common)
+
+
+def unseen_changes(repo: Repo, report: Report) -> list[str]:
+    """A notice of the uncommitted files that a worktree will lack. Planning files are copied."""
+    if all(job.in_place for job in report.plans if job.status in QUEUED):
+        return []
+    paths = [path for path in repo.main.dirty("normal") if not path.startswith(PLANNING)]
+    return [f"the agents will not see your uncommitted changes: {listed(paths)}"] if paths else []
+
+
+def listed(paths: Iterable[str], most: int = 8) -> str:
+    names = sorted(paths)
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

@@ -1,0 +1,90 @@
+"""Judge an agent's work before it is merged."""
+
+from pathlib import Path
+
+from attrs import evolve
+
+from receipts.plans import plan_hash
+from receipts.schema import Receipt, Source
+from router.config.loader import Config
+from router.config.project import PLANNING, PROJECT_FILE
+from router.errors import ModelbindError, TryLaterError
+from router.phase.checkouts.base import Checkout
+from router.phase.frontmatter import decode, read
+from router.phase.plans import Plan, objection, status_of, summaries_in
+from router.phase.repo import listed
+
+VERDICTS = ("passed", "human_needed", "gaps_found")
+
+
+def review_plan(config: Config, checkout: Checkout) -> tuple[Plan, list[str]]:
+    """Raises unless the work may be merged. Returns the plan as it will be merged, and notes."""
+    plan, project = checkout.plan, checkout.tree.project
+    changed, deleted = _changes(checkout)
+    summary = summaries_in((project / plan.file).parent).get(plan.id)
+    if summary is None:
+        did = "wrote no summary" if changed else "did nothing: no change, and no summary"
+        raise ModelbindError("no-summary", f"the agent {did} at {plan.output}")
+    shown = summary.relative_to(project).as_posix()
+    if not decode(read(summary, shown)).strip():
+        raise ModelbindError("no-summary", "the summary is empty", where=Source(file=shown))
+    if status_of(summary) == "halted":
+        raise TryLaterError("halted", "the agent halted for a person", where=Source(file=shown))
+    if problem := objection(summary):
+        raise ModelbindError("self-check", f"it reports {problem}", where=Source(file=shown))
+    if lost := [path for path in deleted if not plan.declares(path)]:
+        raise ModelbindError(
+            "undeclared-deletion",
+            f"it deleted {listed(lost)}, which the plan does not list",
+            fix="if that is meant, add it to the plan's files_deleted",
+        )
+    touched = {*changed, *checkout.written_documents()}
+    if settings := [p for p in touched if _is_config(config, p) and p not in plan.files]:
+        raise ModelbindError(
+            "config-changed",
+            f"it changed {listed(settings)}, which decides how agents run",
+            fix="if that is meant, add it to the plan's files_modified",
+        )
+    idle = plan.files and all(path.startswith(f"{PLANNING}/") for path in changed)
+    if plan.file in touched and (project / plan.file).is_file():  # the agent ticked its boxes
+        plan = evolve(plan, sha256=plan_hash((project / plan.file).read_bytes()))
+    return evolve(plan, output=shown), [
+        "it changed nothing outside the planning folder"
+    ] if idle else []
+
+
+def review_verification(checkout: Checkout, receipt: Receipt) -> str:
+    """The verdict, from a report that this run wrote."""
+    report, where = checkout.tree.project / checkout.plan.output, Source(file=checkout.plan.output)
+    if not report.is_file() or report.stat().st_mtime < receipt.started_at.timestamp():
+        raise ModelbindError("no-verdict", "the verifier did not write its report", where=where)
+    verdict = status_of(report)
+    if verdict not in VERDICTS:
+        message = f"the report's status is {verdict or 'missing'}, not one of {', '.join(VERDICTS)}"
+        raise ModelbindError("no-verdict", message, where=where)
+    return verdict
+
+
+def _changes(checkout: Checkout) -> tuple[list[str], list[str]]:
+    """All changed paths, and those of them that are gone. A move to a listed path is no loss."""
+    tree = checkout.tree
+    span = f"{checkout.repo.layout.integration}...{checkout.branch}"
+    fields = iter(tree.fields("diff", "--name-status", "-z", "--find-renames", span, "--"))
+    changed, deleted = [], []
+    for status in fields:
+        changed.append(old := tree.local(next(fields)))
+        if status[0] == "R":
+            changed.append(tree.local(next(fields)))
+        if status == "D" or (status[0] == "R" and not checkout.plan.declares(changed[-1])):
+            deleted.append(old)
+    return changed, deleted
+
+
+def _is_config(config: Config, path: str) -> bool:
+    template = config.settings.executor_prompt
+    return (
+        path == PROJECT_FILE
+        or (path.startswith(f"{PLANNING}/") and path.endswith("/config.json"))
+        or config.project / path in config.files
+        or bool(template and Path(template) == Path(path))
+    )

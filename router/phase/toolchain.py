@@ -1,0 +1,167 @@
+"""How to set up, build and test a project: from the config, else from its files."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli
+from attrs import frozen
+
+from router.config.loader import Config
+
+NODE_LOCKS = {
+    "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
+    "yarn.lock": "yarn install --frozen-lockfile",
+    "bun.lock": "bun install --frozen-lockfile",
+    "bun.lockb": "bun install --frozen-lockfile",
+    "package-lock.json": "npm ci",
+    "npm-shrinkwrap.json": "npm ci",
+}
+PYTHON_LOCKS = {
+    "uv.lock": "uv sync --frozen --all-extras",
+    "poetry.lock": "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install",
+    "pdm.lock": "pdm sync",
+    "Pipfile.lock": "PIPENV_VENV_IN_PROJECT=1 pipenv sync --dev",
+}
+OTHER_LOCKS = {
+    "Gemfile.lock": "bundle install",
+    "composer.lock": "composer install",
+    "mix.lock": "mix deps.get",
+}
+PYTHON_MARKS = ("pyproject.toml", "setup.py", "requirements.txt")
+REQUIREMENTS = ("requirements.txt", "requirements-dev.txt", "requirements-test.txt")
+SETUP_INPUTS = (
+    *NODE_LOCKS,
+    *PYTHON_LOCKS,
+    *OTHER_LOCKS,
+    *PYTHON_MARKS,
+    *REQUIREMENTS,
+    "package.json",
+)
+DEVELOPMENT = ("dev", "test", "tests", "testing")
+
+
+@frozen
+class Step:
+    command: str
+    detected: bool
+
+
+def toolchain(config: Config, root: Path) -> dict[str, Step]:
+    """The `setup`, `build` and `test` commands that the project at `root` has."""
+    settings = config.settings
+    given = {
+        "setup": settings.worktree.setup,
+        "build": settings.workflow.build_command or None,
+        "test": settings.workflow.test_command or None,
+    }
+    steps = {}
+    for name, command in given.items():
+        if command is None:
+            steps[name] = Step(_setup(root) if name == "setup" else _gate(root, name), True)
+        else:
+            steps[name] = Step(command.strip(), False)
+    return {name: step for name, step in steps.items() if step.command}
+
+
+def isolated(environ: Mapping[str, str], root: Path) -> dict[str, str]:
+    """`environ` for a worktree. An editable install must not lead back to the user's checkout."""
+    changed = dict(environ)
+
+    def prepend(name: str, folder: Path) -> None:
+        changed[name] = os.pathsep.join(filter(None, (str(folder), changed.get(name))))
+
+    if _is_python(root):
+        prepend("PYTHONPATH", root / "src" if (root / "src").is_dir() else root)
+    if (root / ".venv/bin").is_dir():
+        prepend("PATH", root / ".venv/bin")
+        changed["VIRTUAL_ENV"] = str(root / ".venv")
+    return changed
+
+
+def _setup(root: Path) -> str:
+    package = _package(root)
+    unlocked = any(package.get(key) for key in ("dependencies", "devDependencies", "workspaces"))
+    commands = (
+        _by_lock(root, NODE_LOCKS) or ("npm install --no-package-lock" if unlocked else ""),
+        _by_lock(root, PYTHON_LOCKS) or _pip(root),
+        _by_lock(root, OTHER_LOCKS),
+    )
+    return " && ".join(filter(None, commands))
+
+
+def _by_lock(root: Path, locks: dict[str, str]) -> str:
+    return next((command for name, command in locks.items() if (root / name).is_file()), "")
+
+
+def _pip(root: Path) -> str:
+    wanted = [word for name in REQUIREMENTS if (root / name).is_file() for word in ("-r", name)]
+    try:
+        pyproject = tomli.loads(_text(root / "pyproject.toml"))
+    except tomli.TOMLDecodeError:
+        pyproject = {}
+    if "project" in pyproject or "build-system" in pyproject or (root / "setup.py").is_file():
+        offered = pyproject.get("project", {}).get("optional-dependencies", {})
+        extras = ",".join(name for name in DEVELOPMENT if name in offered)
+        wanted += ["-e", f".[{extras}]" if extras else "."]
+    groups = pyproject.get("dependency-groups", {})
+    wanted += [item for name in DEVELOPMENT for item in groups.get(name, ()) if type(item) is str]
+    if not wanted:
+        return ""
+    runner = ["pytest"] if _has_python_tests(root) else []
+    return f"python3 -m venv .venv && .venv/bin/pip install -q {shlex.join(wanted + runner)}"
+
+
+def _gate(root: Path, name: str) -> str:
+    """GSD's order, but a target or script counts only if it exists."""
+    if xcode := _xcode(root, name):
+        return xcode
+    for tool, files in (("make", ("Makefile", "makefile")), ("just", ("Justfile", "justfile"))):
+        if any(re.search(rf"^{name} *:(?!=)", _text(root / file), re.M) for file in files):
+            return f"{tool} {name}"
+    scripts = _package(root).get("scripts")
+    script = str(scripts.get(name, "")) if isinstance(scripts, dict) else ""
+    manager = _by_lock(root, NODE_LOCKS).partition(" ")[0] or "npm"
+    node = "npm test" if (manager, name) == ("npm", "test") else f"{manager} run {name}"
+    node = node if script and "no test specified" not in script else ""
+    if node and name == "test":
+        return node
+    if (root / "Cargo.toml").is_file():
+        return f"cargo {name}"
+    if (root / "go.mod").is_file():
+        return f"go {name} ./..."
+    if _is_python(root) and name == "test" and _has_python_tests(root):
+        return "python3 -m pytest -x -q --tb=short"
+    if _is_python(root) and name == "build" and not node:
+        return "git ls-files -z '*.py' | xargs -0r python3 -m py_compile"
+    return node
+
+
+def _xcode(root: Path, name: str) -> str:
+    project = next(root.glob("*.xcodeproj"), None)
+    return shlex.join(["xcodebuild", name, "-scheme", project.stem]) if project else ""
+
+
+def _is_python(root: Path) -> bool:
+    return any((root / name).is_file() for name in PYTHON_MARKS)
+
+
+def _has_python_tests(root: Path) -> bool:
+    places = ("test_*.py", "tests/**/*.py", "test/**/*.py", "*/tests/*.py", "src/**/test_*.py")
+    return any(next(root.glob(place), None) for place in places)
+
+
+def _package(root: Path) -> dict[str, Any]:
+    try:
+        package = json.loads(_text(root / "package.json"))
+    except ValueError:
+        return {}
+    return package if isinstance(package, dict) else {}
+
+
+def _text(path: Path) -> str:
+    return path.read_text("utf-8-sig", errors="replace") if path.is_file() else ""

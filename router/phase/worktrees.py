@@ -1,0 +1,92 @@
+"""Make, stock and remove the worktrees that belong to a phase. No other is ever touched."""
+
+import shutil
+import time
+from pathlib import Path
+
+from router.phase.layout import submodule_paths
+from router.phase.lock import worktree_lock
+from router.phase.repo import Repo, Tree
+
+# A copy of one of these would still point into the user's checkout. Set-up makes them anew.
+DEPENDENCY_FOLDERS = frozenset({"node_modules", ".venv", "venv"})
+
+
+def add(repo: Repo, tree: Tree, *how: str) -> list[str]:
+    """Check out `how` (such as `-b BRANCH START`), and return the ignored files copied in."""
+    remove(repo, tree)
+    with worktree_lock(repo):
+        repo.main.git("worktree", "add", "--quiet", *how[:-1], str(tree.root), how[-1])
+    tree.project.mkdir(parents=True, exist_ok=True)
+    update_submodules(repo.main, tree)
+    included = _included(repo.main)
+    for path in included:
+        copy(repo.main.project / path, tree.project / path)
+    return included
+
+
+def remove(repo: Repo, tree: Tree) -> None:
+    if not (tree.root.exists() or _is_registered(repo, tree)):
+        return
+    if tree.root.exists() and not _is_registered(repo, tree):
+        # From an earlier clone at the same path: git has no copy of what it holds.
+        tree.root.rename(f"{tree.root}.orphan-{time.time_ns()}")
+        return
+    shutil.rmtree(tree.root, ignore_errors=True)  # the slow part, so outside the lock
+    with worktree_lock(repo):
+        repo.main.git("worktree", "remove", "--force", "--force", str(tree.root))
+
+
+def is_present(repo: Repo, tree: Tree) -> bool:
+    return (tree.root / ".git").is_file() and _is_registered(repo, tree)
+
+
+def copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir():
+        shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
+    elif source.is_file() and source.resolve() != target.resolve():
+        target.unlink(missing_ok=True)  # never write through a link
+        shutil.copy2(source, target)
+
+
+def update_submodules(source: Tree, tree: Tree) -> None:
+    """Clone from the user's own copies: that needs no network, and finds unpushed commits."""
+    source, tree = _top(source), _top(tree)
+    if not submodule_paths(tree.root):
+        return
+    found = tree.fields("config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$")
+    for key, path in (entry.split("\n", 1) for entry in found):
+        if (source.root / path / ".git").exists():
+            url = f"{key.removesuffix('.path')}.url={source.root / path}"
+            local = ("-c", url, "-c", "protocol.file.allow=always")
+            tree.git(*local, "submodule", "--quiet", "update", "--init", "--checkout", "--", path)
+            update_submodules(source.inner(path), tree.inner(path))
+
+
+def _is_registered(repo: Repo, tree: Tree) -> bool:
+    # Asking git would race with a worktree being added.
+    for link in repo.common.glob("worktrees/*/gitdir"):
+        try:
+            target = link.read_text(errors="surrogateescape").strip()
+        except FileNotFoundError:
+            continue
+        if (link.parent / target).resolve() == tree.root / ".git":
+            return True
+    return False
+
+
+def _included(main: Tree) -> list[str]:
+    """The files that `.worktreeinclude` names and git ignores."""
+    found = []
+    for folder in dict.fromkeys((main.root, main.project)):
+        if (folder / ".worktreeinclude").is_file():
+            flags = ("-z", "--others", "--ignored", "--exclude-per-directory=.worktreeinclude")
+            found += _top(main).fields("ls-files", *flags, "--", str(folder))
+    never = DEPENDENCY_FOLDERS | {".modelbind"}
+    named = {main.local(path) for path in found if never.isdisjoint(path.split("/"))}
+    return sorted(named - main.dirty().keys()) if named else []
+
+
+def _top(tree: Tree) -> Tree:
+    return Tree(tree.root, tree.root, tree.environ)

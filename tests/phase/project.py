@@ -1,0 +1,113 @@
+"""A GSD project on a stage, with a stand-in agent. The benchmarks use it too."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from receipts.store import Store
+from router.phase.execute import execute_phase
+from router.phase.preview import preview_phase
+from router.phase.report import Options
+
+HERE = Path(__file__).parent
+PHASE = ".planning/phases/03-auth"
+DO_IT = "work(); summarize(); commit()"
+AGENT = (HERE.parent / "stand_in.py").read_text() + (HERE / "agent.py").read_text()
+
+
+class Project:
+    def __init__(self, stage):
+        self.stage, self.path, self.git, self.write = stage, stage.project, stage.git, stage.write
+        self.shared = stage.root / "shared"
+        self.shared.mkdir()
+        stage.environ["SHARED"] = str(self.shared)
+        self.program = stage.root / "bin/stand-in"
+        stage.write(self.program, f"#!{sys.executable} -IS\n{AGENT}").chmod(0o755)
+        self.user_config("")
+        self.configure()
+
+    def user_config(self, text, guards='[guards]\ndisabled = ["all"]\n'):
+        self.write(
+            Path(self.stage.environ["XDG_CONFIG_HOME"], "modelbind/config.toml"),
+            f'{text}\n[lanes.claude]\nprogram = "{self.program}"\n{guards}',
+        )
+
+    def configure(self, **keys):
+        self.write(".planning/config.json", json.dumps(keys))
+
+    def plan(self, name, do=DO_IT, phase=PHASE, **keys):
+        front = "".join(f"{key}: {json.dumps(value)}\n" for key, value in keys.items())
+        return self.write(f"{phase}/{name}-PLAN.md", f"---\n{front}---\n<do>{do}</do>\n")
+
+    def commit(self, message="Plan the phase"):
+        self.stage.commit(message)
+        return self.head
+
+    def run(self, watch=None, verify=False, **options):
+        return execute_phase(self.stage.config(), "3", Options(verify=verify, **options), watch)
+
+    def preview(self, check=False, **options):
+        return preview_phase(self.stage.config(), "3", Options(**options), check=check)
+
+    def start(self, *args):
+        """modelbind in a process of its own. See killed.py for the arguments."""
+        return subprocess.Popen(
+            [sys.executable, HERE / "killed.py", *map(str, args)],
+            cwd=self.path,
+            env=self.stage.environ,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+
+    def read(self, path):
+        return (self.path / path).read_text()
+
+    def has(self, path):
+        return (self.path / path).exists()
+
+    @property
+    def head(self):
+        return self.git("rev-parse", "HEAD")
+
+    @property
+    def status(self):
+        return self.git("status", "--porcelain", "-uall").splitlines()
+
+    @property
+    def branches(self):
+        return self.git("for-each-ref", "--format=%(refname:short)", "refs/heads").split()
+
+    @property
+    def worktrees(self):
+        return [Path(line.split()[0]) for line in self.git("worktree", "list").splitlines()[1:]]
+
+    @property
+    def receipts(self):
+        return list(Store(self.path))[::-1]
+
+    @property
+    def merges(self):
+        """The plans that have been merged, once for each time."""
+        found = self.git("log", "--reverse", "--format=%(trailers:key=Modelbind-Plan,valueonly)")
+        return [name.rpartition("/")[2] for name in found.split()]
+
+    def events(self, kind=None):
+        log = self.shared / "log"
+        entries = map(json.loads, log.read_text().splitlines()) if log.exists() else ()
+        return [entry for entry in entries if kind in (None, entry["event"])]
+
+    @property
+    def started(self):
+        return [entry["plan"] for entry in self.events("start")]
+
+    def is_tidy(self):
+        return (self.branches, self.worktrees) == (["main"], [])
+
+
+def states(report):
+    return {job.id: job.status for job in report.plans}
+
+
+def job_of(report, name="03-01"):
+    return next(job for job in report.plans if job.id == name)
