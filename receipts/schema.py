@@ -142,6 +142,8 @@ class CommandEvidence(Record):
 
 class DiagnosticsEvidence(Record):
     reports: list[Report] = []
+    turns: int | None = None
+    """The main loop's answers, where the CLI lets them be counted."""
 
 
 class WireEvidence(Record):

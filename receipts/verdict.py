@@ -128,8 +128,9 @@ def _wire(receipt: Receipt) -> Status:
     answered = [call for call in calls if call.status and call.status < 300]
     if not answered or not all(call.readable and not call.stopped for call in calls):
         return "unknown"
-    if receipt.cli.finished and calls[-1] is not answered[-1]:
-        return "unknown"  # the CLI got its last answer where the tap did not see it
+    counted = receipt.layers.diagnostics.evidence.turns or 0
+    if counted > len(answered) or (receipt.cli.finished and calls[-1] is not answered[-1]):
+        return "unknown"  # the CLI got an answer where the tap did not see it
     return "proven" if all(call.requested_model for call in answered) else "unknown"
 
 

@@ -10,6 +10,7 @@ from router.config.loader import Config
 from router.dispatch.diagnosis import Diagnosis
 from router.gsd.channel import probe_channel
 from router.lanes.hermes.delegation import LANE
+from router.lanes.nesting import require_a_way_out
 
 
 @define
@@ -23,6 +24,7 @@ def rehearsals(config: Config, lanes: list[Diagnosis]) -> Rehearsed:
     from router.dispatch.rehearsal import rehearse
     from router.dispatch.signals import until_signalled
 
+    require_a_way_out(config.environ)
     result, documents = Rehearsed(), []
     for one in until_signalled(rehearse(config, agents(config))):
         receipt, call = redacted(one.receipt, config.environ), one.call

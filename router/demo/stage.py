@@ -1,6 +1,7 @@
 """A scratch home and project in which the real CLIs talk to the scripted provider alone."""
 
 import os
+import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -86,6 +87,8 @@ def staged(
         with sandbox(bare, root / "user") as environ:
             stage = Stage(root=root, project=root / "project", environ=environ, provider=provider)
             stage.write(stage.home / ".gitconfig", _IDENTITY)
+            # Hermes runs commands in a login shell, which resets PATH.
+            stage.write(stage.home / ".profile", f"PATH={shlex.quote(tools)}\n")
             for cli in CLIS.values():
                 offline = cli.adapter.offline(
                     Host(cwd=stage.project, environ=environ), provider.url

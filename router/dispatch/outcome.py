@@ -17,6 +17,7 @@ _OUTCOMES: dict[str, Outcome] = {
 
 def copy_evidence(seen: Seen, receipt: Receipt) -> None:
     receipt.layers.diagnostics.evidence.reports = list(seen.reports)
+    receipt.layers.diagnostics.evidence.turns = seen.turns if seen.counts_requests else None
     receipt.usage = seen.usage
     receipt.cli.session_id = seen.session_id
     receipt.cli.usage_windows = seen.usage_windows

@@ -28,6 +28,7 @@ from router.dispatch.transcript import transcript
 from router.errors import Exit, ModelbindError
 from router.lanes.adapter import Activity, Reader, Stream
 from router.lanes.failures import failure
+from router.lanes.nesting import require_a_way_out, with_cause
 
 Watch = Callable[[Activity], None]
 # Past its time-out and this much, a run that has not ended counts as stalled.
@@ -50,7 +51,7 @@ async def run(config: Config, request: Request, watch: Watch | None = None) -> R
         raise
     finally:
         receipt.duration_s = round(time.monotonic() - started, 3)
-        settle(receipt, found)
+        settle(receipt, found and with_cause(found, config.environ))
         dispatch.save()
     return Run(receipt, dispatch.reader.seen.answer if dispatch.reader else "")
 
@@ -84,6 +85,7 @@ class _Dispatch:
                 self.config = evolve(self.config, environ=environ)
             config = self.config
             prepared = prepare(config, request, receipt)
+            require_a_way_out(config.environ)
             installed = await asyncio.to_thread(preflight, config, prepared)
             receipt.cli.version = installed.version
             prepared = evolve(prepared, launch=evolve(prepared.launch, features=installed.flags))

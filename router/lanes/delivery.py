@@ -22,9 +22,13 @@ def deliver(launch: Launch, *, fits: Callable[[str], bool]) -> tuple[str, dict[P
     return pointer, {path: prompt}
 
 
-def restoring_script(variables: Mapping[str, str | None]) -> str:
-    """For a CLI to source before each tool command."""
-    return "".join(
-        f"unset {name}\n" if value is None else f"export {name}={shlex.quote(value)}\n"
-        for name, value in variables.items()
-    )
+def restoring_script(
+    variables: Mapping[str, str | None], hook_variable: str, theirs: Mapping[str, str]
+) -> str:
+    """For a CLI to source before each tool command, as the file that `hook_variable` names."""
+    earlier = theirs.get(hook_variable)
+    lines = [
+        f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
+        for name, value in {**variables, hook_variable: earlier}.items()
+    ]
+    return "\n".join([*lines, f". {shlex.quote(earlier)}\n" if earlier else ""])

@@ -30,6 +30,8 @@ class Seen:
     usage: Usage | None = None
     usage_windows: dict[str, float] = Factory(dict)
     turns: int = 0
+    counts_requests: bool = True
+    """Whether each of `turns` is one request, and not just a sign of life."""
     tool_calls: int = 0
     tools_ran: int = 0
     denied_last: str | None = None

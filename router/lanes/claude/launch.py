@@ -54,9 +54,7 @@ def command(launch: Launch) -> Command:
         env |= {name: None for name in _HOOKS_OFF if name in theirs.env}
     if launch.tool_env:
         script = launch.scratch / "tool-env.sh"
-        earlier = theirs.env.get("CLAUDE_ENV_FILE")
-        files[script] = f". {shlex.quote(earlier)}\n" if earlier else ""
-        files[script] += restoring_script(launch.tool_env)
+        files[script] = restoring_script(launch.tool_env, "CLAUDE_ENV_FILE", theirs.env)
         env["CLAUDE_ENV_FILE"] = str(script)
     # An `env` block in the user's files beats the process's variables, and this one beats both.
     # It is a file because it can hold credentials. One value of a wrong type would void it whole.

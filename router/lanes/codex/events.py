@@ -26,7 +26,7 @@ _TOOL_ITEMS = ("command_execution", "file_change", "mcp_tool_call", "web_search"
 
 class CodexReader:
     def __init__(self, launch: Launch) -> None:
-        self.seen = Seen(launch.rate_limit_wait)
+        self.seen = Seen(launch.rate_limit_wait, counts_requests=False)
         self._completed = False
         self._failure: Failure | None = None
         self._stderr = ""
@@ -73,8 +73,7 @@ class CodexReader:
             if rerouted := _REROUTED.match(text(item, "message")):
                 seen.report(rerouted[1])
             return None
-        if not (completed and kind in _TOOL_ITEMS and seen.turns):
-            seen.answered()
+        seen.answered()
         if kind == "agent_message":
             seen.answer = text(item, "text")
             return Activity("text", seen.answer)

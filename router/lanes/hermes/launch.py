@@ -47,12 +47,13 @@ def command(launch: Launch) -> Command:
     script = launch.scratch / "tool-env.sh"
     homes = {"HERMES_HOME": str(home), "HERMES_MANAGED_DIR": str(folder)}
     forced = dict(launch.forced_env)
-    if own.environment(launch).get("HERMES_SAFE_MODE"):
+    theirs = own.environment(launch)
+    if theirs.get("HERMES_SAFE_MODE"):
         forced["HERMES_SAFE_MODE"] = None  # it switches hooks off
     if launch.base_url:
         forced["CUSTOM_BASE_URL"] = launch.base_url
     hooks = managed.hooks(launch, events)
-    config, pins = managed.config(launch, hooks, script)
+    config, pins = managed.config(launch, hooks)
     approvals = items(read(own.home(launch) / ALLOWLIST), "approvals") + [
         {"event": event, "command": hook["command"]} for event in hooks for hook in hooks[event]
     ]
@@ -64,6 +65,8 @@ def command(launch: Launch) -> Command:
         *("-Q", "--cli", "--source", "tool", "--max-turns", str(MAX_TURNS), query),
     )
     given_back = {name: launch.environ.get(name) for name in homes}
+    # Each command gets a new bash, which sources this. An init file's `unset` would be lost.
+    dotenv = {**own.env_in(own.managed_dir(launch)), **forced, "BASH_ENV": str(script)}
     return Command(
         argv=argv,
         prompt_at=None if files else len(argv) - 1,
@@ -71,11 +74,11 @@ def command(launch: Launch) -> Command:
         files={
             **files,
             events: "",
-            script: restoring_script({**given_back, **launch.tool_env}),
+            script: restoring_script({**given_back, **launch.tool_env}, "BASH_ENV", theirs),
             home / ALLOWLIST: json.dumps({"approvals": approvals}),
             folder / "config.yaml": json.dumps(config, indent=2, default=str, ensure_ascii=False),
             # The user's `.env` beats the process's variables, and this one beats both.
-            folder / ".env": _dotenv({**own.env_in(own.managed_dir(launch)), **forced}),
+            folder / ".env": _dotenv(dotenv),
         },
         links=links,
         follow=events,

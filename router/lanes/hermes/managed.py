@@ -6,7 +6,7 @@ from pathlib import Path
 
 from receipts.names import same_model
 from router.lanes.adapter import HOOK_SECONDS, Launch
-from router.lanes.documents import Document, items, merged, table, text
+from router.lanes.documents import Document, items, merged, text
 from router.lanes.hermes import settings as own
 
 Hooks = dict[str, list[Document]]
@@ -22,7 +22,6 @@ _EVENTS = (
 _APPEND = '{ cat; echo; } >> "$0"'
 # This one's payload repeats the whole conversation, and only its time matters.
 _APPEND_NAME = """echo '{"hook_event_name": "pre_api_request"}' >> "$0\""""
-_DEFAULT_SHELL_FILES = ["~/.profile", "~/.bash_profile", "~/.bashrc"]
 
 
 def hooks(launch: Launch, events: Path) -> Hooks:
@@ -36,7 +35,7 @@ def hooks(launch: Launch, events: Path) -> Hooks:
     return found
 
 
-def config(launch: Launch, ours: Hooks, shell_file: Path) -> tuple[Document, list[str]]:
+def config(launch: Launch, ours: Hooks) -> tuple[Document, list[str]]:
     """The run's config, and the keys in it that pin the model."""
     theirs = own.load(launch)
     fallbacks: Document = {"fallback_providers": [], "fallback_model": []} if launch.pin else {}
@@ -45,11 +44,9 @@ def config(launch: Launch, ours: Hooks, shell_file: Path) -> tuple[Document, lis
     policy = own.config_in(own.managed_dir(launch))
     settings = merged({**_unattended(launch), **fallbacks, **providers}, policy)
     # A list replaces the user's, so each of these repeats theirs.
-    extended = {
-        "hooks": {event: [*items(theirs, "hooks", event), *ours[event]] for event in ours},
-        "terminal": {"shell_init_files": [*_shell_files(theirs), str(shell_file)]},
-    }
-    return merged(settings, extended), [key for key in fallbacks if key not in policy] + repinned
+    both = {event: [*items(theirs, "hooks", event), *ours[event]] for event in ours}
+    pins = [key for key in fallbacks if key not in policy] + repinned
+    return merged(settings, {"hooks": both}), pins
 
 
 def _unattended(launch: Launch) -> Document:
@@ -76,9 +73,3 @@ def _providers(launch: Launch, theirs: Document) -> tuple[Document, list[str]]:
         if bundle and text(provider, "ssl_ca_cert"):  # it outranks every variable
             provider["ssl_ca_cert"] = bundle
     return {key: value for key, value in edited.items() if value != theirs[key]}, repinned
-
-
-def _shell_files(theirs: Document) -> list[str]:
-    """What Hermes would source, since naming any file turns its defaults off."""
-    automatic = table(theirs, "terminal").get("auto_source_bashrc", True)
-    return items(theirs, "terminal", "shell_init_files") or _DEFAULT_SHELL_FILES * bool(automatic)
