@@ -5,6 +5,7 @@ from importlib import import_module
 TYPE_CHECKING = False  # importing `typing` would double the cost of importing this package
 if TYPE_CHECKING:
     from router.api import dispatch as dispatch
+    from router.api import execute_phase as execute_phase
     from router.api import preview as preview
     from router.binding.resolver import resolve as resolve
     from router.config.loader import load_config as load_config
@@ -17,6 +18,7 @@ _HOMES = {
     "resolve": "router.binding.resolver",
     "preview": "router.api",
     "dispatch": "router.api",
+    "execute_phase": "router.api",
     "ModelbindError": "router.errors",
 }
 __all__ = list(_HOMES)

@@ -9,6 +9,7 @@ from router.dispatch.request import Request, Run
 if TYPE_CHECKING:
     from router.dispatch.preview import Preview
     from router.lanes.seen import Activity
+    from router.phase.report import Report
 
 
 def preview(
@@ -33,3 +34,23 @@ def dispatch(
     from router.dispatch.signals import until_signalled
 
     return until_signalled(run(config, Request(agent=agent, prompt=prompt, **options), watch))
+
+
+def execute_phase(
+    config: Config,
+    phase: str | int,
+    *,
+    dry_run: bool = False,
+    watch: "Callable[[Report], None] | None" = None,
+    **options: Any,
+) -> "Report":
+    """Run a GSD phase, or preview it. Raises only a refusal that comes before any plan starts."""
+    from router.phase.report import Options
+
+    if dry_run:
+        from router.phase.preview import preview_phase
+
+        return preview_phase(config, str(phase), Options(**options))
+    from router.phase.execute import execute_phase
+
+    return execute_phase(config, str(phase), Options(**options), watch)

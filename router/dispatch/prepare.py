@@ -6,7 +6,7 @@ import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from receipts import policy
 from receipts.schema import Failure, PromptRecord, Receipt
@@ -62,6 +62,8 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
     """Each step is noted in `receipt` as it is taken, so a refusal shows how far it got."""
     receipt = receipt or draft(request)
     binding = resolve(config, request.agent, request.attempt, model=request.model)
+    if request.model and request.model_source:
+        binding = evolve(binding, where=request.model_source)
     receipt.agent, receipt.binding = binding.agent, binding.record()
     receipt.layers.resolver.evidence.rule = binding.source
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from attrs import frozen
 
-from receipts.schema import PhaseRecord, Receipt
+from receipts.schema import PhaseRecord, Receipt, Source
 from router.config.keys import Access
 
 
@@ -18,6 +18,8 @@ class Request:
     prompt_source: str = "argument"
     cwd: Path | None = None
     model: str | None = None
+    model_source: Source | None = None
+    """Where `model` was set, if not by a flag."""
     parent_model: str | None = None
     lane: str | None = None
     attempt: int = 0

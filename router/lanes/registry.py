@@ -2,7 +2,6 @@
 
 from importlib import import_module
 from importlib.util import find_spec
-from types import ModuleType
 from typing import TYPE_CHECKING, cast
 
 from attrs import frozen
@@ -31,12 +30,12 @@ class Cli:
     def adapter(self) -> "Adapter":
         return cast("Adapter", import_module(self.module))
 
-    def part(self, name: str) -> ModuleType | None:
+    def part(self, name: str) -> object | None:
         """An optional part of the adapter, `wire`, `hooks` or `skills`, imported when needed."""
         adapter = import_module(self.module)
         if hasattr(adapter, "__path__") and find_spec(f"{self.module}.{name}"):
             return import_module(f"{self.module}.{name}")
-        return None
+        return getattr(adapter, name, None)
 
 
 _CLAUDE_MODELS = (

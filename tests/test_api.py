@@ -1,0 +1,32 @@
+import subprocess
+import sys
+
+import pytest
+
+import router
+
+
+def modules_after(code):
+    script = f"import sys\n{code}\nprint(*sys.modules, file=sys.stderr)"
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    return set(done.stderr.split())
+
+
+def test_importing_the_packages_loads_no_library():
+    assert not {"pydantic", "attrs", "typer"} & modules_after("import router, receipts")
+
+
+@pytest.mark.parametrize("first", ["router.dispatch", "import router.dispatch.run"])
+def test_dispatch_is_a_function_whichever_is_imported_first(stage, first):
+    call = (
+        f"router.dispatch(router.load_config({str(stage.project)!r}, environ={{}}), 'nobody', 'x')"
+    )
+    modules_after(
+        f"import router\n{first}\nimport router.dispatch.run\nassert {call}.exit_code == 78"
+    )
+
+
+def test_every_public_name_exists():
+    assert all(callable(getattr(router, name)) for name in router.__all__)
