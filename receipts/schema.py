@@ -1,6 +1,6 @@
 """The receipt format. These fields are the allow-list: nothing else can be stored."""
 
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, NonNegativeFloat
 
@@ -151,23 +151,44 @@ class WireEvidence(Record):
     calls: list[Call] = []
 
 
-EvidenceT = TypeVar("EvidenceT", bound=Record)
-
-
-class Layer(Record, Generic[EvidenceT]):
+class Layer(Record):
+    # Not generic in its evidence: pydantic would build all six validators on import.
     status: Status = "unknown"
-    evidence: EvidenceT
     boundary: str = ""
     """What this layer does not prove."""
 
 
+class ResolverLayer(Layer):
+    evidence: ResolverEvidence
+
+
+class HandoffLayer(Layer):
+    evidence: HandoffEvidence
+
+
+class ChildLayer(Layer):
+    evidence: ChildEvidence
+
+
+class CommandLayer(Layer):
+    evidence: CommandEvidence
+
+
+class DiagnosticsLayer(Layer):
+    evidence: DiagnosticsEvidence
+
+
+class WireLayer(Layer):
+    evidence: WireEvidence
+
+
 class Layers(Record):
-    resolver: Layer[ResolverEvidence]
-    handoff: Layer[HandoffEvidence]
-    child: Layer[ChildEvidence]
-    command: Layer[CommandEvidence]
-    diagnostics: Layer[DiagnosticsEvidence]
-    wire: Layer[WireEvidence]
+    resolver: ResolverLayer
+    handoff: HandoffLayer
+    child: ChildLayer
+    command: CommandLayer
+    diagnostics: DiagnosticsLayer
+    wire: WireLayer
 
 
 class PromptRecord(Record):

@@ -7,16 +7,10 @@ from receipts.names import same_model
 from receipts.schema import (
     Call,
     ChildEvidence,
-    CommandEvidence,
-    DiagnosticsEvidence,
-    HandoffEvidence,
-    Layer,
     Layers,
     Receipt,
-    ResolverEvidence,
     RouteRecord,
     Status,
-    WireEvidence,
 )
 
 BOUNDARIES = {
@@ -30,14 +24,7 @@ BOUNDARIES = {
 
 
 def blank_layers() -> Layers:
-    return Layers(
-        resolver=Layer[ResolverEvidence](evidence=ResolverEvidence()),
-        handoff=Layer[HandoffEvidence](evidence=HandoffEvidence()),
-        child=Layer[ChildEvidence](evidence=ChildEvidence()),
-        command=Layer[CommandEvidence](evidence=CommandEvidence()),
-        diagnostics=Layer[DiagnosticsEvidence](evidence=DiagnosticsEvidence()),
-        wire=Layer[WireEvidence](evidence=WireEvidence()),
-    )
+    return Layers.model_validate({name: {"evidence": {}} for name in BOUNDARIES})
 
 
 def judge(receipt: Receipt) -> Receipt:
