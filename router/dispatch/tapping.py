@@ -1,7 +1,7 @@
 """How the tap joins a run: it judges each call as it passes, and the whole at the end."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from typing import cast
@@ -10,7 +10,7 @@ from attrs import Factory, define, evolve, frozen
 
 from receipts import policy
 from receipts.schema import Call, CallClass, Failure, Receipt
-from receipts.verdict import differs, main_calls, mismatch, statuses
+from receipts.verdict import differs, main_calls, mismatch
 from router.config.loader import Config
 from router.dispatch.attachment import Abort, Attachment
 from router.dispatch.caller import Connection
@@ -86,13 +86,16 @@ def _through(url: str, launch: Launch, wiring: Wiring, rehearse: bool) -> Launch
     }
     if any(host.tls for host in wiring.model_hosts):
         forced |= dict.fromkeys(wiring.ca_variables, str(launch.scratch / BUNDLE))
-    # In a rehearsal, what the CLI starts has no way out either.
-    given_back = {} if rehearse else {name: wiring.environ.get(name) for name in forced}
     return evolve(
         launch,
         forced_env={**launch.forced_env, **forced},
-        tool_env={**launch.tool_env, **given_back},
+        tool_env={**launch.tool_env, **_given_back(forced, wiring, rehearse)},
     )
+
+
+def _given_back(names: Iterable[str], wiring: Wiring, rehearse: bool) -> dict[str, str | None]:
+    """Nothing in a rehearsal, where what the CLI starts must have no way out either."""
+    return {} if rehearse else {name: wiring.environ.get(name) for name in names}
 
 
 @define
@@ -154,20 +157,19 @@ class _Tapped:
         receipt.usage = None if receipt.rehearsal else wire_usage(receipt) or receipt.usage
         if not (calls := main_calls(receipt)):
             cause = self._likely_cause(receipt)
-            receipt.notes.append(cause)
+            # The CLI's own failure outranks ours, and would not mention the tap.
+            if self.tap.distrusted or (receipt.rehearsal and self.tap.other_hosts):
+                receipt.notes.append(cause)
             return _unproven(f"the tap saw no request from the main loop: {cause}")
-        if not all(call.readable for call in calls):
-            turn = next(turn for turn, call in enumerate(calls, 1) if not call.readable)
-            if not (receipt.rehearsal and calls[turn - 1].requested_model):
-                return _unproven(f"the tap relayed turn {turn}, but could not read it")
+        asked = dict.fromkeys(filter(None, (call.requested_model for call in calls)))
+        if len(asked) > 1:  # an alias may move within its line, but not in silence
+            receipt.notes.append(f"the main loop asked for {', then '.join(asked)}")
         if receipt.rehearsal:
-            return None
-        if not 200 <= (calls[-1].status or 0) < 300:
-            return _unproven(f"turn {len(calls)} failed, and the tap saw no later one succeed")
+            return None if asked else _unproven("the tap could not read the CLI's request")
+        if gap := _gap(calls, receipt.layers.diagnostics.evidence.turns or 0):
+            return _unproven(gap)
         if not self.witness.launch.model:
             receipt.notes.append("no model is pinned, so the tap only lists the calls")
-        elif statuses(receipt)["wire"] != "proven":
-            return _unproven("a request from the main loop named no model")
         return None
 
     def _likely_cause(self, receipt: Receipt) -> str:
@@ -181,6 +183,19 @@ class _Tapped:
         if self.tap.other_hosts:
             return f"it watched {watched}, but the CLI asked for {_listed(self.tap.other_hosts)}"
         return f"the CLI ignored HTTPS_PROXY, or never tried to reach {watched}"
+
+
+def _gap(calls: list[Call], counted: int) -> str | None:
+    """Why these calls, though none is for another model, do not cover the run."""
+    answered = [200 <= (call.status or 0) < 300 for call in calls]
+    for turn, call in enumerate(calls, 1):
+        if not (call.readable and call.requested_model):
+            return f"the tap relayed turn {turn}, but could not read it"
+    if not answered[-1]:
+        return f"turn {len(calls)} failed, and the tap saw no later one succeed"
+    if counted > sum(answered):
+        return f"{counted - sum(answered)} of the CLI's {counted} turns went round the tap"
+    return None
 
 
 def _unproven(message: str) -> Failure:

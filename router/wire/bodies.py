@@ -5,12 +5,12 @@ import json
 import struct
 import zlib
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import brotli  # type: ignore[import-untyped]
+import msgspec
 import zstandard
-from pydantic_core import from_json
 
 Json = dict[str, Any]
 
@@ -19,6 +19,8 @@ MAX_DOCUMENT = 64 * 2**20
 
 Decoder = Callable[[bytes], Iterator[bytes]]
 _PIECE = 2**20
+_OBJECT = msgspec.json.Decoder(Json)
+_PARTS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class UnreadableError(ValueError):
@@ -43,6 +45,15 @@ def decoder(encoding: str) -> Decoder:
     raise UnreadableError(f"unknown content-encoding {encoding!r}")
 
 
+def expanded(data: bytes, encoding: str) -> bytes:
+    pieces, size = [], 0
+    for piece in decoder(encoding)(data):
+        pieces.append(piece)
+        if (size := size + len(piece)) > MAX_DOCUMENT:
+            raise UnreadableError("too large")
+    return b"".join(pieces)
+
+
 def _in_slices(expand: Callable[[bytes], bytes], size: int) -> Decoder:
     return lambda data: (expand(data[at : at + size]) for at in range(0, len(data), size))
 
@@ -58,22 +69,22 @@ def _brotli() -> Decoder:
     return expand
 
 
-def document(data: bytes | bytearray | str) -> Json:
+def document(data: bytes | bytearray | str, without: Collection[str] = ()) -> Json:
+    """The top-level keys in `without` are stepped over, which is several times faster."""
     try:
-        value = from_json(data, cache_strings="keys")
-    except ValueError:
-        value = _lenient(data)
+        try:
+            if not without:
+                return _OBJECT.decode(data)
+            parts = _PARTS.decode(data).items()
+            return {key: msgspec.json.decode(raw) for key, raw in parts if key not in without}
+        except msgspec.DecodeError:
+            # It refuses half a surrogate pair, which JavaScript leaves when it cuts text.
+            value = json.loads(data)
+    except RecursionError:
+        raise UnreadableError("nested too deeply") from None
     if not isinstance(value, dict):
         raise UnreadableError("not a JSON object")
     return value
-
-
-def _lenient(data: bytes | bytearray | str) -> object:
-    """The fast parser refuses half a surrogate pair, which JavaScript leaves when it cuts text."""
-    try:
-        return json.loads(data)
-    except RecursionError:
-        raise UnreadableError("nested too deeply") from None
 
 
 class Documents:

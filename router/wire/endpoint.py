@@ -9,7 +9,7 @@ from attrs import Factory, define
 from wsproto import ConnectionType, WSConnection
 from wsproto.events import AcceptConnection, CloseConnection, Ping, TextMessage
 
-from router.wire.bodies import UNREADABLE, document
+from router.wire.bodies import UNREADABLE, Json, document
 from router.wire.link import Link, headers_of, wants_websocket
 from router.wire.replies import INPUT_TOKENS, Reply, reply
 from router.wire.request import ModelRequest, endpoint, model_request, read_body
@@ -23,10 +23,13 @@ class Endpoint:
     script: Script
     websocket: bool = False
     """Otherwise an upgrade gets 426, and clients use HTTP at once."""
+    documents: dict[str, Json] = Factory(lambda: {"/count_tokens": {"input_tokens": INPUT_TOKENS}})
+    """Fixed answers to other requests, by the end of their path."""
     requests: list[ModelRequest] = Factory(list)
 
     async def answer(self, link: Link, head: h11.Request) -> None:
         headers, target = headers_of(head), head.target.decode()
+        path = target.partition("?")[0]
         data = b"".join([chunk async for chunk in link.chunks()])
         if wants_websocket(head):
             await (self._converse(link, head) if self.websocket else link.respond(426))
@@ -37,8 +40,8 @@ class Endpoint:
             await link.send(start, *map(h11.Data, answer.chunks))
             if not cut:
                 await link.send(h11.EndOfMessage())
-        elif "/count_tokens" in target:
-            await link.respond(200, json.dumps({"input_tokens": INPUT_TOKENS}).encode(), _JSON)
+        elif found := [it for end, it in self.documents.items() if path.endswith(end)]:
+            await link.respond(200, json.dumps(found[0]).encode(), _JSON)
         else:
             await link.respond(404)
 

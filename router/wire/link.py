@@ -49,7 +49,8 @@ class Link:
             yield event.data
 
     async def send(self, *events: h11.Event) -> None:
-        await self.write(b"".join(self.http.send(event) or b"" for event in events))
+        if data := b"".join([self.http.send(event) or b"" for event in events]):
+            await self.write(data)
 
     async def respond(
         self,
@@ -98,7 +99,8 @@ class Link:
 
 
 def headers_of(head: Head) -> dict[str, str]:
-    return {name.decode(): value.decode("latin-1") for name, value in head.headers}
+    raw = head.headers.raw_items()
+    return {name.decode().lower(): value.decode("latin-1") for name, value in raw}
 
 
 def wants_websocket(head: h11.Request) -> bool:

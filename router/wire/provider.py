@@ -34,17 +34,17 @@ class ScriptedProvider:
         tls: ssl.SSLContext | None = None,
         proxy_authorization: str | None = None,
     ) -> None:
-        self._endpoint = Endpoint(Script(steps), websocket)
-        self._tls, self._proxy_authorization = tls, proxy_authorization
+        self.endpoint = Endpoint(Script(steps), websocket)
+        self.tls, self.proxy_authorization = tls, proxy_authorization
         self._stop: Future[None] = Future()
-        self.requests = self._endpoint.requests
+        self.requests = self.endpoint.requests
         """The model requests so far."""
         self.log: list[str] = []
         """The method and target of every request, CONNECT included."""
 
     def play(self, steps: Iterable[Step] | Director) -> None:
         """Replace what is left of the script."""
-        self._endpoint.script = Script(steps)
+        self.endpoint.script = Script(steps)
 
     def __enter__(self) -> Self:
         self._socket = loopback_socket()
@@ -66,11 +66,11 @@ class ScriptedProvider:
             self.log.append(f"{head.method.decode()} {head.target.decode()}")
             offered = headers_of(head).get("proxy-authorization")
             secure = head.target.endswith(b":443")
-            if not tunnelled and self._proxy_authorization not in (None, offered):
+            if not tunnelled and self.proxy_authorization not in (None, offered):
                 await link.respond(407, headers=[("proxy-authenticate", "Basic")])
             elif head.method != b"CONNECT":
-                await self._endpoint.answer(link, head)
-            elif secure and not self._tls:
+                await self.endpoint.answer(link, head)
+            elif secure and not self.tls:
                 await link.respond(403)
             else:
-                await self._serve(await link.accept_tunnel(self._tls if secure else None), True)
+                await self._serve(await link.accept_tunnel(self.tls if secure else None), True)

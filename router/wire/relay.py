@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 
 import h11
 
@@ -17,6 +18,7 @@ from router.wire.upstream import UnreachableError, Upstream
 from router.wire.websocket import Conversation
 
 _FOR_THE_PROXY = (b"proxy-authorization", b"proxy-connection")
+_CONVERSATION = ("messages", "system", "input", "instructions")
 _STOPPED = Step(status=400, message="modelbind stopped this request: it is for the wrong model.")
 
 
@@ -33,14 +35,15 @@ class Relay:
         body, exchange = self._client.chunks(), None
         to_model = watched and bool(endpoint(head.target.decode()))
         if to_model and head.method == b"POST":
-            data, whole = await _first(MAX_DOCUMENT, body)
-            document = read_body(data, headers_of(head)) if whole else {}
-            request = _request(head, origin, document)
+            taken, whole = await _first(MAX_DOCUMENT, body)
+            headers = headers_of(head)
+            document = read_body(b"".join(taken), headers, _CONVERSATION) if whole else {}
+            request = model_request(str(origin), head.target.decode(), headers, document)
             exchange = await self._begin(request)
             if exchange.call.stopped or self._rehearse:
                 return await self._answer(request, exchange)
-            del request, document
-            body = _joined(data, body)
+            del request, document  # a reply can take minutes, and these can be megabytes
+            body = _joined(taken, body)
         elif self._rehearse and not (watched and _only_reads(head)):
             return await self._client.respond(426 if wants_websocket(head) else 404, last=True)
         try:
@@ -48,13 +51,15 @@ class Relay:
             await self._send(server, head, origin, body)
             status, headers = await self._pass_head(server, exchange)
             if status == 101:
-                talk = Conversation(lambda sent: self._begin(_request(head, origin, sent)), headers)
+                talk = Conversation(partial(self._begin_on_socket, head, origin), headers)
                 await self._pass_socket(server, talk if to_model else None)
             else:
                 await self._pass_body(server, int(headers.get("content-length", -1)), exchange)
         except UnreachableError as error:
             if not to_model:
-                return await self._client.respond(502, f"modelbind: {error}\n".encode(), last=True)
+                # The CLIs retry a 502 on their start-up requests for up to 20 seconds.
+                status = 400 if watched and (error.lasting or self._rehearse) else 502
+                return await self._client.respond(status, error.explanation, last=True)
             # The CLI gets a dropped connection: a status would read as the provider's.
             self._witness.unreachable(error)
             raise
@@ -69,6 +74,10 @@ class Relay:
 
     async def _begin(self, request: ModelRequest) -> Exchange:
         return Exchange(request, await self._witness.classify(request, self._port), self._witness)
+
+    async def _begin_on_socket(self, head: h11.Request, origin: Origin, body: Json) -> Exchange:
+        target, headers = head.target.decode(), headers_of(head)
+        return await self._begin(model_request(str(origin), target, headers, body, websocket=True))
 
     async def _answer(self, request: ModelRequest, exchange: Exchange) -> None:
         call = exchange.call
@@ -94,7 +103,7 @@ class Relay:
     ) -> None:
         target = head.target
         headers = [h for h in head.headers.raw_items() if h[0].lower() not in _FOR_THE_PROXY]
-        if "host" not in headers_of(head):
+        if head.http_version == b"1.0" and "host" not in headers_of(head):
             headers.append((b"Host", str(origin).encode()))
         if not self._tunnelled:
             if not origin.tls and (proxy := self._upstream.network.proxy_for(origin)):
@@ -161,29 +170,23 @@ async def _copy(source: AsyncIterator[bytes], sink: Link) -> None:
     sink.writer.write_eof()
 
 
-def _request(head: h11.Request, origin: Origin, body: Json) -> ModelRequest:
-    socket = wants_websocket(head)
-    return model_request(
-        str(origin), head.target.decode(), headers_of(head), body, websocket=socket
-    )
-
-
 def _only_reads(head: h11.Request) -> bool:
     """Such as fetching an organisation's settings, which can decide the model."""
     return head.method in (b"GET", b"HEAD") and "upgrade" not in headers_of(head)
 
 
-async def _first(limit: int, chunks: AsyncIterator[bytes]) -> tuple[bytes, bool]:
+async def _first(limit: int, chunks: AsyncIterator[bytes]) -> tuple[list[bytes], bool]:
     """Bytes up to about `limit`, and whether they are all."""
     taken, size = [], 0
     async for chunk in chunks:
         taken.append(chunk)
         if (size := size + len(chunk)) > limit:
             break
-    return b"".join(taken), size <= limit
+    return taken, size <= limit
 
 
-async def _joined(first: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    yield first
+async def _joined(first: list[bytes], rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    while first:
+        yield first.pop(0)
     async for chunk in rest:
         yield chunk

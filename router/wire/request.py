@@ -1,14 +1,14 @@
 """A request to a model, in any of the three APIs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Literal
 from urllib.parse import unquote
 
 from attrs import field, frozen
 
-from router.wire.bodies import UNREADABLE, Documents, Json, objects_at, text_at
+from router.wire.bodies import UNREADABLE, Json, document, expanded, objects_at, text_at
 
 Api = Literal["messages", "responses", "chat", "unknown"]
 
@@ -119,9 +119,7 @@ def model_request(
     )
 
 
-def read_body(data: bytes, headers: Mapping[str, str]) -> Json:
+def read_body(data: bytes, headers: Mapping[str, str], without: Collection[str] = ()) -> Json:
     with suppress(*UNREADABLE):
-        documents = Documents(headers.get("content-encoding", ""))
-        if not list(documents.feed(data)):
-            return next(documents.end(), {})
+        return document(expanded(data, headers.get("content-encoding", "")), without)
     return {}

@@ -101,7 +101,7 @@ class Tap:
         try:
             server = await self._upstream.connect(origin, tunnel=True, open_tls=False)
         except UnreachableError as error:
-            await client.respond(502, f"modelbind: {error}\n".encode(), last=True)
+            await client.respond(502, error.explanation, last=True)
             return
         with closing(server):
             await client.accept_tunnel()

@@ -17,6 +17,7 @@ class UnreachableError(OSError):
         super().__init__(message)
         self.lasting = lasting
         """Trying again cannot help."""
+        self.explanation = f"modelbind: {message}\n".encode()
 
 
 class Upstream:

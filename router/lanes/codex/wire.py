@@ -6,8 +6,7 @@ from receipts.schema import CallClass, Source
 from router.lanes import clouds
 from router.lanes.adapter import Launch
 from router.lanes.codex import settings as own
-from router.lanes.documents import Document, parsed, table, text
-from router.lanes.hermes.settings import env_in
+from router.lanes.documents import Document, parsed, read_env, table, text
 from router.lanes.wiring import Bypass, Caller, Wiring, bypass_in, first, origins, paths, proxy
 from router.wire.network import Network, system_roots
 from router.wire.origins import Origin
@@ -21,7 +20,7 @@ _CA_VARIABLES = ("CODEX_CA_CERTIFICATE", "SSL_CERT_FILE")
 
 
 def wiring(launch: Launch) -> Wiring:
-    config, dotenv = own.load(launch), env_in(own.home(launch))
+    config, dotenv = own.load(launch), read_env(own.home(launch) / ".env")
     env = {**launch.environ, **dotenv}
     hosts = origins(launch.base_url) if launch.base_url else _model_hosts(launch, config, env)
     bypass = bypass_in(dotenv, own.home(launch) / ".env", hosts)

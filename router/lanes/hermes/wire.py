@@ -21,7 +21,7 @@ _URL_KEYS = ("base_url", "baseUrl", "url", "api", "inference_base_url")
 
 def wiring(launch: Launch) -> Wiring:
     config, env = own.load(launch), own.environment(launch)
-    custom = [*table(config, "providers").values(), *items(config, "custom_providers")]
+    custom = list(own.named_providers(config).values())
     either = proxy(env, *_PROXIES)
     trusted = paths(launch, first(env, *_CA_VARIABLES, "CURL_CA_BUNDLE")) or (public_roots(),)
     trusted += paths(launch, *(text(entry, "ssl_ca_cert") for entry in custom))

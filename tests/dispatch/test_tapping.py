@@ -1,0 +1,426 @@
+"""Wire proof on the real CLIs. The scripted provider is the vendors, and the proxy before them."""
+
+import base64
+import json
+from pathlib import Path
+
+import pytest
+
+from router.demo.stage import pinned_programs, staged
+from router.wire.authority import issue
+from router.wire.network import basic
+from router.wire.origins import Origin
+from router.wire.provider import ScriptedProvider, Step
+
+pytestmark = pytest.mark.real
+OPUS, HAIKU, GPT = "claude-opus-4-7", "claude-haiku-4-5", "gpt-5.5"
+MODELS = {"claude": OPUS, "codex": GPT, "hermes": f"hermes/{GPT}"}
+BEDROCK, VERTEX = "bedrock-runtime.eu-west-1.amazonaws.com", "us-east5-aiplatform.googleapis.com"
+VENDORS = (
+    "api.anthropic.com",
+    "api.openai.com",
+    "chatgpt.com",
+    "openrouter.ai",
+    "api.deepseek.com",
+)
+COMPANY = issue(map(Origin, (*VENDORS, BEDROCK, VERTEX, "gateway.test", "us.chatgpt.com")))
+PLANTED = "planted5f3a9c"
+
+
+def jwt(**claims):
+    parts = ({"alg": "none"}, {"exp": 4_000_000_000, "jti": PLANTED, **claims}, {})
+    encoded = (base64.urlsafe_b64encode(json.dumps(part).encode()).decode() for part in parts)
+    return ".".join(part.rstrip("=") for part in encoded)
+
+
+CHATGPT = jwt(**{"https://api.openai.com/auth": {"chatgpt_account_id": f"account-{PLANTED}"}})
+TOKENS = {"id_token": CHATGPT, "access_token": CHATGPT, "refresh_token": PLANTED}
+
+
+@pytest.fixture
+def stage():
+    provider = ScriptedProvider(tls=COMPANY.server, websocket=True)
+    with staged(pinned_programs(), provider) as stage:
+        yield stage
+
+
+def hermes(stage, **changes):
+    path = Path(stage.environ["HERMES_HOME"], "config.yaml")
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def behind_a_proxy(stage):
+    """No base URLs: the CLIs ask for their vendors, through a proxy that inspects TLS."""
+    stage.provider.proxy_authorization = basic("me", PLANTED)
+    root = str(stage.write(stage.root / "company.pem", COMPANY.root_pem))
+    del stage.environ["ANTHROPIC_BASE_URL"]
+    stage.environ["HTTPS_PROXY"] = stage.provider.url.replace("//", f"//me:{PLANTED}@")
+    stage.environ.update({"NODE_EXTRA_CA_CERTS": root, "SSL_CERT_FILE": root})
+    config = stage.home / ".codex/config.toml"
+    config.write_text(config.read_text().partition("\n")[2])
+
+
+def claude_key(stage):
+    stage.environ["ANTHROPIC_API_KEY"] = f"sk-ant-{PLANTED}"
+    stage.environ["CLAUDE_CODE_GZIP_REQUEST_BODIES"] = "1"
+    return OPUS, "api.anthropic.com", "messages"
+
+
+def claude_login(stage):
+    login = {"accessToken": f"sk-ant-oat01-{PLANTED}", "expiresAt": 4e12, "subscriptionType": "max"}
+    login["scopes"] = ["user:inference", "user:profile"]
+    stage.write(stage.home / ".claude/.credentials.json", json.dumps({"claudeAiOauth": login}))
+    return OPUS, "api.anthropic.com", "messages"
+
+
+def claude_bedrock(stage):
+    stage.environ.update({"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1"})
+    stage.environ.update({"AWS_ACCESS_KEY_ID": "AKIAINVENTED", "AWS_SECRET_ACCESS_KEY": PLANTED})
+    stage.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    return f"eu.anthropic.{OPUS}", BEDROCK, "messages"
+
+
+def claude_vertex(stage):
+    stage.environ.update({"CLAUDE_CODE_USE_VERTEX": "1", "CLAUDE_CODE_SKIP_VERTEX_AUTH": "1"})
+    stage.environ.update({"CLOUD_ML_REGION": "us-east5", "ANTHROPIC_VERTEX_PROJECT_ID": PLANTED})
+    stage.environ["METADATA_SERVER_DETECTION"] = "none"
+    return OPUS, VERTEX, "messages"
+
+
+def codex_key(stage):
+    stage.environ["CODEX_API_KEY"] = f"sk-{PLANTED}"
+    return GPT, "api.openai.com", "responses"
+
+
+def codex_login(stage, host="chatgpt.com"):
+    workspace = {"id": f"account-{PLANTED}", "workspace_backend_origin": f"https://{host}"}
+    workspace["account_routing_override"] = "NO_CONSTRAINT" if host == "chatgpt.com" else "us"
+    stage.provider.endpoint.documents["/accounts/check"] = {"accounts": [workspace]}
+    tokens = TOKENS | {"account_id": f"account-{PLANTED}"}
+    login = {"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": "2099-01-01T00:00:00Z"}
+    stage.write(stage.home / ".codex/auth.json", json.dumps(login))
+    return GPT, host, "responses"
+
+
+def codex_regional_login_over_http(stage):
+    stage.provider.endpoint.websocket = False
+    return codex_login(stage, "us.chatgpt.com")
+
+
+def hermes_key(stage):
+    stage.environ["OPENROUTER_API_KEY"] = f"sk-or-{PLANTED}"
+    hermes(stage, model={"provider": "openrouter", "context_length": 200_000})
+    return f"hermes/openai/{GPT}", "openrouter.ai", "chat"
+
+
+def hermes_login(stage):
+    login = {"version": 1, "providers": {"openai-codex": {"tokens": TOKENS}}}
+    stage.write(Path(stage.environ["HERMES_HOME"], "auth.json"), json.dumps(login))
+    hermes(stage, model={"provider": "openai-codex", "context_length": 200_000})
+    return f"hermes/{GPT}", "chatgpt.com", "responses"
+
+
+def hermes_own_ca(stage):
+    named = {"name": "house", "base_url": "https://gateway.test/v1", "api_key": PLANTED}
+    named["ssl_ca_cert"] = stage.environ.pop("SSL_CERT_FILE")
+    model = {"provider": "custom:house", "context_length": 200_000}
+    hermes(stage, model=model, custom_providers=[named])
+    return f"hermes/{GPT}", "gateway.test", "chat"
+
+
+def calls(receipt, kind="main"):
+    return [call for call in receipt.layers.wire.evidence.calls if call.call_class == kind]
+
+
+def sent(stage):
+    return {request.model for request in stage.provider.requests}
+
+
+def assert_proven(run):
+    assert run.receipt.failure is None
+    assert (run.receipt.runtime_enforced, run.receipt.layers.wire.status) == (True, "proven")
+
+
+def assert_caught(run, turn, other):
+    receipt = run.receipt
+    assert (run.exit_code, receipt.runtime_enforced) == (76, False), receipt.failure
+    assert receipt.layers.wire.status == "contradicted"
+    assert f"turn {turn} " in receipt.failure.message
+    assert other in receipt.failure.message
+
+
+def files_in(*folders):
+    return {path for folder in folders for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "set_up",
+    [
+        *(claude_key, claude_login, claude_bedrock, claude_vertex),
+        *(codex_key, codex_login, codex_regional_login_over_http),
+        *(hermes_key, hermes_login, hermes_own_ca),
+    ],
+)
+def test_an_honest_run_at_the_vendor_is_proven_and_leaks_nothing(stage, dispatch, set_up, capfd):
+    behind_a_proxy(stage)
+    model, host, api = set_up(stage)
+    stage.provider.play([Step(shell="touch made"), Step(f"answer {PLANTED}")])
+    run = dispatch(model, f"prompt {PLANTED}", proof="wire")
+    assert_proven(run)
+    assert (stage.project / "made").exists()
+    seen = [(call.host, call.api, call.status) for call in calls(run.receipt)]
+    assert seen == [(host, api, 200)] * 2
+    assert run.receipt.usage.input_tokens >= 200
+    assert run.receipt.cost.usd > 0
+    assert run.receipt.cost.notional == ("login" in set_up.__name__)
+    kept = files_in(stage.project / ".modelbind", stage.root / "tmp")
+    written = [*capfd.readouterr(), *(path.read_text(errors="replace") for path in kept)]
+    assert any(run.receipt.id in text for text in written)
+    assert not any(secret in text for text in written for secret in (PLANTED, CHATGPT, "PRIVATE"))
+
+
+@pytest.mark.parametrize("lane", MODELS)
+def test_on_loopback_tools_get_their_variables_back(stage, dispatch, lane):
+    stage.environ.update({"NO_PROXY": "127.0.0.1,localhost", "https_proxy": stage.provider.url})
+    stage.provider.play([Step(shell="env > tool.env")])
+    run = dispatch(MODELS[lane], proof="wire")
+    assert_proven(run)
+    assert {call.host for call in calls(run.receipt)} == {stage.provider.url.partition("//")[2]}
+    lines = (stage.project / "tool.env").read_text().splitlines()
+    assert {line for line in lines if "_proxy=" in line.lower()} == {
+        "NO_PROXY=127.0.0.1,localhost",
+        f"https_proxy={stage.provider.url}",
+    }
+
+
+@pytest.mark.parametrize("lane", MODELS)
+def test_a_nested_agent_neither_proves_nor_fails_the_run(stage, dispatch, lane, monkeypatch):
+    # As on a CLI that cannot give the variables back, so that the nested call meets the tap.
+    monkeypatch.setattr("router.dispatch.tapping._given_back", lambda *_: {})
+    url = f"{stage.provider.url}/v1/messages"
+    body = json.dumps({"model": HAIKU, "tools": [{"name": "a"}, {"name": "b"}]})
+    nested = {
+        "claude": f"claude -p --model {HAIKU} hello < /dev/null",
+        "codex": f"curl -s {url} -d '{body}'",
+        "hermes": f"curl -s {url} -d '{body}'",
+    }
+    stage.provider.play([Step(shell=nested[lane])])
+    run = dispatch(MODELS[lane], proof="wire")
+    assert_proven(run)
+    assert [call.served_model for call in calls(run.receipt, "other-program")] == [HAIKU]
+    assert run.receipt.usage.input_tokens == 200
+
+
+UNKNOWN = Step(status=404, if_model=OPUS, repeat=True)
+EXTRA_BODY = {"CLAUDE_CODE_EXTRA_BODY": json.dumps({"model": HAIKU})}
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "script"),
+    [
+        (OPUS, {"modelOverrides": {OPUS: HAIKU}}, []),
+        (OPUS, {"env": EXTRA_BODY}, []),
+        ("claude-opus-4-1", {}, []),
+        (OPUS, {"availableModels": ["sonnet"]}, []),
+        ("opus", {"env": {"ANTHROPIC_DEFAULT_OPUS_MODEL": HAIKU}}, []),
+        (OPUS, {"fallbackModel": ["sonnet"]}, [UNKNOWN]),
+    ],
+    ids=["override", "extra-body", "retired", "unavailable", "alias", "fallback"],
+)
+def test_claudes_swaps_never_leave_the_machine(stage, dispatch, model, settings, script):
+    stage.write(".claude/settings.json", json.dumps(settings))
+    stage.write("modelbind.toml", "pin = false")
+    stage.provider.play(script)
+    run = dispatch(model, proof="wire")
+    assert (run.exit_code, run.receipt.runtime_enforced) == (76, False)
+    assert sent(stage) == ({OPUS} if script else set())
+
+
+def test_the_swap_that_claude_hides_is_named_with_its_turn(stage, dispatch):
+    stage.write(".claude/settings.json", json.dumps({"modelOverrides": {OPUS: HAIKU}}))
+    stage.write("modelbind.toml", "pin = false")
+    run = dispatch(OPUS, proof="wire")
+    assert_caught(run, 1, HAIKU)
+    assert calls(run.receipt)[0].stopped
+
+
+def test_a_vertex_alias_that_falls_back_within_its_line_is_noted(stage, dispatch):
+    behind_a_proxy(stage)
+    claude_vertex(stage)
+    stage.write("modelbind.toml", "pin = false")
+    stage.provider.play([Step(status=404, if_model="claude-opus-5-6", repeat=True)])
+    run = dispatch("opus", proof="wire")
+    assert_proven(run)
+    assert "the main loop asked for claude-opus-5-6, then claude-opus-5-5" in run.receipt.notes
+
+
+@pytest.mark.parametrize(
+    ("lane", "websocket", "swap"),
+    [
+        ("claude", False, {"served": HAIKU}),
+        ("codex", True, {"served": HAIKU}),
+        ("codex", False, {"served": HAIKU}),
+        ("codex", False, {"headers": {"openai-model": HAIKU}}),
+        ("hermes", False, {"served": HAIKU}),
+    ],
+)
+def test_a_reply_from_another_model_ends_the_run_unheeded(stage, dispatch, lane, websocket, swap):
+    stage.provider.endpoint.websocket = websocket
+    stage.provider.play([Step(shell="true"), Step(shell="touch heeded", **swap)])
+    assert_caught(dispatch(MODELS[lane], proof="wire"), 2, HAIKU)
+    assert not (stage.project / "heeded").exists()
+
+
+def hermes_fallback(stage):
+    fallback = {"provider": "custom", "model": "cheap", "base_url": "https://gateway.test/v1"}
+    hermes(stage, fallback_providers=[fallback | {"api_key": "invented"}])
+    stage.provider.play(
+        [Step(shell="true"), Step(status=401, if_model=f"openai/{GPT}", repeat=True)]
+    )
+    return 3, "cheap"
+
+
+def hermes_extra_body(stage):
+    named = {"name": "house", "base_url": "https://gateway.test/v1", "api_key": "invented"}
+    model = {"provider": "custom:house", "context_length": 200_000}
+    hermes(stage, model=model, custom_providers=[named | {"extra_body": {"model": "cheap"}}])
+    return 1, "cheap"
+
+
+def hermes_rename(stage):
+    stage.environ["DEEPSEEK_API_KEY"] = "invented"
+    hermes(stage, model={"provider": "deepseek", "context_length": 200_000})
+    return 1, "deepseek-chat"
+
+
+@pytest.mark.parametrize("set_up", [hermes_fallback, hermes_extra_body, hermes_rename])
+def test_hermess_swaps_never_leave_the_machine(stage, dispatch, set_up):
+    behind_a_proxy(stage)
+    model = hermes_key(stage)[0]
+    turn, other = set_up(stage)
+    stage.write("modelbind.toml", "pin = false")
+    run = dispatch(f"hermes/{GPT}" if set_up is hermes_rename else model, proof="wire")
+    assert_caught(run, turn, other)
+    assert other not in sent(stage)
+
+
+def test_a_declared_equivalent_is_no_swap(stage, dispatch):
+    stage.write("modelbind.toml", f'[equivalent_models]\n"{GPT}" = ["house-gpt"]')
+    stage.provider.play([Step(served="house-gpt")])
+    assert_proven(dispatch(GPT, proof="wire"))
+
+
+def test_claudes_subagent_is_listed_apart(stage, dispatch):
+    task = {"description": "d", "prompt": "p", "model": "haiku", "run_in_background": False}
+    stage.provider.play([Step(tool="Agent", input=task)])
+    run = dispatch("opus", proof="wire")
+    assert_proven(run)
+    assert [call.served_model for call in calls(run.receipt, "subagent")] == ["claude-haiku-5-5"]
+
+
+@pytest.mark.parametrize("may_differ", [True, False])
+def test_codexs_subagent_is_listed_apart_or_stopped(stage, dispatch, may_differ):
+    stage.write("modelbind.toml", f"[policy]\nsubagents_may_differ = {json.dumps(may_differ)}")
+    task = {"message": "help", "model": "gpt-6.3-astra"}
+    spawn = Step(tool="spawn_agent", namespace="multi_agent_v1", input=task)
+    stage.provider.play([spawn, Step(shell="sleep 1", if_model=GPT)])
+    run = dispatch(GPT, proof="wire")
+    others = calls(run.receipt, "subagent") + calls(run.receipt, "side")
+    assert "gpt-6.3-astra" in {call.requested_model for call in others}
+    if may_differ:
+        assert_proven(run)
+        assert calls(run.receipt, "subagent")
+    else:
+        assert (run.exit_code, sent(stage)) == (76, {GPT})
+
+
+def test_hermess_subagent_is_listed_apart(stage, dispatch):
+    stage.write("modelbind.toml", '[workflow]\nagent_execution_driver = "hermes-chat"')
+    hermes(stage, delegation={"model": "cheap"})
+    waiting = Step(shell="while [ ! -e helped ]; do sleep 0.1; done", if_model=GPT)
+    helping = Step(shell="touch helped", if_model="cheap")
+    stage.provider.play([Step(tool="delegate_task", input={"goal": "help"}), waiting, helping])
+    run = dispatch(f"hermes/{GPT}", proof="wire", timeout=90)
+    assert_proven(run)
+    assert {call.requested_model for call in calls(run.receipt, "subagent")} == {"cheap"}
+
+
+def test_turns_that_go_to_an_unwatched_host_void_the_proof(stage, dispatch):
+    """claude rereads its settings as it runs."""
+
+    def move(request):
+        moved = {"ANTHROPIC_BASE_URL": "https://gateway.test"}
+        if len(request.tool_results) % 10 == 1:  # again later, in case it was not yet watching
+            stage.write(settings, json.dumps({"env": moved}))
+        return Step() if request.host == "gateway.test" else Step(shell="sleep 0.5")
+
+    behind_a_proxy(stage)
+    settings = stage.write(".claude/settings.local.json", "{}")
+    stage.provider.play(move)
+    run = dispatch(OPUS, proof="wire", timeout=60)
+    assert (run.exit_code, run.receipt.runtime_enforced) == (76, "unknown")
+    assert "went round the tap" in run.receipt.failure.message
+
+
+def test_an_unpinned_run_is_listed_but_not_proven(stage, dispatch):
+    receipt = dispatch("inherit", proof="wire").receipt
+    assert (receipt.outcome, receipt.runtime_enforced) == ("succeeded", "unknown")
+    assert [call.requested_model for call in calls(receipt)] == ["claude-opus-5-6"]
+
+
+def test_an_untrusted_upstream_ends_the_run_at_once(stage, dispatch):
+    behind_a_proxy(stage)
+    del stage.environ["NODE_EXTRA_CA_CERTS"], stage.environ["SSL_CERT_FILE"]
+    failure = dispatch(OPUS, proof="wire").receipt.failure
+    assert (failure.kind, sent(stage)) == ("network", set())
+    assert "api.anthropic.com" in failure.message
+    assert "not trusted" in failure.message
+
+
+def test_proxy_settings_in_claudes_own_files_are_chained_to_not_lost_to(stage, dispatch):
+    behind_a_proxy(stage)
+    moved = {name: stage.environ.pop(name) for name in ("HTTPS_PROXY", "NODE_EXTRA_CA_CERTS")}
+    del stage.environ["SSL_CERT_FILE"]
+    settings = {"env": moved | {"ANTHROPIC_BASE_URL": "https://gateway.test"}}
+    stage.write(".claude/settings.local.json", json.dumps(settings))
+    run = dispatch(OPUS, proof="wire")
+    assert_proven(run)
+    assert calls(run.receipt)[0].host == "gateway.test"
+
+
+@pytest.mark.parametrize("lane", ["claude", "codex"])
+def test_a_gateway_with_tls_at_a_bare_address_is_proven(stage, dispatch, lane):
+    identity = issue([Origin("127.0.0.1")])
+    behind_a_proxy(stage)
+    stage.provider.tls = identity.server
+    stage.write(stage.root / "company.pem", identity.root_pem)
+    lanes = f'[lanes.{lane}]\nbase_url = "https://127.0.0.1/v1"'
+    stage.write(Path(stage.environ["XDG_CONFIG_HOME"], "modelbind/config.toml"), lanes)
+    assert_proven(dispatch(MODELS[lane], proof="wire"))
+
+
+@pytest.mark.parametrize("set_up", [claude_login, claude_bedrock, codex_login])
+def test_a_rehearsal_names_model_and_host_and_reaches_no_provider(stage, dispatch, set_up):
+    behind_a_proxy(stage)
+    model, host, _ = set_up(stage)
+    stage.environ["NO_PROXY"] = "localhost"
+    run = dispatch(model, rehearse=True)
+    receipt = run.receipt
+    assert (receipt.failure, receipt.rehearsal, receipt.runtime_enforced) == (None, True, "unknown")
+    assert (receipt.usage, receipt.cost, stage.provider.requests) == (None, None, [])
+    assert f"{model.removeprefix('hermes/')} would be asked at {host}" in run.answer
+
+
+@pytest.mark.parametrize("lane", MODELS)
+def test_no_proxy_does_not_let_a_rehearsal_out(stage, dispatch, lane):
+    stage.environ.update({"NO_PROXY": "*", "no_proxy": "*"})
+    stage.write(".claude/settings.json", json.dumps({"env": {"no_proxy": "*"}}))
+    stage.write(Path(stage.environ["HERMES_HOME"], ".env"), "no_proxy=*\nHTTPS_PROXY=\n")
+    run = dispatch(MODELS[lane], rehearse=True)
+    assert (run.exit_code, len(calls(run.receipt)), stage.provider.requests) == (0, 1, [])
+
+
+def test_a_rehearsal_shows_a_swap(stage, dispatch):
+    stage.write(".claude/settings.json", json.dumps({"modelOverrides": {OPUS: HAIKU}}))
+    stage.write("modelbind.toml", "pin = false")
+    assert_caught(dispatch(OPUS, rehearse=True), 1, HAIKU)
