@@ -22,7 +22,6 @@ class Record(BaseModel):
         allow_inf_nan=False,
         serialize_by_alias=True,
         validate_by_name=True,
-        use_attribute_docstrings=True,
     )
 
 
