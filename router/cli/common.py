@@ -28,7 +28,7 @@ class Globals:
 
 
 def command_app() -> typer.Typer:
-    return typer.Typer(add_completion=False)
+    return typer.Typer(add_completion=False, rich_markup_mode=None)
 
 
 def load(ctx: typer.Context) -> Config:

@@ -5,6 +5,7 @@ from attrs import Factory, define
 from receipts.formats.text import field
 from receipts.redact import redacted
 from receipts.schema import Failure
+from receipts.words import count
 from router.binding.resolver import agents
 from router.config.loader import Config
 from router.dispatch.diagnosis import Diagnosis
@@ -31,8 +32,7 @@ def rehearsals(config: Config, lanes: list[Diagnosis]) -> Rehearsed:
         documents.append({"agents": one.agents, "receipt": receipt.model_dump(mode="json")})
         route = receipt.route
         bound = f"{route.lane}: {route.cli_model or '(unpinned)'}" if route else "no route"
-        names = ", ".join(agent.removeprefix("gsd-") for agent in one.agents)
-        result.lines += "", f"rehearsal of {bound}", field("agents", names)
+        result.lines += "", f"rehearsal of {bound}, for {count(len(one.agents), 'agent')}"
         if call:
             effort = f", effort {call.effort}" if call.effort else ""
             result.lines.append(field("sends", f"{call.requested_model} to {call.host}{effort}"))

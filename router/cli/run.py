@@ -12,7 +12,7 @@ from receipts.store import Store, new_id, short_id
 from receipts.text import inert
 from router.cli.ask_lane import load_with_a_lane
 from router.cli.common import AsJson, command_app, explain, print_json, say
-from router.config.keys import Access
+from router.config.keys import MAX_SECONDS, Access
 from router.config.loader import Config
 from router.dispatch.outcome import settle
 from router.dispatch.prepare import PROMPT_LIMIT, draft
@@ -21,11 +21,16 @@ from router.dispatch.request import Request, Run
 from router.errors import ModelbindError, UsageError
 
 app = command_app()
-MAX_SECONDS = 30 * 24 * 3600
+
+
+def _positive(seconds: float | None) -> float | None:
+    if seconds is not None and not 0 < seconds <= MAX_SECONDS:
+        raise typer.BadParameter("it must be above 0, and at most 30 days")
+    return seconds
 
 
 def _seconds(help: str) -> object:
-    return typer.Option(metavar="S", min=0.001, max=MAX_SECONDS, help=help, show_default=False)
+    return typer.Option(metavar="S", help=help, callback=_positive)
 
 
 @app.command(epilog="Example: modelbind run executor 'Fix the failing test' --model gpt-5.5")
@@ -92,8 +97,11 @@ def run(
 def _prompt(given: str | None, file: typer.FileBinaryRead | None, dry_run: bool) -> tuple[str, str]:
     if given is not None and file is not None:
         raise UsageError("usage", "there are two prompts", fix="give PROMPT or --prompt-file")
+    if given is None and file is None and not dry_run:
+        fix = "give PROMPT, or --prompt-file FILE, or --prompt-file - for stdin"
+        raise UsageError("usage", "there is no prompt", fix=fix)
     if file is None:
-        return ("PROMPT" if given is None and dry_run else given or ""), "the command line"
+        return "PROMPT" if given is None else given, "the command line"
     data = file.read(PROMPT_LIMIT + 4)  # enough to be refused, past a byte order mark
     return data.decode("utf-8-sig", errors="surrogateescape"), file.name
 

@@ -1,10 +1,12 @@
 """modelbind's own keys, which sit beside GSD's."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 Access = Literal["read-only", "workspace", "full"]
+MAX_SECONDS = 30 * 24 * 3600
+Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS)]
 
 
 class Section(BaseModel):
@@ -70,8 +72,8 @@ class OwnKeys(Section):
     auth: Literal["auto", "login", "api-key"] = "auto"
     pin: bool = True
     """Switch off the CLIs' own fallbacks and remapping for each run."""
-    timeout: PositiveFloat = 4 * 3600
-    idle_timeout: PositiveFloat = 30 * 60
+    timeout: Seconds = 4 * 3600
+    idle_timeout: Seconds = 30 * 60
     rate_limit_wait: NonNegativeFloat = 90
     """The longest that a run waits for a rate limit to lift, in seconds."""
     equivalent_models: dict[str, tuple[str, ...]] = {}

@@ -16,7 +16,7 @@ from router.dispatch.joining import previewed
 from router.dispatch.prepare import draft, prepare, record
 from router.dispatch.request import Request
 
-SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|HEADERS", re.IGNORECASE)
+SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|CUSTOM_HEADERS", re.IGNORECASE)
 
 
 @frozen(kw_only=True)

@@ -3,7 +3,6 @@ import pty
 import re
 import shlex
 import subprocess
-import sys
 
 import pytest
 
@@ -14,19 +13,21 @@ UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 def steady(stage, text):
-    text = text.replace(str(stage.root), "ROOT").replace(sys.prefix, "PREFIX")
+    text = re.sub(r"sha256:[0-9a-f]{64}", "HASH", text.replace(str(stage.root), "ROOT"))
     return re.sub(UUID, "SESSION", re.sub(r"modelbind-[0-9a-f]{12}", "SCRATCH", text))
 
 
 @pytest.mark.parametrize("access", ["read-only", "workspace", "full"])
 @pytest.mark.parametrize("model", ["opus", "openai/gpt-5.5", "hermes/openai/gpt-5.5", "inherit"])
 def test_each_rendered_command(stage, snapshot, model, access):
-    stage.write("modelbind.toml", '[guards]\ndisabled = ["all"]')
     options = {"model": model, "access": access, "effort": "high"}
-    if (model, access) == ("hermes/openai/gpt-5.5", "read-only"):
-        stage.write("modelbind.toml", '[workflow]\nagent_execution_driver = "hermes-chat"')
     shown = router.preview(stage.config(), "executor", "Fix it", **options)
     assert steady(stage, shown.display) == snapshot
+
+
+def test_the_command_of_the_hermes_chat_driver(stage, snapshot):
+    stage.write("modelbind.toml", '[workflow]\nagent_execution_driver = "hermes-chat"')
+    assert router.preview(stage.config(), "executor", "Fix it").display == snapshot
 
 
 def test_a_dry_run_is_one_quoted_command_and_leaves_nothing(stage, modelbind):

@@ -14,6 +14,7 @@ from router.lanes.documents import Document, items
 # codex refuses an input of more than 1,048,576 characters.
 PROMPT_CHARACTERS = 1_000_000
 
+_HOOK_SCRIPT = "guard.sh"
 _SANDBOXES = {
     "read-only": "read-only",
     "workspace": "workspace-write",
@@ -69,6 +70,10 @@ def command(launch: Launch) -> Command:
     }
     env = dict(launch.forced_env)
     writable: list[Path] = []
+    if launch.hook:
+        # codex runs the tool when its hook crashes, but not when the hook exits 2 with a reason.
+        script = f"{shlex.join(launch.hook)} || {{ echo the guard failed >&2; exit 2; }}\n"
+        files[launch.scratch / _HOOK_SCRIPT] = script
     if launch.effort:
         config["model_reasoning_effort"] = launch.effort
     if launch.access == "workspace":
@@ -122,8 +127,7 @@ def _tool_env(launch: Launch, theirs: Document) -> Document:
 def _hooks(launch: Launch) -> Document:
     if not launch.hook:
         return {}
-    # codex runs the tool when its hook crashes, but not when the hook exits 2 with a reason.
-    line = f"{shlex.join(launch.hook)} || {{ echo the guard failed >&2; exit 2; }}"
+    line = f"/bin/sh {shlex.quote(str(launch.scratch / _HOOK_SCRIPT))} || exit 2"
     hook = {"type": "command", "command": line, "timeout": HOOK_SECONDS}
     groups: dict[str, Document] = {
         "pre_tool_use": {"matcher": "*", "hooks": [hook]},
@@ -149,7 +153,14 @@ def _trust(groups: dict[str, Document]) -> Iterator[tuple[str, Document]]:
 def _toml(value: object) -> str:
     """An inline TOML value. Strings, numbers and booleans are spelled as in JSON."""
     if isinstance(value, dict):
-        return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
+        return (
+            "{"
+            + ",".join(
+                f"{key if key.isidentifier() else _toml(key)}={_toml(item)}"
+                for key, item in value.items()
+            )
+            + "}"
+        )
     if isinstance(value, list):
         return "[" + ",".join(map(_toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
