@@ -1,5 +1,7 @@
 """The entry point. It imports only the command that was asked for."""
 
+import atexit
+import gc
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
@@ -77,4 +79,6 @@ def options(
 
 
 def main() -> None:
+    # The last collection, over all that pydantic imported, takes a fifth of a short command.
+    atexit.register(gc.freeze)
     app(prog_name="modelbind")

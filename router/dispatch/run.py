@@ -25,7 +25,7 @@ from router.dispatch.sandbox import sandbox
 from router.dispatch.scratch import lay_out, private_folder
 from router.dispatch.supervise import Limits, Supervisor
 from router.dispatch.transcript import transcript
-from router.errors import Exit, ModelbindError
+from router.errors import ModelbindError
 from router.lanes.adapter import Activity, Reader, Stream
 from router.lanes.failures import failure
 from router.lanes.nesting import require_a_way_out, with_cause
@@ -39,20 +39,23 @@ async def run(config: Config, request: Request, watch: Watch | None = None) -> R
     """A refusal or failure is in the receipt. A cancellation is stored, then passed on."""
     receipt, started = draft(request), time.monotonic()
     dispatch = _Dispatch(config, request, receipt, watch or (lambda activity: None))
-    found: Failure | None = failure("cli-error", "modelbind itself failed")
+    found: Failure | None = failure("system", "modelbind itself failed")
     try:
         found = await dispatch.perform()
     except ModelbindError as error:
         found = error.failure
     except OSError as error:
-        found = Failure(kind="system", message=str(error), exit_code=Exit.FAILED)
+        found = failure("system", str(error))
     except asyncio.CancelledError:
         found = failure("interrupted")
         raise
     finally:
         receipt.duration_s = round(time.monotonic() - started, 3)
         settle(receipt, found and with_cause(found, config.environ))
-        dispatch.save()
+        try:
+            dispatch.save()
+        except OSError as error:  # the caller still gets the answer, and the graver failure
+            settle(receipt, receipt.failure or failure("system", f"no receipt is stored: {error}"))
     return Run(receipt, dispatch.reader.seen.answer if dispatch.reader else "")
 
 

@@ -12,7 +12,6 @@ from attrs import frozen
 from receipts.schema import Failure
 from router.dispatch.environment import with_changes
 from router.dispatch.processes import end_run
-from router.errors import Exit
 from router.lanes.adapter import Command, Launch, Seen, Stream
 from router.lanes.failures import failure
 
@@ -109,7 +108,7 @@ class Supervisor(asyncio.SubprocessProtocol):
         try:
             self._pipes[fd].feed(data)
         except Exception as error:  # asyncio would only log it, and the rest of `data` is lost
-            self.abort(Failure(kind="system", message=str(error), exit_code=Exit.FAILED))
+            self.abort(failure("system", str(error)))
 
     def process_exited(self) -> None:
         self._over.set()

@@ -32,6 +32,7 @@ KINDS: dict[str, tuple[str, Exit, str | None]] = {
     "cut-answer": ("the answer was cut short", Exit.FAILED, None),
     "limit-reached": ("the agent ran into a limit of the CLI's", Exit.FAILED, "split the task"),
     "cli-error": ("the CLI failed", Exit.FAILED, "run it with --transcript FILE to see its output"),
+    "system": ("the run could not be carried out", Exit.FAILED, None),
     "timeout": ("the run took too long", Exit.FAILED, "raise --timeout"),
     "idle": ("the CLI went silent", Exit.FAILED, "raise --idle-timeout"),
     "interrupted": ("the run was interrupted", Exit.INTERRUPTED, None),

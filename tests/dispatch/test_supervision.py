@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -102,6 +103,34 @@ def test_only_a_clean_final_event_is_success(stand_in, dispatch, body, kind):
     receipt = dispatch().receipt
     assert (receipt.outcome, receipt.runtime_enforced) == ("failed", "unknown")
     assert receipt.failure.kind == kind
+
+
+def test_a_stalled_or_logged_out_run_leaves_its_siblings_alone(stage, stand_in, dispatch):
+    lost = "Your access token could not be refreshed because your refresh token was already used."
+    stand_in(
+        f"""
+import time
+open("starts", "a").write(model + "\\n")
+if prompt == "stall": time.sleep(300)
+if prompt == "race": emit(type="turn.failed", error=dict(message={lost!r})); sys.exit(1)
+for _ in range(40): emit(type="turn.started"); time.sleep(0.1)
+emit(type="item.completed", item=dict(type="agent_message", text="done"))
+emit(type="turn.completed")
+""",
+        "codex",
+    )
+    with ThreadPoolExecutor(4) as pool:
+        tasks = ("work", "stall", "race", "work")
+        runs = pool.map(lambda task: dispatch("gpt-5.5", task, idle_timeout=3), tasks)
+    kinds = [run.receipt.failure and run.receipt.failure.kind for run in runs]
+    assert kinds == [None, "idle", "auth", None]
+    assert (stage.project / "starts").read_text().split() == ["gpt-5.5"] * 4
+
+
+def test_a_run_whose_receipt_cannot_be_stored_fails_and_keeps_its_answer(stand_in, dispatch):
+    stand_in("import shutil; shutil.rmtree('.modelbind'); open('.modelbind', 'w'); finish('kept')")
+    run = dispatch()
+    assert (run.exit_code, run.answer) == (1, "kept")
 
 
 def test_one_huge_line_is_parsed(stand_in, dispatch):

@@ -66,6 +66,31 @@ def test_a_mapping_to_the_same_model_is_left_alone(stage, dispatch):
     assert sent(stage) == {mapped}
 
 
+def use_vertex(stage):
+    stage.environ.update(
+        CLAUDE_CODE_USE_VERTEX="1",
+        CLAUDE_CODE_SKIP_VERTEX_AUTH="1",
+        ANTHROPIC_VERTEX_PROJECT_ID="invented",
+        ANTHROPIC_VERTEX_BASE_URL=stage.provider.url,
+        CLOUD_ML_REGION="global",
+    )
+
+
+def test_vertex_does_not_fall_back_to_an_older_model_of_the_line(stage, dispatch):
+    use_vertex(stage)
+    stage.provider.play([Step(status=404, if_model="claude-opus-5-6", repeat=True)])
+    assert dispatch("opus").receipt.failure.kind == "unknown-model"
+    assert {it.model for it in stage.provider.requests if it.tools} == {"claude-opus-5-6"}
+
+
+def test_a_clouds_own_name_for_the_model_is_left_alone(stage, dispatch):
+    use_vertex(stage)
+    stage.write(".claude/settings.json", json.dumps({"modelOverrides": {OPUS: "prod-endpoint"}}))
+    stage.provider.play([Step(served=OPUS)])
+    assert dispatch(OPUS).receipt.outcome == "succeeded"
+    assert {it.model for it in stage.provider.requests if it.tools} == {"prod-endpoint"}
+
+
 def test_a_swap_on_the_third_turn_names_it_and_ends_the_run(stage, dispatch):
     swapped = Step(shell="sleep 20; touch late", served=HAIKU)
     stage.provider.play([Step(shell="true"), Step(shell="true"), swapped])
@@ -117,6 +142,13 @@ def test_a_hermes_fallback_is_off_or_caught(stage, dispatch, pin):
         assert (run.exit_code, sent(stage)) == (77, {"gpt-5.5"})
     else:
         assert_caught(run, "cheap")
+
+
+def test_an_administrators_hermes_policy_is_carried_over(stage, dispatch):
+    stage.write("policy/config.yaml", "agent: {reasoning_effort: low}")
+    stage.environ["HERMES_MANAGED_DIR"] = str(stage.project / "policy")
+    assert dispatch("hermes/gpt-5.5").receipt.outcome == "succeeded"
+    assert stage.provider.requests[0].effort == "low"
 
 
 def test_a_hermes_extra_body_is_pinned(stage, dispatch):
