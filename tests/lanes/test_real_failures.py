@@ -91,3 +91,8 @@ def test_a_denial_fails_the_run_unless_the_agent_recovers(stage, dispatch, model
     stage.provider.play([Step(shell="ls"), denied[model], *[Step(shell="touch b")] * recovers])
     failure = dispatch(model).receipt.failure
     assert (failure and failure.kind) == (None if recovers else "denied-tools")
+
+
+def test_a_write_that_codexs_sandbox_stops_is_a_denial(stage, dispatch):
+    stage.provider.play([Step(shell="touch made")])
+    assert dispatch(CODEX, access="read-only").receipt.failure.kind == "denied-tools"

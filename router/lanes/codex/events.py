@@ -21,6 +21,8 @@ _WORDINGS = {
 _REROUTED = re.compile(r"model rerouted: \S+ -> (\S+)")
 # A call that was stopped before it ran leaves only this line, on stderr.
 _DENIED = re.compile(r"codex_core::tools::router: error=.*\b(?:rejected|blocked)\b")
+# A write that the sandbox stopped, or a sandbox that could not start.
+_SANDBOXED = re.compile(r"Read-only file system|^bwrap: ")
 _TOOL_ITEMS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
 
 
@@ -81,9 +83,15 @@ class CodexReader:
             return None
         seen.answer = ""  # what it said before a tool call was commentary
         if completed:
-            seen.tool_ended(kind, denied=item.get("status") == "declined")
+            seen.tool_ended(kind, denied=_was_denied(item))
             return None
         return Activity("tool", text(item, "command") or kind)
+
+
+def _was_denied(item: Document) -> bool:
+    if item.get("status") == "failed":
+        return bool(_SANDBOXED.search(text(item, "aggregated_output")))
+    return item.get("status") == "declined"
 
 
 def _classified(message: str) -> Failure:
