@@ -64,7 +64,7 @@ def _job(job: Job, done: set[str]) -> Iterator[str]:
         reasons.setdefault(why, []).append(f"{other} (done)" if other in done else other)
     for why, others in reasons.items():
         yield f"  waits for {', '.join(others)}: {one_line(why)}"
-    if job.failure:
+    if job.failure and (job.failure.fix or job.status != Status.BLOCKED):
         yield f"  {job.failure.message}"
         yield from filter(None, [job.failure.fix and f"  fix: {job.failure.fix}"])
     # The receipt's argv has a hash for the prompt, which would fill the screen.

@@ -19,7 +19,7 @@ def summarize(report: Report, to_stderr: bool = False) -> None:
     facts = [f"{done} of {words.count(len(report.plans), 'plan')} done"]
     facts += [f"verdict {report.verdict}"] if report.verdict else []
     facts += [f"tokens {words.tokens(report.usage)}"] if report.usage else []
-    facts += [f"cost {words.cost(report.cost)}"] if report.cost else []
+    facts += [f"estimated cost {words.cost(report.cost)}"] if report.cost else []
     text = f"{table(HEADER, rows, fold=3)}\n\nPhase {report.phase.number}: {'; '.join(facts)}"
     print(inert(redact(text)), file=sys.stderr if to_stderr else sys.stdout, flush=True)
     for job in report.everything:

@@ -34,6 +34,7 @@ class Bindings:
             prompt_source=job.plan.file,
             cwd=self.layout.project_in(root),
             model=job.plan.model,
+            model_source=job.plan.front.where("model") if job.plan.model else None,
             lane=self.options.lane,
             attempt=job.attempt,
             proof=self.options.proof,

@@ -11,6 +11,7 @@ from router.dispatch.prepare import refused
 from router.dispatch.request import Request
 from router.dispatch.signals import until_signalled
 from router.errors import Exit, ModelbindError, PlanError
+from router.lanes.nesting import require_a_way_out
 from router.phase.bindings import Bindings
 from router.phase.branching import switch_to
 from router.phase.effects import blocking
@@ -21,6 +22,7 @@ from router.phase.life import Session
 from router.phase.locate import Phase, find_phase
 from router.phase.lock import sole_run, sole_user_of_checkout
 from router.phase.merger import Merger
+from router.phase.plans import VERIFICATION
 from router.phase.progress import commit_progress, write_progress
 from router.phase.prompts import Prompts
 from router.phase.recovery import finish_landings, return_checkout
@@ -37,6 +39,7 @@ def execute_phase(
 
     On Ctrl-C the agents are ended, their work is kept, and KeyboardInterrupt follows.
     """
+    require_a_way_out(config.environ)
     options, found = options or Options(), find_phase(config.planning, phase)
     with ExitStack() as locks:
         repo = locks.enter_context(sole_run(open_repo(config, layout_of(config, found))))
@@ -66,7 +69,13 @@ def _prepare(
     """Read the phase, and preflight every binding that the run can use."""
     integration = begin(repo)
     landings = integration.landings()
-    report = survey(config, phase, repo.layout, options, landings)
+    kept = repo.branches()
+    is_unverified = bool(landings) or repo.layout.branch(VERIFICATION) in kept
+    report = survey(config, phase, repo.layout, options, landings, is_unverified)
+    for job in report.plans:
+        branch = repo.layout.branch(job.id)
+        if job.status in COMPLETE and job.id not in landings and branch in kept:
+            report.notices.append(f"{job.id} is {job.status}, and {branch} was never merged")
     if not report.plans:
         fix = f"plan it with GSD; a plan is a file such as {phase.number}-01-PLAN.md"
         raise PlanError("no-plans", f"{phase.directory} holds no plans", fix=fix)

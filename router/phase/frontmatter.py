@@ -130,7 +130,7 @@ def _fences(lines: list[str], file: str) -> tuple[int, int]:
     first = next((line for line in lines[start + 1 :] if _is_content(line, ("#",))), "")
     if not _KEY.fullmatch(first.strip()) and any(line.strip() for line in lines[:start]):
         return 0, 0  # a horizontal rule
-    margin = lines[start].index("-")
+    margin = max(lines[start].index("-"), len(first) - len(first.lstrip()))
     for end in range(start + 1, len(lines)):
         closes = _FENCE.fullmatch(lines[end]) and lines[end].index("-") <= margin + 1
         if closes or lines[end].rstrip() == "...":

@@ -9,7 +9,7 @@ from router.config.loader import Config
 from router.errors import ModelbindError
 from router.phase.effects import Exited, blocking, shell
 from router.phase.repo import Tree
-from router.phase.toolchain import SETUP_INPUTS, Step, isolated, toolchain
+from router.phase.toolchain import SETUP_INPUTS, Step, for_tests, toolchain
 
 SETUP_SECONDS = 30 * 60
 _NOT_INSTALLED = 127
@@ -82,9 +82,7 @@ class Gate:
     async def _run(self, name: str, step: Step) -> Exited:
         if name == "setup":
             return await self._install(step)
-        environ = dict(self.config.environ)
-        if not self.in_place or (self.tree.project / ".venv").is_dir():
-            environ = isolated(environ, self.tree.project)
+        environ = dict(for_tests(self.config.environ, self.tree.project))
         if step.detected and name == "test":
             environ.setdefault("CI", "true")  # or Jest may wait for changes
         timeout = self.config.settings.workflow.test_gate_timeout

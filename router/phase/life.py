@@ -16,7 +16,7 @@ from attrs import define, evolve
 
 from receipts.liveness import this_process
 from receipts.schema import Failure, Receipt
-from receipts.store import short_id
+from receipts.store import new_id, short_id
 from router.config.loader import Config
 from router.dispatch.run import run
 from router.errors import Exit, ModelbindError
@@ -36,7 +36,7 @@ from router.phase.prompts import retry_text
 from router.phase.report import Job, Status
 from router.phase.review import review_plan, review_verification
 from router.phase.setbacks import is_judged_again, is_tainted, with_way_on
-from router.phase.toolchain import isolated, toolchain
+from router.phase.toolchain import activated, toolchain
 
 
 @define(kw_only=True)
@@ -85,8 +85,8 @@ class Life:
                 self._show(state)
                 state = await self.steps[state]()
         except asyncio.CancelledError:
-            self.job.status = Status.INTERRUPTED
             await self._put_down(UNJUDGED)
+            self._show(Status.INTERRUPTED)
             raise
         except StoppedError:
             assert self.receipt and self.receipt.failure
@@ -122,15 +122,19 @@ class Life:
     async def _run(self) -> Status:
         session, job, checkout = self.session, self.job, self.checkout
         record = session.ledger.record_for(job.plan, checkout.branch)
-        request = evolve(session.bindings.request(job, self.retry), phase=record)
+        request = evolve(session.bindings.request(job, self.retry), phase=record, run_id=new_id())
         config = session.config
         if not job.in_place:
-            config = evolve(config, environ=isolated(config.environ, checkout.tree.project))
+            config = evolve(config, environ=activated(config.environ, checkout.tree.project))
         self.ran_agent = True
-        if job.cross_ai:
-            receipt = await run_cross_ai(config, request, job.plan)
-        else:
-            receipt = (await run(config, request, self._on_activity)).receipt
+        try:
+            if job.cross_ai:
+                receipt = await run_cross_ai(config, request, job.plan)
+            else:
+                receipt = (await run(config, request, self._on_activity)).receipt
+        except asyncio.CancelledError:
+            job.receipts += filter(None, [session.ledger.get(request.run_id or "")])
+            raise
         if self.retry and (earlier := session.last.get(job.id)):
             receipt.notes.append(f"goes on from the work of run {short_id(earlier.id)}")
         self._adopt(receipt)
@@ -221,7 +225,7 @@ class Life:
     async def _put_down(self, cause: Failure) -> Failure:
         """Keep the work, give the checkout back, and close the receipt."""
         receipt, checkout = self.receipt, self.checkout
-        if self.job.status in (Status.RUNNING, Status.INTERRUPTED) and self.ran_agent:
+        if self.job.status == Status.RUNNING:
             with suppress(ModelbindError, OSError):
                 self._note(await blocking(checkout.collect))
         if self.landing:

@@ -10,6 +10,7 @@ from attrs import frozen
 
 from receipts.plans import plan_hash
 from router.config.loader import Config
+from router.config.project import PLANNING
 from router.errors import PlanError
 from router.phase import frontmatter
 from router.phase.frontmatter import FrontMatter
@@ -20,7 +21,9 @@ VERIFICATION = "verification"
 """The id under which the verifier's work goes through the same steps as a plan's."""
 
 _SHORT_ID = re.compile(rf"(?:[a-z][a-z0-9_]*-)?({NUMBER}-\d+[a-z]?(?:\.\d+)*)(?:-.*)?")
-_FAILED_CHECK = re.compile(r"^[#>*_ \t-]*self[- ]?check[*_: \t]*[^\w]{0,12}fail", re.I | re.M)
+_FAILED_CHECK = re.compile(
+    r"(?m)^[#>*_ \t-]{0,20}(?i:self[- ]?check)(?:[^\w\n]{0,12}(?i:fail)|\W{0,20}FAILED(?!\W*0\b))"
+)
 
 
 @frozen(kw_only=True)
@@ -36,6 +39,7 @@ class Plan:
     depends_on: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     """All that it may change or delete."""
+    deletes: bool = False
     autonomous: bool = True
     gap_closure: bool = False
     cross_ai: bool = False
@@ -53,6 +57,10 @@ def covers(entry: str, path: str) -> bool:
         pattern = re.sub(r"([\[?])", r"[\1]", entry).replace("**/", "*")
         return fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*")
     return entry in (path, ".") or path.startswith(f"{entry}/")
+
+
+def is_planning(path: str) -> bool:
+    return covers(PLANNING, path)
 
 
 def short_id(stem: str) -> str | None:
@@ -146,6 +154,7 @@ def _read(project: Path, folder: str, stem: str, name: str) -> Plan:
         wave=_wave(front),
         depends_on=tuple(front.items("depends_on", '["03-01", "03-02"]')),
         files=tuple(dict.fromkeys(filter(None, (_path(entry, project) for entry in entries)))),
+        deletes=bool(front.items("files_deleted", "[]")),
         autonomous=front.flag("autonomous", True),
         gap_closure=front.flag("gap_closure", False),
         cross_ai=front.flag("cross_ai", False),

@@ -18,7 +18,8 @@ def preview_phase(
     """`check` adds preflight. A refusal that would stop the run is the report's `failure`."""
     options, found = options or Options(), find_phase(config.planning, phase)
     layout = layout_of(config, found)
-    report = survey(config, found, layout, options, _merged_earlier(config, layout))
+    merged = _merged_earlier(config, layout)
+    report = survey(config, found, layout, options, merged, is_unverified=bool(merged))
     report.is_preview = True
     bindings = Bindings(config, options, layout, Prompts(config, found, options.auto))
     passed: set[tuple[str, str | None]] = set()

@@ -13,7 +13,8 @@ from router.phase.plans import Plan, names_in
 EXECUTOR = """\
 {{plan}}
 
-Execute that plan, {{id}} of phase {{phase}}, in the current directory.
+Execute that plan, {{id}} of phase {{phase}}, in the current directory. An absolute \
+path into another checkout of this project means the same file here.
 
 Read it first, and then:
 {{context}}

@@ -11,10 +11,10 @@ from attrs import evolve, frozen
 
 from receipts.store import write_atomically
 from router.config.loader import Config
-from router.config.project import PLANNING
 from router.dispatch import git as spawn
 from router.errors import UsageError
 from router.phase.layout import Layout, digest, safe
+from router.phase.plans import is_planning
 from router.phase.report import QUEUED, Report
 
 # No clean-up in the background, which would outlive us and race with the agents' commits.
@@ -148,7 +148,7 @@ def unseen_changes(repo: Repo, report: Report) -> list[str]:
     """A notice of the uncommitted files that a worktree will lack. Planning files are copied."""
     if all(job.in_place for job in report.plans if job.status in QUEUED):
         return []
-    paths = [path for path in repo.main.dirty("normal") if not path.startswith(PLANNING)]
+    paths = [path for path in repo.main.dirty("normal") if not is_planning(path)]
     return [f"the agents will not see your uncommitted changes: {listed(paths)}"] if paths else []
 
 

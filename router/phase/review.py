@@ -7,11 +7,11 @@ from attrs import evolve
 from receipts.plans import plan_hash
 from receipts.schema import Receipt, Source
 from router.config.loader import Config
-from router.config.project import PLANNING, PROJECT_FILE
+from router.config.project import PROJECT_FILE
 from router.errors import ModelbindError, TryLaterError
 from router.phase.checkouts.base import Checkout
 from router.phase.frontmatter import decode, read
-from router.phase.plans import Plan, objection, status_of, summaries_in
+from router.phase.plans import Plan, is_planning, objection, status_of, summaries_in
 from router.phase.repo import listed
 
 VERDICTS = ("passed", "human_needed", "gaps_found")
@@ -45,12 +45,10 @@ def review_plan(config: Config, checkout: Checkout) -> tuple[Plan, list[str]]:
             f"it changed {listed(settings)}, which decides how agents run",
             fix="if that is meant, add it to the plan's files_modified",
         )
-    idle = plan.files and all(path.startswith(f"{PLANNING}/") for path in changed)
+    notes = _require_work(plan, project, changed)
     if plan.file in touched and (project / plan.file).is_file():  # the agent ticked its boxes
         plan = evolve(plan, sha256=plan_hash((project / plan.file).read_bytes()))
-    return evolve(plan, output=shown), [
-        "it changed nothing outside the planning folder"
-    ] if idle else []
+    return evolve(plan, output=shown), notes
 
 
 def review_verification(checkout: Checkout, receipt: Receipt) -> str:
@@ -63,6 +61,16 @@ def review_verification(checkout: Checkout, receipt: Receipt) -> str:
         message = f"the report's status is {verdict or 'missing'}, not one of {', '.join(VERDICTS)}"
         raise ModelbindError("no-verdict", message, where=where)
     return verdict
+
+
+def _require_work(plan: Plan, project: Path, changed: list[str]) -> list[str]:
+    """A summary alone may be honest, where the work was already there."""
+    wanted = [path for path in plan.files if not (is_planning(path) or "*" in path)]
+    if not wanted or not all(map(is_planning, changed)):
+        return []
+    if plan.deletes or any((project / path).exists() for path in wanted):
+        return ["it changed nothing outside the planning folder"]
+    raise ModelbindError("no-work", f"the agent wrote a summary, but not {listed(wanted)}")
 
 
 def _changes(checkout: Checkout) -> tuple[list[str], list[str]]:
@@ -84,7 +92,7 @@ def _is_config(config: Config, path: str) -> bool:
     template = config.settings.executor_prompt
     return (
         path == PROJECT_FILE
-        or (path.startswith(f"{PLANNING}/") and path.endswith("/config.json"))
+        or (is_planning(path) and path.endswith("/config.json"))
         or config.project / path in config.files
         or bool(template and Path(template) == Path(path))
     )

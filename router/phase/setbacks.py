@@ -19,6 +19,7 @@ _REMEDIES = {
     "wrong-branch": "switch back, bringing the work along",
     "self-check": "finish the work and correct the summary",
     "halted": "do what its summary asks for and remove `status: halted`",
+    "no-work": "do the work",
     "no-summary": "finish the work and write the summary",
 }
 _OURS = ("unjudged", "git", "io")

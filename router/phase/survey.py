@@ -30,9 +30,17 @@ DEFAULT_JOBS = 4
 
 
 def survey(
-    config: Config, phase: Phase, layout: Layout, options: Options, merged: Collection[str] = ()
+    config: Config,
+    phase: Phase,
+    layout: Layout,
+    options: Options,
+    merged: Collection[str],
+    is_unverified: bool,
 ) -> Report:
-    """`merged` names the plans that an earlier run merged but may not have handed over."""
+    """`merged` names the plans that an earlier run merged but may not have handed over.
+
+    `is_unverified` says that a verification report in the checkout predates that run's work.
+    """
     graph = build_graph(phase, read_plans(config.project, phase), options.barrier)
     use_worktrees = config.settings.workflow.use_worktrees
     modules = [
@@ -68,7 +76,7 @@ def survey(
         report.notices.append(f"{phase.directory.name} holds no plans")
     if not use_worktrees:
         report.steps.pop("setup", None)
-    _add_verifier(config, report, options, bool(merged))
+    _add_verifier(config, report, options, is_unverified)
     return report
 
 
@@ -185,12 +193,12 @@ def _touches(plan: Plan, submodules: list[str]) -> bool:
     return any(covers(module, entry) for module in submodules for entry in plan.files)
 
 
-def _add_verifier(config: Config, report: Report, options: Options, has_news: bool) -> None:
+def _add_verifier(config: Config, report: Report, options: Options, is_unverified: bool) -> None:
     phase, jobs = report.phase, report.plans
     names = sorted(name for name in names_in(phase.directory) if name.endswith("VERIFICATION.md"))
     own = f"{phase.number}-VERIFICATION.md"
     name = own if own in names or not names else names[0]
-    if not has_news and all(job.status in COMPLETE for job in jobs):
+    if not is_unverified and all(job.status in COMPLETE for job in jobs):
         report.verdict = status_of(phase.directory / name)
     wanted = options.verify and config.settings.workflow.verifier and report.verdict != "passed"
     if wanted and jobs and all(job.selected or job.status in COMPLETE for job in jobs):
@@ -201,7 +209,7 @@ def _add_verifier(config: Config, report: Report, options: Options, has_news: bo
             plan=Plan(id=VERIFICATION, file=folder, output=f"{folder}/{name}", front=front),
             agent="gsd-verifier",
             status=Status.WAITING,
-            waits={job.id: "verifies it" for job in jobs if job.selected},
+            waits={job.id: "all plans first" for job in jobs if job.selected},
             selected=True,
             in_place=not config.settings.workflow.use_worktrees,
         )

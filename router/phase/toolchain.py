@@ -1,17 +1,16 @@
 """How to set up, build and test a project: from the config, else from its files."""
 
-import json
 import os
 import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import tomli
 from attrs import frozen
 
 from router.config.loader import Config
+from router.lanes.documents import items, read, table, text
 
 NODE_LOCKS = {
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
@@ -68,23 +67,29 @@ def toolchain(config: Config, root: Path) -> dict[str, Step]:
     return {name: step for name, step in steps.items() if step.command}
 
 
-def isolated(environ: Mapping[str, str], root: Path) -> dict[str, str]:
-    """`environ` for a worktree. An editable install must not lead back to the user's checkout."""
-    changed = dict(environ)
+def activated(environ: Mapping[str, str], root: Path) -> Mapping[str, str]:
+    """`environ` with the checkout's own `.venv` in use, if it has one."""
+    if not (root / ".venv/bin").is_dir():
+        return environ
+    return _prepended(environ, "PATH", root / ".venv/bin") | {"VIRTUAL_ENV": str(root / ".venv")}
 
-    def prepend(name: str, folder: Path) -> None:
-        changed[name] = os.pathsep.join(filter(None, (str(folder), changed.get(name))))
 
-    if _is_python(root):
-        prepend("PYTHONPATH", root / "src" if (root / "src").is_dir() else root)
-    if (root / ".venv/bin").is_dir():
-        prepend("PATH", root / ".venv/bin")
-        changed["VIRTUAL_ENV"] = str(root / ".venv")
-    return changed
+def for_tests(environ: Mapping[str, str], root: Path) -> Mapping[str, str]:
+    """Without a `.venv`, an editable install would lead back to the user's checkout.
+
+    Not for agents: a CLI written in Python would import the project's modules for its own.
+    """
+    if (root / ".venv/bin").is_dir() or not _is_python(root):
+        return activated(environ, root)
+    return _prepended(environ, "PYTHONPATH", root / "src" if (root / "src").is_dir() else root)
+
+
+def _prepended(environ: Mapping[str, str], name: str, folder: Path) -> dict[str, str]:
+    return {**environ, name: os.pathsep.join(filter(None, (str(folder), environ.get(name))))}
 
 
 def _setup(root: Path) -> str:
-    package = _package(root)
+    package = read(root / "package.json")
     unlocked = any(package.get(key) for key in ("dependencies", "devDependencies", "workspaces"))
     commands = (
         _by_lock(root, NODE_LOCKS) or ("npm install --no-package-lock" if unlocked else ""),
@@ -100,16 +105,13 @@ def _by_lock(root: Path, locks: dict[str, str]) -> str:
 
 def _pip(root: Path) -> str:
     wanted = [word for name in REQUIREMENTS if (root / name).is_file() for word in ("-r", name)]
-    try:
-        pyproject = tomli.loads(_text(root / "pyproject.toml"))
-    except tomli.TOMLDecodeError:
-        pyproject = {}
-    if "project" in pyproject or "build-system" in pyproject or (root / "setup.py").is_file():
-        offered = pyproject.get("project", {}).get("optional-dependencies", {})
+    pyproject = read(root / "pyproject.toml", tomli.loads)
+    if table(pyproject, "project") or "build-system" in pyproject or (root / "setup.py").is_file():
+        offered = table(pyproject, "project", "optional-dependencies")
         extras = ",".join(name for name in DEVELOPMENT if name in offered)
         wanted += ["-e", f".[{extras}]" if extras else "."]
-    groups = pyproject.get("dependency-groups", {})
-    wanted += [item for name in DEVELOPMENT for item in groups.get(name, ()) if type(item) is str]
+    groups = pyproject.get("dependency-groups")
+    wanted += [item for name in DEVELOPMENT for item in items(groups, name) if type(item) is str]
     if not wanted:
         return ""
     runner = ["pytest"] if _has_python_tests(root) else []
@@ -123,8 +125,7 @@ def _gate(root: Path, name: str) -> str:
     for tool, files in (("make", ("Makefile", "makefile")), ("just", ("Justfile", "justfile"))):
         if any(re.search(rf"^{name} *:(?!=)", _text(root / file), re.M) for file in files):
             return f"{tool} {name}"
-    scripts = _package(root).get("scripts")
-    script = str(scripts.get(name, "")) if isinstance(scripts, dict) else ""
+    script = text(read(root / "package.json"), "scripts", name)
     manager = _by_lock(root, NODE_LOCKS).partition(" ")[0] or "npm"
     node = "npm test" if (manager, name) == ("npm", "test") else f"{manager} run {name}"
     node = node if script and "no test specified" not in script else ""
@@ -153,14 +154,6 @@ def _is_python(root: Path) -> bool:
 def _has_python_tests(root: Path) -> bool:
     places = ("test_*.py", "tests/**/*.py", "test/**/*.py", "*/tests/*.py", "src/**/test_*.py")
     return any(next(root.glob(place), None) for place in places)
-
-
-def _package(root: Path) -> dict[str, Any]:
-    try:
-        package = json.loads(_text(root / "package.json"))
-    except ValueError:
-        return {}
-    return package if isinstance(package, dict) else {}
 
 
 def _text(path: Path) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from attrs import frozen
 
 from router.phase.depends import Names
-from router.phase.locate import NUMBER, Phase, plain
+from router.phase.locate import NUMBER, Phase, natural, plain
 
 _REST = r"[^\r\n]*"
 _PHASE = rf"Phase (?:[a-z]+-)?({NUMBER})(?![\w.]\w)"
@@ -58,7 +58,9 @@ def roadmap(text: str, progress: Progress) -> str:
     def section(body: str) -> str:
         counted = r"(\*\*Plans(?:\*\*:|:\*\*) *)(?:TBD|(?:\d+/)?\d+ plans?(?: executed)?)(?= *\r?$)"
         body = re.sub(counted, rf"\g<1>{progress.count} plans executed", body, flags=re.M)
-        return re.sub(r"(?m)^([ \t]*[-*] )\[ \](?= [*`\[]*(\w[\w.-]*))", tick_plan, body)
+        return re.sub(
+            r"(?m)^([ \t]*[-*] )\[ \](?= [*`\[]*([\w.]+-[\w.-]+|PLAN\.md))", tick_plan, body
+        )
 
     start, end = _section(text, progress)
     text = text[:start] + section(text[start:end]) + text[end:]
@@ -141,9 +143,8 @@ def requirements(text: str, progress: Progress, road: str) -> str:
 
 def _is_elsewhere(state_text: str, progress: Progress) -> bool:
     """Whether the project has moved on, so that running an old phase must not turn it back."""
-    current = re.search(r"(?im)^(?:- )?\**(?:Current )?Phase\**:\** +(\d+)", state_text)
-    ours = re.match(r"\d+", progress.phase.number)
-    return bool(current and ours and int(current[1]) > int(ours[0]))
+    current = re.search(rf"(?im)^(?:- )?\**(?:Current )?Phase\**:\** +({NUMBER})", state_text)
+    return bool(current and natural(current[1]) > natural(progress.phase.number))
 
 
 def _section(road: str, progress: Progress) -> tuple[int, int]:

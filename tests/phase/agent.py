@@ -58,7 +58,7 @@ def wait_for(flag):
 
 
 def rate_limit(seconds):
-    info = {"status": "rejected", "resetsAt": time.time() + seconds}
+    info = {"status": "rejected", "resetsAt": int(time.time() + seconds)}
     emit(type="rate_limit_event", rate_limit_info=info)
     finish("API Error: 429", is_error=True, api_error_status=429)
     sys.exit(1)
@@ -75,4 +75,4 @@ log("start")
 exec(script)
 log("end")
 turn()
-finish(usage={"input_tokens": 100, "output_tokens": 10})
+finish(modelUsage={model: {"inputTokens": 100, "outputTokens": 10}} if model else {})

@@ -78,6 +78,14 @@ def test_leftovers_are_committed_with_hooks_but_not_secrets(project, worktrees):
     assert [path.read_text() for path in project.path.rglob(".env")] == ["03-01\n"]
 
 
+def test_a_listed_file_that_git_ignores_outlives_the_worktree(project):
+    project.write(".gitignore", "*.db")
+    project.plan("03-01", f"write('seed.db'); {DO_IT}", files_modified=["seed.db"])
+    project.commit()
+    (note,) = job_of(project.run()).notes
+    assert project.read(f"{note.rpartition(' ')[2]}/seed.db") == "03-01\n"
+
+
 def test_a_hook_that_refuses_keeps_the_work(project):
     project.plan("03-01", "work(); summarize()")
     before = project.commit()

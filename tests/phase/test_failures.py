@@ -30,6 +30,13 @@ def test_work_that_is_not_done_stays_on_its_branch(project, kind, do):
     assert (project.head, project.status) == (before, [])
 
 
+@pytest.mark.parametrize(("listed", "code"), [("new.py", 1), ("README.md", 0)])
+def test_a_summary_alone_fails_if_the_plans_files_do_not_exist(project, listed, code):
+    project.plan("03-01", "summarize()", files_modified=[listed])
+    project.commit()
+    assert project.run().exit_code == code
+
+
 def test_a_failure_blocks_its_dependants_and_no_others(project):
     project.plan("03-01", "pass")
     project.plan("03-02", depends_on=["03-01"])

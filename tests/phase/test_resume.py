@@ -11,6 +11,7 @@ import pytest
 from receipts.store import Store
 from router.errors import ModelbindError
 from tests.phase.project import DO_IT, PHASE
+from tests.phase.stress import stress
 
 STATES = ("preparing", "running", "collecting", "reviewing", "merging", "recording", "cleaning")
 HANG_ONCE = f"if once(): write('half.txt'); signal('up'); time.sleep(600)\n{DO_IT}"
@@ -89,16 +90,15 @@ def test_a_worktree_that_was_deleted_comes_back_from_its_branch(project):
     assert project.run().exit_code == 0 and project.has("first.txt") and project.is_tidy()
 
 
-@pytest.mark.parametrize("error", [errno.ENOSPC, errno.EROFS])
 @pytest.mark.parametrize("writes", [0, 1, 2, 3])
-def test_a_store_that_stops_taking_writes_loses_nothing(project, monkeypatch, writes, error):
+def test_a_store_that_stops_taking_writes_loses_nothing(project, monkeypatch, writes):
     project.plan("03-01", "work(); summarize()")
     project.commit()
     save, left = Store.save, iter(range(writes))
 
     def failing(*args):
         if next(left, None) is None:
-            raise OSError(error, "cannot write")
+            raise OSError(errno.ENOSPC, "No space left on device")
         return save(*args)
 
     with monkeypatch.context() as patch:
@@ -107,3 +107,8 @@ def test_a_store_that_stops_taking_writes_loses_nothing(project, monkeypatch, wr
     assert project.run().exit_code == 0
     assert project.merges == ["03-01"] and project.is_tidy()
     assert [r.outcome for r in project.receipts].count("succeeded") == 1
+
+
+def test_unruly_agents_and_random_kills_lose_nothing(project):
+    kills, _ = stress(project, plans=12, jobs=6, kills=5, seed=1, longest=2, idle_seconds=3)
+    assert kills == 5

@@ -165,6 +165,7 @@ def test_a_plans_own_model_and_the_users_template_reach_the_agent(project):
     assert project.run().exit_code == 0
     (start,) = project.events("start")
     assert start["model"] == "claude-opus-4-7"
+    assert str(project.receipts[0].binding.where) == f"{PHASE}/03-01-PLAN.md:2 model"
     assert start["prompt"].startswith(
         f"{PHASE}/03-01-PLAN.md\nWrite {PHASE}/03-01-SUMMARY.md for $"
     )
@@ -178,5 +179,5 @@ def test_ci_logs_hold_each_judged_receipt(project, modelbind):
     assert "untested" in done.stdout and "verdict passed" in done.stdout
     log = project.stage.root / "job.log"
     log.write_text(done.stderr)
-    assert done.stderr.count('modelbind-receipt "') == 2
+    assert done.stderr.count('" 1/') == 2
     assert modelbind("receipts", "verify", log).returncode == 0

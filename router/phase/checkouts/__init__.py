@@ -7,7 +7,7 @@ from router.phase.checkouts.in_place import InPlace
 from router.phase.checkouts.worktree import Worktree, is_tracking
 from router.phase.collect import Rules
 from router.phase.integration import Integration
-from router.phase.plans import VERIFICATION, Plan
+from router.phase.plans import VERIFICATION, Plan, is_planning
 from router.phase.repo import Repo
 
 
@@ -15,7 +15,7 @@ def checkout_for(config: Config, integration: Integration, plan: Plan, in_place:
     keeps_docs = commits_docs(config, integration.repo)
 
     def is_foreign(path: str) -> bool:
-        if not path.startswith(f"{PLANNING}/"):
+        if not is_planning(path):
             return plan.id == VERIFICATION
         return not keeps_docs or (is_tracking(path) and not in_place and path not in plan.files)
 

@@ -5,20 +5,20 @@ from pathlib import Path
 
 from attrs import evolve
 
-from router.config.project import PLANNING
 from router.errors import ModelbindError
 from router.phase import documents, worktrees
 from router.phase.checkouts.base import Checkout
 from router.phase.layout import safe
+from router.phase.plans import is_planning
 from router.phase.repo import Tree, listed
-from router.phase.toolchain import isolated
+from router.phase.toolchain import activated
 
 
 class Worktree(Checkout):
     @property
     def tree(self) -> Tree:
         tree = self.repo.worktree(self.plan.id)
-        return evolve(tree, environ=isolated(tree.environ, tree.project))
+        return evolve(tree, environ=activated(tree.environ, tree.project))
 
     def enter(self) -> bool:
         repo, tree, note = self.repo, self.tree, self.note
@@ -37,7 +37,7 @@ class Worktree(Checkout):
         note, folders = self.note, []
         if was_set_up:
             made = self.tree.dirty("normal")
-            made = {p: code for p, code in made.items() if not p.startswith(PLANNING)}
+            made = {p: code for p, code in made.items() if not is_planning(p)}
             folders = [path for path, code in made.items() if code == "??"]
             self.tree.on_paths("restore", paths=made.keys() - folders)
         self.write_note(**note, folders=folders)
@@ -46,6 +46,12 @@ class Worktree(Checkout):
         if self.note and "folders" not in self.note:  # no agent ever ran here
             worktrees.remove(self.repo, self.tree)
             self.discard_if_merged()
+
+    def collect(self) -> list[str]:
+        notes = super().collect()
+        if ignored := self._listed_but_ignored():
+            notes.append(f"not committed, because git ignores it: {self._keep(ignored)}")
+        return notes
 
     def written_documents(self) -> list[str]:
         return documents.edited(self.tree, self.note.get("lent", {}))
@@ -61,6 +67,19 @@ class Worktree(Checkout):
         self.drop_note()
         worktrees.remove(self.repo, self.tree)
         super().discard()
+
+    def _listed_but_ignored(self) -> list[str]:
+        """Work that the plan asks for, and that would go with the worktree."""
+        tree, main = self.tree, self.repo.main
+        written = [
+            f":(literal){path}"
+            for path in self.plan.files
+            if not (is_planning(path) or path.startswith(("/", "..")))
+            and documents.fingerprint(tree.project / path)
+            not in ("", documents.fingerprint(main.project / path))
+        ]
+        flags = ("-z", "--others", "--ignored", "--exclude-standard")
+        return tree.fields("ls-files", *flags, "--", *written) if written else []
 
     def _collect_submodules(self, foreign: set[str]) -> list[str]:
         if not (modules := self._submodules()):
@@ -84,4 +103,4 @@ class Worktree(Checkout):
 
 def is_tracking(path: str) -> bool:
     """Progress has one writer, so that parallel plans never conflict over it."""
-    return path.startswith(f"{PLANNING}/") and path.endswith(("/STATE.md", "/ROADMAP.md"))
+    return is_planning(path) and path.endswith(("/STATE.md", "/ROADMAP.md"))

@@ -1,0 +1,113 @@
+"""Who waits for whom."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from router.errors import PlanError
+from router.phase.frontmatter import parse
+from router.phase.graph import build_graph, critical_path, remaining_work
+from router.phase.locate import Phase
+from router.phase.plans import Plan
+
+PHASE = Phase(Path("/nowhere/phases/03-auth"), "03", "auth")
+
+
+def plan(name, wave=None, after=(), **fields):
+    front = parse("---\ndepends_on: []\n---", f"{name}-PLAN.md")
+    return Plan(id=name, file="", output="", front=front, wave=wave, depends_on=after, **fields)
+
+
+def waits(*plans, phase=PHASE, barrier=False):
+    graph = build_graph(phase, list(plans), barrier)
+    return {name: sorted(others) for name, others in graph.waits.items() if others}
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("03-01", "3-1", "01", "1", "03-01-schema", "03-01-SCHEMA-PLAN.md", "03-01-PLAN.md"),
+        *("01-PLAN", "03-auth/03-01", "03-01 (followup)", "CK-03-01", "Plan 01", "3.1"),
+        ".planning/phases/03-auth/03-01-schema-PLAN.md",
+    ],
+)
+def test_every_spelling_of_a_dependency_is_placed(spelling):
+    plans = plan("03-01-schema", "1"), plan("03-02", "1"), plan("03-03", "2", [spelling])
+    assert waits(*plans) == {"03-03": ["03-01-schema"]}
+
+
+@pytest.mark.parametrize(
+    "spelling", ["E90", "03-09", "03-01", "09-name/03-01-a", "03-01-a 03-01-b"]
+)
+def test_a_dependency_that_cannot_be_placed_makes_the_order_stricter(spelling):
+    plans = [plan("03-01-a", "1"), plan("03-01-b", "1"), plan("03-02", "2", ["03-01-a", spelling])]
+    graph = build_graph(PHASE, plans)
+    assert list(graph.waits["03-02"]) == ["03-01-a", "03-01-b"]
+    assert "03-02-PLAN.md:2" in graph.notices[0] and spelling in graph.notices[0]
+
+
+def test_a_full_stem_beats_a_short_id():
+    plans = plan("03-01"), plan("03-01-b"), plan("03-02", None, ["03-01"])
+    assert waits(*plans) == {"03-02": ["03-01"]}
+
+
+@pytest.mark.parametrize("spelling", ["02-01", "02", "02-base", "02-base/02-01", "Phase 2"])
+@pytest.mark.parametrize("finished", [True, False])
+def test_a_dependency_on_another_phase_is_reported_only_if_unfinished(tmp_path, spelling, finished):
+    (other := tmp_path / "phases/02-base").mkdir(parents=True)
+    (other / "02-01-PLAN.md").touch()
+    (other / ("02-01-SUMMARY.md" if finished else "notes.md")).touch()
+    phase = Phase(tmp_path / "phases/03-auth", "03", "auth")
+    graph = build_graph(phase, [plan("03-02", "1", [spelling])])
+    assert ["another phase" in notice for notice in graph.notices] == [True] * (not finished)
+
+
+def test_a_wave_that_dependencies_do_not_explain_waits_for_all_earlier_ones():
+    plans = plan("a", "A"), plan("b", "A"), plan("c", "B", ["a"]), plan("d", "C", ["a"])
+    assert waits(*plans) == {"c": ["a"], "d": ["a", "b", "c"]}
+    assert waits(*plans, barrier=True)["c"] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("a/b", "a/b"), ("a", "a/b"), ("a/b", "a"), ("a/*", "a/b"), ("a/b", "*/b"), ("a/*", "a")],
+)
+def test_plans_that_share_a_file_take_turns(first, second):
+    plans = plan("1", files=(first,)), plan("2", files=(second,)), plan("3", files=("ab",))
+    assert waits(*plans) == {"2": ["1"]}
+
+
+def test_a_superseded_plan_passes_its_dependencies_on():
+    plans = plan("a"), plan("b", None, ["a"], superseded=True), plan("c", None, ["b"])
+    assert waits(*plans)["c"] == ["a"]
+
+
+def test_a_cycle_is_refused_with_file_and_line():
+    with pytest.raises(PlanError, match=r"a-PLAN.md:2 .* a -> b -> c -> a"):
+        waits(plan("a", None, ["b"]), plan("b", None, ["c"]), plan("c", None, ["a"]))
+
+
+def test_the_critical_path_is_the_chain_with_most_tasks():
+    graph = build_graph(PHASE, [plan("a"), plan("b", None, ["a"]), plan("c", tasks=3)])
+    assert critical_path(graph, remaining_work(graph, {"a", "b", "c"})) == ["c"]
+    assert critical_path(graph, remaining_work(graph, {"a", "b"})) == ["a", "b"]
+
+
+@given(st.data(), st.permutations("abcdef"), st.booleans())
+def test_implied_edges_never_contradict_depends_on(data, order, barrier):
+    plans = [
+        plan(
+            name,
+            data.draw(st.sampled_from([None, "0", "1", "2", "A"])),
+            data.draw(st.lists(st.sampled_from([*order[:at], "lost"]), max_size=2)),
+            files=(data.draw(st.sampled_from("xyz")),),
+        )
+        for at, name in enumerate(order)
+    ]
+    graph = build_graph(PHASE, sorted(plans, key=lambda one: one.id), barrier)
+    for at, one in enumerate(graph.plans):
+        earlier = {other.id for other in graph.plans[:at]}
+        sharing = {other.id for other in graph.plans[:at] if other.files == one.files}
+        assert {*one.depends_on, *sharing} - {"lost"} <= graph.waits[one.id].keys() <= earlier
