@@ -9,6 +9,7 @@ UNKNOWN = "\ue000"
 """Stands in a word for text that is known only once the command runs."""
 FAILED = "guard-failure"
 """The name under which a call is denied when no guard could judge it."""
+_PATH_MAX = 4096
 
 
 class UnreadableError(ValueError):
@@ -78,6 +79,7 @@ def program_name(word: str) -> str:
 
 def locate(word: str, cwd: Path) -> Path:
     """A path that starts with unknown text could be anywhere, so it is put in no real folder."""
+    word = word.replace("\0", "") if len(word) + len(str(cwd)) < _PATH_MAX else UNKNOWN
     return Path("/", word) if word.startswith(UNKNOWN) else cwd / word
 
 

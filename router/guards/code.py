@@ -3,14 +3,17 @@
 import ast
 import re
 import shlex
+import threading
 import warnings
 from collections.abc import Sequence
 
 from attrs import Factory, define
 
-from router.guards.call import UNKNOWN, program_name
+from router.guards.call import UNKNOWN, UnreadableError, program_name
 from router.guards.options import split
 
+MAX_CODE = 1024 * 1024
+_PARSING = threading.Lock()  # neither catch_warnings nor 3.11's ast.parse is thread-safe
 _RUNS = re.compile(
     r"system|popen|Popen|run|call|check_call|check_output|get(status)?output|terminal"
     r"|exec(File|a|_command)?(Sync)?|spawn(Sync)?|shell_exec|create_subprocess_shell"
@@ -66,14 +69,25 @@ def inline_code(argv: Sequence[str], stdin: str) -> str:
 
 def effects(code: str) -> Effects:
     found = Effects()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(code.strip())
-    except (SyntaxError, ValueError, MemoryError):
-        _scan(code, found)
-    else:
+    if tree := _python(code):
         _read_python(tree, found)
+    else:
+        _scan(code, found)
     return found
+
+
+def is_python(code: str) -> bool:
+    return _python(code) is not None
+
+
+def _python(code: str) -> ast.AST | None:
+    if len(code) > MAX_CODE:
+        raise UnreadableError("its code is over 1 MB")
+    try:
+        with _PARSING, warnings.catch_warnings(action="ignore"):
+            return ast.parse(code.strip())
+    except (SyntaxError, ValueError, MemoryError):
+        return None
 
 
 def _scan(code: str, found: Effects) -> None:
@@ -96,6 +110,10 @@ def _read_python(tree: ast.AST, found: Effects) -> None:
         function = _called(call)
         given = {keyword.arg: keyword.value for keyword in call.keywords}
         arguments = call.args or [given[k] for k in ("args", "command", "path") if k in given]
+        if arguments and isinstance(options := arguments[0], ast.Dict):  # JavaScript: {cmd: "ls"}
+            keys = [ast.unparse(key).strip("'") if key else "" for key in options.keys]
+            pairs = zip(keys, options.values, strict=True)
+            arguments = [value for key, value in pairs if key in ("cmd", "command")]
         if isinstance(call.func, ast.Attribute):
             owner = ast.unparse(call.func.value) if function in ("remove", "open") else ""
             if owner == "os" and function == "remove":

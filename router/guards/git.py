@@ -41,12 +41,12 @@ def git_command(step: Step) -> GitCommand | None:
     outer = split(step.argv[1:], _GLOBAL, leading=True)
     directory = step.cwd
     for name in (*outer.values("-C"), *outer.values("--git-dir")):
-        directory = locate(name, directory)
+        directory = real(locate(name, directory))
     verb, *words = outer.operands or ("",)
     arguments = split(words, _VALUED.get(verb, ""))
     if arguments.has("--help") or words == ["-h"]:
         verb = "help"
-    return GitCommand(directory=real(directory), verb=verb, words=tuple(words), arguments=arguments)
+    return GitCommand(directory=directory, verb=verb, words=tuple(words), arguments=arguments)
 
 
 @define
@@ -55,6 +55,7 @@ class Branches:
 
     policy: Policy
     created: set[str] = Factory(set)
+    _found: dict[Path, Checkout | None] = Factory(dict)
     _switched: dict[Path, str] = Factory(dict)
     _new_checkouts: list[Path] = Factory(list)
 
@@ -67,7 +68,9 @@ class Branches:
 
     def checkout(self, path: Path) -> Checkout | None:
         """None also for a checkout that an earlier step would have made."""
-        found = find_checkout(path)
+        if path not in self._found:
+            self._found[path] = find_checkout(path)
+        found = self._found[path]
         for new in self._new_checkouts:
             if (
                 found
@@ -79,7 +82,7 @@ class Branches:
         return found
 
     def branch(self, checkout: Checkout) -> str | None:
-        branch = self._switched.get(checkout.root, checkout.head())
+        branch = self._switched.get(checkout.root) or checkout.head()
         if branch is None:
             return self.policy.ask(["git", "branch", "--show-current"], checkout.root)
         return branch
@@ -96,7 +99,7 @@ class Branches:
                     self._switched[checkout.root] = created[-1]
                     self.created.add(created[-1])
                 elif git.arguments.has("--detach"):
-                    self._switched[checkout.root] = ""
+                    self._switched[checkout.root] = "HEAD"
                 elif operands and not restores_files(git):
                     self._switched[checkout.root] = operands[0]
 

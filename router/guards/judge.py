@@ -7,7 +7,7 @@ from pathlib import Path
 from attrs import frozen
 
 from router.guards.call import Denial, Step, ToolCall, real
-from router.guards.code import INLINE_OPTIONS
+from router.guards.code import INLINE_OPTIONS, is_python
 from router.guards.policy import DENY_PATHS, READ_ONLY, Policy
 from router.guards.rules import (
     backend_tier,
@@ -55,8 +55,8 @@ def judge(call: ToolCall, policy: Policy) -> Verdict:
     walk.files(scope, call.reads, call.writes)
     if call.shell:
         walk.script(call.shell, scope)
-    if call.typed:
-        walk.maybe_script(call.typed, scope.copy())
+    if text := call.typed or ("" if is_python(call.code) else call.code):
+        walk.script(text, scope.copy())
     if source := call.code or call.typed:
         walk.code(source, scope)
     return Verdict(_first_denial(call, walk.steps, policy), scope.cwd)

@@ -20,8 +20,9 @@ def missed_rules(hooks: Hooks, cwd: Path) -> str:
     known = {"", *map(_text, hooks.rule_files(folders))}
     sections, room = [], INLINE_BYTES
     for path in (folder / name for folder in folders for name in NAMES):
-        # A link out of the checkout could send any of the user's files to the provider.
-        rules = _text(path) if real(path).is_relative_to(root) else ""
+        # A link to anything but the checkout's own Markdown could send a secret to the provider.
+        target = real(path)
+        rules = _text(path) if target.is_relative_to(root) and target.suffix == ".md" else ""
         if rules in known or rules.removeprefix("@").removeprefix("./") in NAMES:
             continue
         known.add(rules)

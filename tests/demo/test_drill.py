@@ -17,7 +17,9 @@ pytestmark = pytest.mark.real
 
 
 def drilled(name, **options):
-    return drill(Lane(name=name, cli_name=name, keys=LaneKeys()), pinned_programs()[name], **options)
+    return drill(
+        Lane(name=name, cli_name=name, keys=LaneKeys()), pinned_programs()[name], **options
+    )
 
 
 @pytest.mark.parametrize("name", CLIS)

@@ -83,6 +83,8 @@ def test_a_lane_whose_key_is_missing_is_refused_and_not_replaced(stage, dispatch
     [("glm", "executor", "glm", "glm-4.7"), ("local", "codebase-mapper", "local", "qwen3-coder")],
 )
 def test_the_examples_route_as_their_comments_say(stage, example, agent, lane, model):
-    config = load_config(stage.project, file=EXAMPLES / f"lanes-{example}.toml", environ=stage.environ)
+    config = load_config(
+        stage.project, file=EXAMPLES / f"lanes-{example}.toml", environ=stage.environ
+    )
     route = resolution(config, agent).route
     assert (route.lane, route.cli_model) == (lane, model)

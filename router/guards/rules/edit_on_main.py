@@ -1,6 +1,7 @@
 """block-edit-on-main: no edit or commit in a checkout that is on its main branch."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from router.guards.call import Step, ToolCall, real
@@ -25,13 +26,14 @@ _CHANGING = {
 
 def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
     branches = Branches(policy)
+    single_writer = cache(lambda checkout: _single_writer(checkout, policy))
     for step, git in branches.follow(steps):
         targets = [(path, f"changing {path}") for path in step.changes]
         if git and _changes_checkout(git):
             targets.append((git.directory, f"`git {git.verb}`"))
         for path, action in targets:
             checkout = branches.checkout(path)
-            if not checkout or _single_writer(checkout, policy):
+            if not checkout or single_writer(checkout):
                 continue
             if path.name == SINGLE_WRITER:
                 return f"only the user may mark {checkout.root} as single-writer. Ask them to."

@@ -18,7 +18,7 @@ def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
     }
     for root, branch in commits:
         # gh goes by name, so a fork's merged `main` would count.
-        if not branch or branch in (*MAIN_BRANCHES, *branches.created):
+        if not branch or branch in ("HEAD", *MAIN_BRANCHES, *branches.created):
             continue
         query = ["pr", "list", "--head", branch, "--state", "merged", "--json", "number"]
         count = policy.ask([policy.environ.get("GH_CMD") or "gh", *query, "--jq", "length"], root)

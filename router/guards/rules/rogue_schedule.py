@@ -80,5 +80,5 @@ def _starts_agent(job: str, cwd: Path, policy: Policy) -> bool:
     if "claude" not in job.lower():
         return False
     walk = Walk()
-    walk.maybe_script(job, start(cwd, policy.environ))
+    walk.script(job, start(cwd, policy.environ))
     return any(_AGENT.fullmatch(step.program) for step in walk.steps)

@@ -20,7 +20,8 @@ _CURL = (
     "--output --output-dir --user --user-agent --cookie --cookie-jar --referer --write-out --range "
     "--upload-file --dump-header --cacert --capath --cert --key --config --proxy --noproxy "
     "--resolve --connect-to --unix-socket --oauth2-bearer --limit-rate --stderr --trace "
-    "--trace-ascii --url-query --interface --proto --request-target --max-filesize --variable"
+    "--trace-ascii --url-query --interface --proto --request-target --max-filesize --variable "
+    "--aws-sigv4 --key-type --cert-type --pass --ciphers --tls-max --netrc-file --etag-save"
 )
 _WGET = (
     "-O -o -a -P -t -T -w -U -i -e -l -A -R --output-document --output-file --directory-prefix "

@@ -2,8 +2,10 @@
 
 import re
 import shlex
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import groupby
 
 import tree_sitter_bash
 from attrs import frozen
@@ -13,15 +15,15 @@ from router.guards.call import UnreadableError
 
 MAX_HEREDOCS = 200
 MAX_SYNTAX_BYTES = 256 * 1024
+# Recovering from an error after a pipeline takes memory in the square of its length.
+MAX_PIPES = 2000
+_LIFT_SECONDS = 3
 HEREDOC = "\ue001"
 """With a number after it, the file name that stands for a here-document."""
 
 _OPENING = re.compile(rb"""(?<!<)<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|[^\s;&|<>()'"])+)""")
+_BREAKS = "();|&\n`"
 _LINE_END = re.compile(rb"(?<!\\)\n|\Z")
-
-
-class BrokenSyntaxError(UnreadableError):
-    """No shell would accept it either."""
 
 
 @frozen
@@ -42,12 +44,14 @@ def parse(script: str, heredocs: list[Heredoc]) -> Node:
     here-document becomes a plain `<` redirect first.
     """
     source = script.replace("\r\n", "\n").replace("\0", "").encode(errors="replace")
-    position = 0
+    position, deadline = 0, time.thread_time() + _LIFT_SECONDS
     for _ in range(MAX_HEREDOCS + 1):
         opening = _next_opening(source, position)
         if not opening:
             # A line that starts with a backslash would be joined to the one before.
             return _tree(re.sub(rb"\n\\(?=\w)", rb"\n \\", source))
+        if time.thread_time() > deadline:  # each one costs a parse
+            raise UnreadableError("it has too many here-documents for its size")
         position = opening.start()
         source = _lift(source, opening, heredocs)
     raise UnreadableError(f"it has over {MAX_HEREDOCS} here-documents")
@@ -56,6 +60,8 @@ def parse(script: str, heredocs: list[Heredoc]) -> Node:
 def _tree(source: bytes) -> Node:
     if len(source) > MAX_SYNTAX_BYTES:
         raise UnreadableError(f"it is over {MAX_SYNTAX_BYTES // 1024} KB, here-documents aside")
+    if source.count(b"|") > MAX_PIPES:
+        raise UnreadableError(f"it has over {MAX_PIPES} `|`, here-documents aside")
     return Parser(_bash()).parse(source).root_node
 
 
@@ -64,7 +70,8 @@ def _next_opening(source: bytes, position: int) -> re.Match[bytes] | None:
     candidates = list(_OPENING.finditer(source, position, position + MAX_SYNTAX_BYTES))
     if not candidates:
         return None
-    root = _tree(source[:MAX_SYNTAX_BYTES])
+    probe = source[:MAX_SYNTAX_BYTES]
+    root = _tree(probe.replace(b"|", b"_") if probe.count(b"|") > MAX_PIPES else probe)
     for found in candidates:
         token = root.descendant_for_byte_range(found.start(), found.start() + 2)
         shifts = token and token.parent and token.parent.type == "binary_expression"
@@ -138,17 +145,27 @@ def _line_ends_between(before: Node, after: Node) -> bool:
     return b"\n" in gap.replace(b"\\\n", b"")
 
 
+def rejected(root: Node) -> str:
+    """The lines of each statement in which the grammar found an error."""
+    source = text(root).split("\n")
+    first = root.start_point[0]
+    broken = [root] if root.is_error else [node for node in root.children if node.has_error]
+    rows = {row for node in broken for row in range(node.start_point[0], node.end_point[0] + 1)}
+    return "\n".join(line for row, line in enumerate(source, first) if row in rows)
+
+
 def rough_commands(script: str) -> Iterator[list[str]]:
     """The commands of a statement that the grammar rejects, told apart by punctuation alone."""
-    lexer = shlex.shlex(script.replace("\\\n", ""), posix=True, punctuation_chars="();|&\n`")
-    lexer.whitespace, lexer.whitespace_split = " \t", True
-    words: list[str] = []
     try:
-        for token in [*lexer, ";"]:
-            if token.strip("();|&\n`") or not token:
-                words.append(token)
-            elif words:
-                yield words
-                words = []
-    except ValueError as error:
-        raise BrokenSyntaxError(f"its shell syntax is broken ({str(error).lower()})") from error
+        tokens = _tokens(script)
+    except ValueError:  # the quotes do not pair up, so none of them may hide a command
+        tokens = _tokens(re.sub(r"""['"\\]""", "", script))
+    for is_break, words in groupby(tokens, lambda token: bool(token) and not token.strip(_BREAKS)):
+        if not is_break:
+            yield list(words)
+
+
+def _tokens(script: str) -> list[str]:
+    lexer = shlex.shlex(script.replace("\\\n", ""), posix=True, punctuation_chars=_BREAKS)
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
+    return list(lexer)

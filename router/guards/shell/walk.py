@@ -55,7 +55,8 @@ class Scope:
         )
 
     def _matches(self, name: str) -> list[str]:
-        if not glob.has_magic(name) or len(name) > 1024:
+        # Wildcards at many levels could walk the whole disk.
+        if not 0 < sum(map(glob.has_magic, name.split("/"))) <= 2 or len(name) > 1024:
             return [name]
         # Unlike Path.glob, this leaves out dot files, as the shell does.
         matches = glob.iglob(name, root_dir=self.cwd)  # noqa: PTH207
@@ -79,12 +80,11 @@ class Walk:
     _nodes: int = 0
 
     def script(self, source: str, scope: Scope, stdin: str = "") -> str:
+        self._spend()
         root = syntax.parse(source, self._heredocs)
         output = self._node(root, scope, stdin)
         if root.has_error:
-            broken = [root] if root.is_error else [n for n in root.children if n.has_error]
-            rest = (root.text or b"")[broken[0].start_byte - root.start_byte :] if broken else b""
-            for argv in syntax.rough_commands(rest.decode(errors="replace")):
+            for argv in syntax.rough_commands(syntax.rejected(root)):
                 known = [re.sub(r"\$\{?\w*\}?", UNKNOWN, word) for word in argv]
                 self._run(["env", *known], scope, "")
         return output
@@ -93,14 +93,7 @@ class Walk:
         found = effects(source)
         self.files(scope, found.reads, found.writes)
         for script in found.scripts:
-            self.maybe_script(script, scope.copy())
-
-    def maybe_script(self, source: str, scope: Scope) -> None:
-        """For text that need not be shell, so that a stray quote is no fault."""
-        try:
-            self.script(source, scope)
-        except syntax.BrokenSyntaxError:
-            return
+            self.script(script, scope.copy())
 
     def files(self, scope: Scope, reads: Iterable[str] = (), writes: Iterable[str] = ()) -> None:
         home = scope.variables.get("HOME", UNKNOWN)
@@ -208,7 +201,7 @@ class Walk:
         heredoc = self._heredocs[index]
         for found in _SUBSTITUTION.finditer(heredoc.body if heredoc.expands else ""):
             if script := found[1] or found[2]:
-                self.maybe_script(script, scope.copy())
+                self.script(script, scope.copy())
         return heredoc.body
 
     def _substitute(self, scope: Scope) -> words.Substitute:
@@ -227,7 +220,7 @@ class Walk:
         outputs = []
         for line in syntax.lines(parts):
             assignments = [part for part in line if part.type == "variable_assignment"]
-            argv = self._words([part for part in line if part not in assignments], scope)
+            argv = self._words([part for part in line if part.type != "variable_assignment"], scope)
             inner = scope.copy() if assignments else scope
             for assignment in assignments:
                 self._node(assignment, inner, "")
@@ -291,7 +284,7 @@ class Walk:
             step = evolve(step, argv=(argv[0], f"--git-dir={git_dir}", *argv[1:]))
         if program == "tee":
             self.written |= dict.fromkeys(step.writes, stdin)
-        if not stdin:  # as for `crontab FILE`
+        if self.written and not stdin:  # as for `crontab FILE`
             texts = [self.written.get(locate(word, scope.cwd), "") for word in argv[1:3]]
             step = evolve(step, stdin=words.bounded(texts))
         self.steps.append(step)

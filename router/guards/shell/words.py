@@ -14,7 +14,7 @@ ITEM = "\ue002"
 MAX_WORD = 4 * 1024 * 1024
 _MAX_ALTERNATIVES = 64
 _BRACES = re.compile(r"(?<![\\$])\{([^{},]*,[^{}]*)\}")
-_PARAMETER = re.compile(r"\$\{?(\w+|[@*])(?:(:?[-=?])(.*))?\}?", re.DOTALL)
+_PARAMETER = re.compile(r"\$\{?(\w+|[@*])(?:(:?[-=?]|%(?=/$))(.*))?\}?", re.DOTALL)
 _EXPANSIONS = ("simple_expansion", "expansion")
 
 Substitute = Callable[[Node], str]
@@ -112,7 +112,7 @@ def _parameter(source: str, variables: Mapping[str, str]) -> str:
     if not found:
         return UNKNOWN
     name, operator, default = found.groups()
-    if name in variables or not operator or "?" in operator:
+    if name in variables or operator in (None, "?", ":?", "%"):
         return variables.get(name, UNKNOWN)
     return re.sub(r"\$\{?(\w+)\}?", lambda m: variables.get(m[1], UNKNOWN), default.strip("'\""))
 
