@@ -48,7 +48,9 @@ def proof(receipt: Receipt) -> str:
 def proof_sentence(receipt: Receipt) -> str:
     reached = proof(receipt)
     if reached == "contradicted":
-        return f"contradicted: {contradiction(receipt)}"
+        how = contradiction(receipt) or ""
+        already_said = receipt.failure and how in receipt.failure.message
+        return reached if already_said else f"{reached}: {how}"
     if receipt.route and not receipt.route.cli_model:
         return "none: no model was pinned, so the CLI chose its own"
     return {

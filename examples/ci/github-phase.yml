@@ -115,11 +115,14 @@ jobs:
           for receipt in "$RUNNER_TEMP"/in/receipts/*.json; do
             cp "$receipt" .modelbind/receipts/
           done
-      - name: Run the rest, the tests and the verifier
+      - name: Run the rest and the verifier
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
         run: modelbind execute-phase "$PHASE"
+      # Each plan was tested alone. Put your project's own command here, to test them together.
+      - name: Test the merged whole
+        run: make test
       - name: Verify
         if: ${{ !cancelled() }}
         run: |

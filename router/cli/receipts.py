@@ -50,7 +50,9 @@ def receipts() -> None:
 def list_(
     ctx: typer.Context,
     sources: Sources = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="0 lists all.")] = 20,
+    limit: Annotated[
+        int, typer.Option("--limit", "-n", min=0, metavar="N", help="0 lists all.")
+    ] = 20,
     only: Annotated[
         list[State] | None,
         typer.Option("--state", case_sensitive=False, metavar="STATE", help="Such as stalled."),

@@ -19,8 +19,8 @@ def moment(value: str) -> datetime:
 Sources = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[SOURCE]...",
-        help="Ids, receipt files, folders or job logs; - is a log on stdin. Default: the project's store.",
+        metavar="SOURCE",
+        help="Ids, receipts, folders or job logs (- is stdin). Default: the store.",
     ),
 ]
 Run = Annotated[str | None, typer.Option(metavar="ID", help="Only this run or phase run.")]

@@ -116,6 +116,7 @@ def test_a_phase_runs_on_separate_runners(stage, stand_in):
     for plan, waits in {"03-01": [], "03-02": [], "03-03": ["03-01", "03-02"]}.items():
         front = f"depends_on: {json.dumps(waits)}\nfiles_modified: [{plan}.txt]"
         stage.write(f"{PHASE}/{plan}-PLAN.md", f"---\n{front}\n---\nWrite it.\n")
+    stage.write("Makefile", "test:\n\t@true\n")
     stage.commit("Plan")
 
     planner = Runner(stage, "plan", PHASE="3")
