@@ -11,8 +11,6 @@ if TYPE_CHECKING:
     from router.config.loader import load_config as load_config
     from router.errors import ModelbindError as ModelbindError
 
-__version__ = "0.1.0"
-
 _HOMES = {
     "load_config": "router.config.loader",
     "resolve": "router.binding.resolver",

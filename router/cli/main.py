@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from router import __version__
 from router.cli.common import Globals, refusals_as_exit_codes
+from router.version import VERSION
 
 # Each module holds a Typer `app`: one command, or a group of them.
 COMMANDS = (
@@ -54,7 +54,7 @@ app = typer.Typer(
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"modelbind {__version__}")
+        print(f"modelbind {VERSION}")
         raise typer.Exit
 
 

@@ -12,7 +12,6 @@ from receipts import policy
 from receipts.schema import Failure, PromptRecord, Receipt
 from receipts.store import new_id
 from receipts.verdict import blank_layers, judge
-from router import __version__
 from router.binding.model import Binding
 from router.binding.resolver import resolve
 from router.config.loader import Config
@@ -21,6 +20,7 @@ from router.dispatch.request import Request
 from router.errors import ConfigError, DeniedError, UnavailableError, UsageError
 from router.lanes.adapter import Command, Launch, Login
 from router.lanes.route import Route, route
+from router.version import VERSION
 
 PROMPT_LIMIT = 8 * 1024 * 1024
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
@@ -48,7 +48,7 @@ def draft(request: Request) -> Receipt:
         rehearsal=request.rehearse,
         layers=blank_layers(),
         started_at=datetime.now(UTC),
-        modelbind_version=__version__,
+        modelbind_version=VERSION,
         phase=request.phase,
     )
 

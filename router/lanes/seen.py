@@ -32,6 +32,7 @@ class Seen:
     turns: int = 0
     counts_requests: bool = True
     """Whether each of `turns` is one request, and not just a sign of life."""
+    hides_stopped_commands: bool = False
     tool_calls: int = 0
     tools_ran: int = 0
     denied_last: str | None = None
@@ -54,6 +55,11 @@ class Seen:
     def answered(self) -> None:
         self.turns += 1
         self.trouble, self.give_up_at, self._retries = None, None, 0
+
+    def command_allowed(self) -> None:
+        """The guards passed a command. Where it may vanish, it is denied until it is seen to run."""
+        if self.hides_stopped_commands:
+            self.denied_last = "a command that the CLI's sandbox stopped"
 
     def tool_ended(self, name: str, *, denied: bool) -> None:
         self.tool_calls += 1

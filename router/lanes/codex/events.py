@@ -23,12 +23,18 @@ _REROUTED = re.compile(r"model rerouted: \S+ -> (\S+)")
 _DENIED = re.compile(r"codex_core::tools::router: error=.*\b(?:rejected|blocked)\b")
 # A write that the sandbox stopped, or a sandbox that could not start.
 _SANDBOXED = re.compile(r"Read-only file system|^bwrap: ")
-_TOOL_ITEMS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
+_TOOL_ITEMS = (
+    "command_execution",
+    "file_change",
+    "mcp_tool_call",
+    "web_search",
+    "collab_tool_call",
+)
 
 
 class CodexReader:
     def __init__(self, launch: Launch) -> None:
-        self.seen = Seen(launch.rate_limit_wait, counts_requests=False)
+        self.seen = Seen(launch.rate_limit_wait, counts_requests=False, hides_stopped_commands=True)
         self._completed = False
         self._failure: Failure | None = None
         self._stderr = ""
@@ -85,6 +91,7 @@ class CodexReader:
         if completed:
             seen.tool_ended(kind, denied=_was_denied(item))
             return None
+        seen.denied_last = None  # it has started, and a server may never complete
         return Activity("tool", text(item, "command") or kind)
 
 
