@@ -18,9 +18,9 @@ def providers(config: Config) -> tuple[str, ...]:
     return config.settings.dynamic_routing.provider_escalation[: escalations(config)]
 
 
-def provider_at(config: Config, attempt: int) -> str | None:
-    reached = providers(config)[: max(0, attempt - escalations(config))]
-    return reached[-1] if reached else None
+def providers_reached(config: Config, attempt: int) -> tuple[str, ...]:
+    """Those that have had their turn by this attempt; it runs on the last."""
+    return providers(config)[: max(0, attempt - escalations(config))]
 
 
 def routing_tier_at(config: Config, agent: str, attempt: int) -> RoutingTier | None:

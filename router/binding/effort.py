@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from router.binding.attempts import escalations
+from router.binding.attempts import escalations, providers_reached
 from router.binding.tiers import Found, found, policy_entry, runtime_entry, runtime_of, tier_of
 from router.config.loader import Config
 
@@ -30,7 +30,8 @@ def effort_of(config: Config, agent: str, attempt: int, *, by_tier: bool) -> Fou
         effort = found(config, keys.default, "effort", ("effort", "default"))
     if effort.value not in _LADDER:
         return effort
-    raised = _LADDER.index(effort.value) + escalations(config, attempt)
+    steps = len(providers_reached(config, attempt)) or escalations(config, attempt)
+    raised = _LADDER.index(effort.value) + steps
     return evolve(effort, value=_LADDER[min(raised, len(_LADDER) - 1)])
 
 

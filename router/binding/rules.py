@@ -5,7 +5,7 @@ from collections.abc import Callable
 from attrs import evolve, frozen
 
 from receipts.schema import Source
-from router.binding.attempts import provider_at, routing_tier_at
+from router.binding.attempts import providers_reached, routing_tier_at
 from router.binding.tiers import Found, found, policy_entry, runtime_entry, tier_of
 from router.config.loader import Config
 
@@ -36,9 +36,9 @@ def _omit(asked: Question) -> Found | None:
 
 def _dynamic_routing(asked: Question) -> Found | None:
     config = asked.config
-    if model := provider_at(config, asked.attempt):
+    if reached := providers_reached(config, asked.attempt):
         key = ("dynamic_routing", "provider_escalation")
-        return found(config, model, "provider-escalation", key)
+        return found(config, reached[-1], "provider-escalation", key)
     tier = routing_tier_at(config, asked.agent, asked.attempt)
     slot = tier and config.settings.dynamic_routing.tier_models.get(tier)
     if not tier or not slot:

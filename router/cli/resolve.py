@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from attrs import asdict
 
+from receipts.text import inert
 from router.binding import drift
 from router.binding.resolver import agents as all_agents
 from router.cli.common import AsJson, command_app, load, print_json, say
@@ -79,8 +80,6 @@ def _write(config: Config, path: Path, as_json: bool) -> None:
 
 
 def _check(config: Config, path: Path, as_json: bool) -> None:
-    from receipts.text import inert
-
     found = list(
         drift.changes(drift.load(config.directory / path, config.project), snapshot(config))
     )
@@ -92,8 +91,6 @@ def _check(config: Config, path: Path, as_json: bool) -> None:
         say(f"Every binding and route matches {path}.")
         return
     moved = len({change.agent for change in found})
-    say(
-        f"error: {moved} {'agent has' if moved == 1 else 'agents have'} moved since {path} was saved"
-    )
+    say(f"error: {path} is out of date for {moved} {'agent' if moved == 1 else 'agents'}")
     say(f"  fix: if that is meant, run `modelbind resolve --write {path}` and commit the file")
     raise typer.Exit(Exit.WRONG_MODEL)

@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import ItemsView, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from attrs import Factory, frozen
+from attrs import frozen
 
 from receipts.schema import Source
 from router.errors import ConfigError
@@ -17,6 +18,12 @@ MAX_DEPTH = 32
 Key = tuple[str, ...]
 
 _LINE_TAG = "--at-line-"
+_TAGGED = re.compile(rf"{_LINE_TAG}(\d{{1,9}})-")
+# The last word of a quoted key, or a bare key that cannot be a value.
+_KEY_END = re.compile(
+    r"""(?<![\w-])(?:[\w-]++(?=\s*+["']\s*+[=:.\]])"""
+    r"|(?!(?:true|false|null|inf|nan|Infinity|NaN)\b)[A-Za-z_][\w-]*+(?=\s*+[=.\]]))"
+)
 
 
 class _JsonTable(dict[str, Any]):
@@ -38,18 +45,18 @@ class ConfigFile:
     text: str
     trusted: bool
     """The user's own, as opposed to one that came with a project."""
-    _sources: dict[Key, Source] = Factory(dict)
 
     @property
     def is_json(self) -> bool:
         return self.path.suffix.lower() == ".json"
 
     def data(self) -> dict[str, Any]:
+        if self.is_json and not self.text.strip():  # what a failed write leaves
+            raise _unreadable(self.name, "is empty", "restore it, or write {} for the defaults")
         try:
             data = self._parse(self.text)
-            json.dumps(
-                data, default=str, ensure_ascii=False
-            ).encode()  # JSON allows half a character
+            # JSON can spell half a character, which nothing else can print or store.
+            json.dumps(data, default=str, ensure_ascii=False).encode()
         except RecursionError:
             raise self._too_deep() from None
         except ValueError as error:
@@ -57,8 +64,7 @@ class ConfigFile:
                 "bad-config",
                 f"not valid {'JSON' if self.is_json else 'TOML'}: {error}",
                 where=Source(file=self.name, line=getattr(error, "lineno", None)),
-                fix="correct the syntax"
-                + ("; JSON allows no comments or trailing commas" if self.is_json else ""),
+                fix=self._syntax_fix(),
             ) from None
         if not isinstance(data, dict):
             raise _unreadable(self.name, "holds no table of keys", "wrap the keys in { and }")
@@ -68,27 +74,33 @@ class ConfigFile:
 
     def source(self, key: Key) -> Source:
         """Where `key`, spelled as in this file, is set."""
-        if key not in self._sources:
-            self._sources[key] = Source(key=".".join(key), file=self.name, line=self._line(key))
-        return self._sources[key]
+        return Source(key=".".join(key), file=self.name, line=self._lines.get(key))
 
-    def _line(self, key: Key) -> int | None:
-        # Neither parser reports positions. So tag every look-alike of the key's last word with its
-        # line, parse again, and see which of them lands at the key's path.
-        word = re.compile(rf"""(?<![\w-]){re.escape(key[-1])}(?=["']?\s*(?:[=:.\]]|$))""")
-        lines = enumerate(self.text.split("\n"), start=1)
-        tagged = "\n".join(word.sub(rf"\g<0>{_LINE_TAG}{number}", line) for number, line in lines)
+    @cached_property
+    def _lines(self) -> dict[Key, int]:
+        # Neither parser reports positions. So tag whatever looks like a key with its line, parse
+        # again, and read the tags off the real keys.
+        tagged = "\n".join(
+            _KEY_END.sub(rf"\g<0>{_LINE_TAG}{number}-", line)
+            for number, line in enumerate(self.text.split("\n"), start=1)
+        )
         try:
-            return min(_tags_at(self._parse(tagged), key), default=None)
+            return dict(reversed(list(_tagged_keys(self._parse(tagged), ()))))
         except ValueError:
-            return None
+            return {}
 
     def _parse(self, text: str) -> Any:
         if self.is_json:
-            return json.loads(text if text.strip() else "{}", object_pairs_hook=_JsonTable)
+            return json.loads(text, object_pairs_hook=_JsonTable)
         import tomli
 
         return tomli.loads(text)
+
+    def _syntax_fix(self) -> str:
+        if re.search("[\u00a0\u2018\u2019\u201c\u201d]", self.text):
+            return "replace no-break spaces and curly quotes with plain ones"
+        rule = "allows no comments or trailing commas" if self.is_json else "needs text in quotes"
+        return f"correct the syntax; the format {rule}"
 
     def _too_deep(self) -> ConfigError:
         return _unreadable(self.name, f"is nested more than {MAX_DEPTH} deep", "flatten it")
@@ -122,10 +134,9 @@ def _deeper_than(value: object, depth: int) -> bool:
     return depth == 0 or any(_deeper_than(child, depth - 1) for child in value)
 
 
-def _tags_at(table: object, key: Key) -> Iterator[int]:
+def _tagged_keys(table: object, above: Key) -> Iterator[tuple[Key, int]]:
     for tagged, value in table.items() if isinstance(table, dict) else ():
-        name, _, line = tagged.partition(_LINE_TAG)
-        if name == key[0] and key[1:]:
-            yield from _tags_at(value, key[1:])
-        elif name == key[0] and line.isdecimal():
-            yield int(line)
+        key = (*above, _TAGGED.sub("", tagged))
+        if tag := _TAGGED.search(tagged):
+            yield key, int(tag[1])
+        yield from _tagged_keys(value, key)

@@ -20,9 +20,11 @@ def find_project(start: Path | str) -> Path:
     for folder in (start, *start.parents):
         if (folder / PROJECT_FILE).exists() or (folder / PLANNING).is_dir():
             return folder if repository is None or _includes(folder, repository) else repository
-        if repository is None and (folder / ".git").exists():
+        # Codex's sandbox leaves empty `.git` folders behind.
+        if repository is None and ((folder / ".git").is_file() or (folder / ".git/HEAD").exists()):
             repository = folder
-    return repository or start
+    stores = (folder for folder in (start, *start.parents) if folder.name == ".modelbind")
+    return repository or next((store.parent for store in stores), start)
 
 
 def _includes(project: Path, repository: Path) -> bool:

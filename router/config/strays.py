@@ -28,7 +28,7 @@ _OFTEN_MISPLACED = {
 
 def is_unread(key: Key) -> bool:
     """Whether this is a comment, or a key that GSD knows and modelbind has no use for."""
-    return key[-1].startswith(("_", "$", "//")) or ".".join(key) in _unread_gsd_keys()
+    return key[-1].startswith(("_", "$", "//")) or ".".join(key) in unread_gsd_keys()
 
 
 def identify(key: Key) -> tuple[Key | None, str]:
@@ -50,5 +50,5 @@ def identify(key: Key) -> tuple[Key | None, str]:
 
 
 @cache
-def _unread_gsd_keys() -> frozenset[str]:
+def unread_gsd_keys() -> frozenset[str]:
     return frozenset(Path(__file__).with_name("unread-gsd-keys.txt").read_text().split())

@@ -1,0 +1,38 @@
+"""The JSON Schema of a config file. `python -m router.config.schema` prints it."""
+
+import json
+from typing import Any
+
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import core_schema
+
+from receipts.described import Described
+from router.config.settings import Abbreviated, Settings
+from router.config.strays import unread_gsd_keys
+
+
+class _AsWritten(Described):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        table, section = super().model_schema(schema), schema["cls"]
+        if issubclass(section, Abbreviated):
+            return {"anyOf": [table, table["properties"][section.SHORT]]}
+        return table
+
+
+def config_schema() -> dict[str, Any]:
+    schema = Settings.model_json_schema(schema_generator=_AsWritten)
+    for key in sorted(unread_gsd_keys()):
+        *tables, name = key.split(".")
+        table = schema
+        for step in tables:
+            table = schema["$defs"][table["properties"][step]["$ref"].rpartition("/")[2]]
+            table = table.get("anyOf", [table])[0]
+        table["properties"][name] = {"description": "GSD's; modelbind does not read it."}
+    return {"$schema": _AsWritten.schema_dialect, **schema}
+
+
+if __name__ == "__main__":
+    print(json.dumps(config_schema(), indent=2))
