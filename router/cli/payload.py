@@ -1,0 +1,31 @@
+"""`modelbind payload`: the model fields of GSD's init payloads."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from router.cli.common import command_app, load, print_json
+
+app = command_app()
+
+
+@app.command(epilog="Example: modelbind payload execute-phase | jq -r .executor_model")
+def payload(
+    ctx: typer.Context,
+    workflow: Annotated[Literal["plan-phase", "execute-phase"], typer.Argument()],
+    phase: Annotated[
+        str | None, typer.Argument(help="Named in each goal of --delegate; no model depends on it.")
+    ] = None,
+    delegate: Annotated[
+        bool, typer.Option("--delegate", help="Print arguments for Hermes's delegate_task instead.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="The output is always JSON.")] = True,
+) -> None:
+    """Print a GSD workflow's models, binding receipts and execution bindings."""
+    from router.gsd.delegate import delegate_arguments
+    from router.gsd.payload import payload as init_payload
+
+    config = load(ctx)
+    print_json(
+        delegate_arguments(config, workflow, phase) if delegate else init_payload(config, workflow)
+    )

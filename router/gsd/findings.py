@@ -1,0 +1,103 @@
+"""What `doctor` says about GSD and the installed skills. It only reads."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from string import Template
+
+from attrs import frozen
+
+from router.config.loader import Config
+from router.errors import ConfigError
+from router.gsd.ledger import read_ledger
+from router.gsd.registration import registered
+from router.gsd.skill_texts import NAMES
+from router.gsd.skills import Target, is_outdated
+from router.lanes.adapter import Host
+from router.lanes.skills import SkillPlaces, skill_places
+
+
+@frozen
+class Finding:
+    kind: str
+    message: str
+    fix: str
+
+
+def findings(config: Config) -> list[Finding]:
+    host = Host(cwd=config.project, environ=config.environ)
+    places = skill_places(host)
+    found = list(_newer_gsd(config, host, [place.shared.parent for place in places.values()]))
+    for cli, place in places.items():
+        shared, local = Target(cli, place, local=False), Target(cli, place, local=True)
+        try:
+            listed = _listed(place, host)
+        except (ConfigError, OSError) as error:
+            found.append(Finding("unreadable-config", str(error), "correct the file"))
+            listed = []
+        found += [*_stale(shared, host), *_stale(local, host), *_stale_paths(local, listed)]
+        found += _twice(shared, listed if place.registry else [place.local])
+    return found
+
+
+def _newer_gsd(config: Config, host: Host, cli_homes: list[Path]) -> Iterator[Finding]:
+    if config.source("catalog", "base"):
+        return
+    program = shutil.which("gsd-core", path=host.environ.get("PATH", ""))
+    candidates = (
+        *config.project.glob(".*/gsd-core"),
+        config.project / "node_modules/@opengsd/gsd-core",
+        *(home / "gsd-core" for home in cli_homes),
+        *([Path(program)] if program else ()),
+    )
+    if path := next((path for path in candidates if path.exists()), None):
+        message = f"GSD Core is installed ({path}), and its model ids are newer than the default's"
+        yield Finding("newer-gsd", message, 'set catalog = "gsd-core" in modelbind.toml')
+
+
+def _listed(place: SkillPlaces, host: Host) -> list[Path]:
+    if not place.registry:
+        return []
+    entries = registered(place.registry, place.registry_key)
+    paths = (Path(Template(entry.strip()).safe_substitute(host.environ)) for entry in entries)
+    return [
+        host.home.joinpath(*path.parts[1:])
+        if path.parts[:1] == ("~",)
+        else place.registry.parent / path
+        for path in paths
+    ]
+
+
+def _stale(target: Target, host: Host) -> Iterator[Finding]:
+    ledger, fix = read_ledger(target.folder), f"run `modelbind skills update {target.flags}`"
+    if ledger.program and not shutil.which(ledger.program, path=host.environ.get("PATH", "")):
+        message = f"the skills in {target.folder} call {ledger.program}, which is not there"
+        yield Finding("stale-skills", message, fix)
+    elif is_outdated(target, ledger):
+        yield Finding("stale-skills", f"the skills in {target.folder} are another version's", fix)
+
+
+def _stale_paths(local: Target, listed: list[Path]) -> Iterator[Finding]:
+    key = f"{local.registry} {'.'.join(local.places.registry_key)}"
+    for path in listed:
+        if not path.is_dir():
+            yield Finding("stale-path", f"{key} lists {path}, which is stale", "remove that entry")
+    is_listed = local.folder.resolve() in [path.resolve() for path in listed]
+    if local.registry and read_ledger(local.folder).checksums and not is_listed:
+        fix = f"run `modelbind skills update {local.flags}`"
+        yield Finding("stale-path", f"{key} does not list {local.folder}", fix)
+
+
+def _twice(shared: Target, others: list[Path]) -> Iterator[Finding]:
+    folders = dict.fromkeys(folder.resolve() for folder in (shared.folder, *others))
+    places: dict[tuple[str, ...], list[str]] = {}
+    for name in NAMES:
+        holders = tuple(str(one) for one in folders if (one / name / "SKILL.md").exists())
+        if len(holders) > 1:
+            places.setdefault(holders, []).append(name)
+    for holders, names in places.items():
+        yield Finding(
+            "duplicate-skill",
+            f"{shared.cli} finds {', '.join(names)} more than once: in {' and '.join(holders)}",
+            f"keep one: `modelbind skills uninstall --{shared.cli}` with --global or --local",
+        )

@@ -1,0 +1,181 @@
+"""The model fields of GSD's init payloads, in the names and vocabulary of its Hermes fork."""
+
+from typing import Any
+
+from attrs import frozen
+
+from receipts.schema import Failure, Receipt
+from receipts.verdict import judge
+from router.binding.model import Binding
+from router.binding.resolver import resolve
+from router.binding.tiers import runtime_of
+from router.config.loader import Config
+from router.dispatch.prepare import draft, prepare
+from router.dispatch.request import Request
+from router.errors import ModelbindError
+from router.gsd.channel import Channel, known_channel
+from router.lanes.hermes import delegation
+from router.lanes.registry import CLIS
+from router.lanes.route import family
+
+Document = dict[str, Any]
+
+ROLES = {
+    "plan-phase": {
+        "researcher": "gsd-phase-researcher",
+        "planner": "gsd-planner",
+        "checker": "gsd-plan-checker",
+    },
+    "execute-phase": {"executor": "gsd-executor", "verifier": "gsd-verifier"},
+}
+HERMES_PREFIX = CLIS[delegation.LANE].prefix
+
+_SOURCES = {
+    "profile": "profile",
+    "inherit": "inherit-profile",
+    "runtime-default": "resolve-model-omit",
+}
+
+
+@frozen
+class Role:
+    name: str
+    binding: Binding
+    receipt: Receipt
+    """What a dry run would give; with a failure, it would be refused."""
+
+    @property
+    def identity(self) -> Document:
+        return {"agent": self.binding.agent, "role": self.name}
+
+    @property
+    def source(self) -> str:
+        return "override" if self.binding.configured_model else _SOURCES[self.binding.kind]
+
+    @property
+    def family(self) -> str:
+        route = self.receipt.route
+        return route.provider_family if route else family(self.binding.init_token)
+
+
+def roles(config: Config, workflow: str) -> list[Role]:
+    return [
+        Role(name, resolve(config, agent), previewed(config, agent))
+        for name, agent in ROLES[workflow].items()
+    ]
+
+
+def previewed(config: Config, agent: str, model: str | None = None) -> Receipt:
+    request = Request(agent=agent, prompt="(none yet)", model=model)
+    receipt = draft(request)
+    try:
+        prepare(config, request, receipt)
+    except ModelbindError as error:
+        receipt.failure = error.failure
+    return judge(receipt)
+
+
+def payload(config: Config, workflow: str) -> Document:
+    # As in the fork, this variable changes what the receipts say and never the model.
+    runtime = config.environ.get("GSD_RUNTIME", "").strip().lower() or runtime_of(config)
+    channel = known_channel(config) if runtime == delegation.LANE else None
+    cast = roles(config, workflow)
+    return {
+        **{f"{role.name}_model": role.binding.init_token for role in cast},
+        "model_binding_receipts": {
+            "workflow": workflow,
+            "runtime": runtime,
+            "agents": {role.name: _receipt(config, role, runtime, channel) for role in cast},
+        },
+        "agent_execution_bindings": {
+            "router": "provider-cli",
+            "strict": True,
+            "driver_preference": config.settings.workflow.agent_execution_driver,
+            "agents": {role.name: _execution(role) for role in cast},
+        },
+    }
+
+
+def channel_fields(channel: Channel | None) -> Document:
+    """None stands for a runtime that takes a model when it starts an agent."""
+    if channel is None:
+        kind, available, level = "runtime-native-model-parameter", True, "runtime-dispatch"
+    else:
+        kind, available = delegation.CHANNEL, channel.available
+        level = "child-construction" if available else "none"
+    fix = f"bind the agent to {HERMES_PREFIX}<model>"
+    if channel and not channel.receipt:
+        fix += ", or test this Hermes with `modelbind doctor --rehearse`"
+    return {
+        "kind": kind,
+        "available": available,
+        "proof_level": level,
+        "reason": channel.reason if channel else None,
+        "suggested_fix": None if available else fix,
+    }
+
+
+def _receipt(config: Config, role: Role, runtime: str, channel: Channel | None) -> Document:
+    binding, settings = role.binding, config.settings
+    # Only an explicit model can be unsupported, and a proven channel needs no route.
+    is_explicit = binding.kind == "explicit"
+    refusal = role.receipt.failure if is_explicit else None
+    lacks_route = bool(refusal and refusal.kind == "unknown-family")
+    if channel and channel.available and lacks_route:
+        refusal = None
+    enforceability = (
+        "explicit-token-needs-runtime-proof" if is_explicit else "inherits-or-runtime-default"
+    )
+    ids = config.value("resolve_model_ids")
+    return {
+        **role.identity,
+        "status": "unsupported" if refusal else "resolved",
+        "known_agent": True,
+        "runtime": runtime,
+        "profile": settings.model_profile,
+        **({} if ids is None else {"resolve_model_ids": ids}),
+        "binding_kind": binding.kind,
+        "source": role.source,
+        "configured_model": binding.configured_model,
+        "resolved_model": binding.legacy_token or None,
+        "model_token": binding.init_token or None,
+        "provider_family": role.family,
+        "resolved_by_gsd": role.receipt.resolved_by_gsd,
+        "passed_to_runtime": bool(binding.init_token and not refusal),
+        "runtime_enforced": role.receipt.runtime_enforced,
+        "enforceability": "unsupported" if refusal else enforceability,
+        "runtime_binding_channel": channel_fields(channel),
+        "cross_ai": {
+            "execution_supported": True,
+            "execution_configured": settings.workflow.cross_ai_execution,
+        },
+        "runtime_capability": {
+            "supports_explicit_model": True,
+            "supports_inherit_binding": True,
+            "supports_runtime_default_binding": True,
+        },
+        "suggested_fix": refusal.fix if refusal else None,
+        **(_rejection(refusal, by_channel=bool(channel and lacks_route)) if refusal else {}),
+    }
+
+
+def _rejection(refusal: Failure, *, by_channel: bool) -> Document:
+    reason = "missing-runtime-binding-channel" if by_channel else "runtime-model-unsupported"
+    return {"rejection_reason": reason, "message": refusal.message}
+
+
+def _execution(role: Role) -> Document:
+    refusal = role.receipt.failure
+    route = None if refusal else role.receipt.route
+    return {
+        **role.identity,
+        "status": "resolved" if route else "unsupported",
+        "configured_model": role.binding.configured_model,
+        "provider_family": role.family,
+        "execution_driver": route.execution_driver if route else "unsupported",
+        "cli_model": route.cli_model if route else None,
+        "source": role.source,
+        "strict": True,
+        "diagnostic": refusal.message if refusal else None,
+        "suggested_fix": refusal.fix if refusal else None,
+    }

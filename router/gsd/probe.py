@@ -1,0 +1,113 @@
+"""Has a scripted parent ask Hermes for children on marker models, and watches what they send."""
+
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from receipts.schema import ChildEvidence, Failure, Receipt
+from receipts.verdict import judge
+from router.dispatch.environment import marked, with_changes
+from router.dispatch.preflight import Installed
+from router.dispatch.prepare import draft
+from router.dispatch.processes import end_run
+from router.dispatch.request import Request
+from router.dispatch.sandbox import sandbox
+from router.dispatch.scratch import lay_out
+from router.errors import Exit
+from router.lanes.adapter import Host
+from router.lanes.hermes import delegation
+from router.lanes.route import Lane
+from router.wire.provider import ModelRequest, ScriptedProvider, Step
+
+PATIENCE_SECONDS = 90
+PARENT = "probe-parent"
+# Each name is both a child's goal and the model that is asked for it.
+SINGLE, BATCH = MARKERS = ("probe-single-child", "probe-batch-child")
+
+_PARENT_STEPS = (
+    Step(tool=delegation.TOOL, input=delegation.single(SINGLE, SINGLE)),
+    Step(tool=delegation.TOOL, input=delegation.batch([delegation.single(BATCH, BATCH)])),
+    # Children run in the background, and `chat` would exit without waiting for them.
+    Step(delay=PATIENCE_SECONDS),
+)
+
+
+def probe(lane: Lane, hermes: Installed, environ: Mapping[str, str]) -> Receipt:
+    receipt = draft(Request(agent="delegation-probe", prompt=PARENT, rehearse=True))
+    requests = _observe(lane, hermes.path, environ, receipt.id)
+    seen = _children(requests)
+    marker = next((marker for marker in MARKERS if seen.get(marker) != marker), SINGLE)
+    receipt.cli.version = hermes.version
+    receipt.layers.child.evidence = ChildEvidence(
+        channel=delegation.CHANNEL,
+        cli_version=hermes.version,
+        requested_model=marker,
+        observed_model=seen.get(marker),
+    )
+    problems = []
+    if requests and not any(delegation.offers_model(request.body) for request in requests):
+        problems.append(f"{delegation.TOOL} lists no model parameter")
+    if marker not in seen:
+        problems.append("no request of a child was seen")
+    elif seen[marker] != marker:
+        model = "its parent's model" if seen[marker] == PARENT else seen[marker]
+        problems.append(f"a child that was given a model ran on {model}")
+    receipt.outcome = "failed" if problems else "succeeded"
+    if problems:
+        receipt.failure = Failure(
+            kind="missing-runtime-binding-channel",
+            message=f"in Hermes {hermes.version}, {', and '.join(problems)}",
+            fix=f"bind agents to {lane.cli.prefix}<model>, which gives each a Hermes of its own",
+            exit_code=Exit.WRONG_MODEL,
+        )
+    return judge(receipt)
+
+
+def _observe(
+    lane: Lane, program: str, environ: Mapping[str, str], run_id: str
+) -> list[ModelRequest]:
+    bare = {name: environ[name] for name in ("HOME", "PATH", "LANG") if name in environ}
+    with (
+        tempfile.TemporaryDirectory(prefix="modelbind-", ignore_cleanup_errors=True) as folder,
+        sandbox(bare, Path(folder)) as scratch,
+        ScriptedProvider(lambda asked: Step() if _marker(asked) else _PARENT_STEPS) as provider,
+    ):
+        offline = lane.cli.adapter.offline(Host(cwd=Path(folder), environ=scratch), provider.url)
+        lay_out(offline)
+        with subprocess.Popen(
+            [program, *delegation.parent_arguments(PARENT, PARENT)],
+            cwd=folder,
+            env=marked(with_changes(scratch, offline.env), run_id),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        ) as process:
+            try:
+                _wait_for_children(process, provider.requests)
+            finally:
+                end_run(run_id, process.pid)
+        return list(provider.requests)
+
+
+def _wait_for_children(process: subprocess.Popen[bytes], requests: list[ModelRequest]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while len(_children(requests)) < len(MARKERS) and time.monotonic() < deadline:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(0.1)
+            return
+
+
+def _children(requests: list[ModelRequest]) -> dict[str, str | None]:
+    """The model of each child's first request, by marker."""
+    return {marker: asked.model for asked in reversed(requests) if (marker := _marker(asked))}
+
+
+def _marker(request: ModelRequest) -> str | None:
+    """Which child sent this. A child's result, relayed to the parent, names the goal too."""
+    if PARENT in request.prompt:
+        return None
+    return next((marker for marker in MARKERS if marker in request.prompt), None)

@@ -1,0 +1,16 @@
+"""Where Codex looks for skills."""
+
+from router.lanes.adapter import Host
+from router.lanes.codex.settings import home
+from router.lanes.skills import SkillPlaces
+
+
+def places(host: Host) -> SkillPlaces:
+    return SkillPlaces(
+        shared=home(host) / "skills",
+        local=host.cwd / ".agents" / "skills",
+        long_commands=(
+            "Your sandbox keeps other agents from the network and from git, so ask the user to "
+            "approve running it outside the sandbox. Keep polling until it ends."
+        ),
+    )

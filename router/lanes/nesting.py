@@ -1,0 +1,39 @@
+"""Why a dispatch cannot work from inside another agent's shell, as measured on each CLI."""
+
+import socket
+from collections.abc import Mapping
+
+from receipts.schema import Failure
+from router.errors import DeniedError
+
+_LEAVE_SANDBOX = "approve running modelbind outside the sandbox, or run it in a terminal"
+
+
+def require_a_way_out(environ: Mapping[str, str]) -> None:
+    """Call this before awaiting a thread: in that sandbox, asyncio is never woken again."""
+    if not environ.get("CODEX_SANDBOX_NETWORK_DISABLED"):
+        return
+    try:  # the variable alone is not sure, since a process outside may have inherited it
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+    except PermissionError:
+        message = "this shell is inside Codex's sandbox, where no CLI can reach its provider"
+        raise DeniedError("inside-sandbox", message, fix=_LEAVE_SANDBOX) from None
+
+
+def with_cause(failure: Failure, environ: Mapping[str, str]) -> Failure:
+    """The failure, with the fix that applies inside the agent that started modelbind."""
+    if environ.get("CODEX_THREAD_ID") and "Read-only file system" in failure.message:
+        fix = f"Codex's sandbox keeps this shell from writing there: {_LEAVE_SANDBOX}"
+    elif failure.kind not in ("not-logged-in", "auth"):
+        return failure
+    elif environ.get("HERMES_SESSION_ID"):
+        fix = (
+            "Hermes hides provider keys, such as ANTHROPIC_API_KEY, from its commands: "
+            "give the CLI a stored login, or run modelbind in a terminal"
+        )
+    elif environ.get("CLAUDECODE"):
+        fix = f"{failure.fix} (Claude Code hides CLAUDE_CODE_OAUTH_TOKEN from its commands)"
+    else:
+        return failure
+    return failure.model_copy(update={"fix": fix})

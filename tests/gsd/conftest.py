@@ -1,0 +1,1 @@
+from tests.config.conftest import load, project  # noqa: F401

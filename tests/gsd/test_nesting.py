@@ -1,0 +1,74 @@
+"""What the skills have an agent do: start a dispatch from its own shell tool."""
+
+import shlex
+import subprocess
+
+import pytest
+
+from receipts.store import Store
+from router.config.project import user_file
+from router.demo.stage import pinned_programs
+from router.wire.provider import Step
+from tests.conftest import MODELBIND
+
+pytestmark = pytest.mark.real
+
+CLAUDE = "claude -p --model claude-opus-4-7 --allowedTools=Bash Go."
+HERMES = "hermes chat --model outer --toolsets terminal --quiet --cli --query=Go."
+CODEX = "codex exec Go. --model gpt-5.4 --sandbox"
+# The stage's home is under /tmp, which the sandbox would leave writable, unlike a real home.
+WITH_NETWORK = (
+    f"{CODEX} workspace-write -c sandbox_workspace_write.network_access=true"
+    " -c sandbox_workspace_write.exclude_slash_tmp=true"
+)
+
+
+def nested(stage, outer, model):
+    """What the outer agent was told, when it ran modelbind."""
+    # A login shell resets PATH, so the pinned programs are named in full.
+    lanes = (f'lanes.{name}.program = "{path}"\n' for name, path in pinned_programs().items())
+    stage.write(user_file(stage.environ), "".join(lanes))
+    stage.write(stage.home / ".profile", f"PATH={stage.environ['PATH']}")
+    inner = shlex.join([MODELBIND, "run", "executor", "Inner task.", "--model", model])
+    stage.provider.play(
+        lambda request: (
+            Step("Inner answer.")
+            if "Inner task." in request.prompt
+            else [Step(shell=f"{inner} 2>&1")]
+        )
+    )
+    subprocess.run(
+        outer.split(),
+        cwd=stage.project,
+        env=stage.environ,
+        input=b"",
+        capture_output=True,
+        check=True,
+        timeout=200,
+    )
+    return stage.provider.requests[-1].tool_results[0]
+
+
+@pytest.mark.parametrize(
+    ("outer", "model"),
+    [(CLAUDE, "sonnet"), (f"{CODEX} danger-full-access", "sonnet"), (HERMES, "gpt-5.5")],
+    ids=["claude", "codex", "hermes"],
+)
+def test_a_dispatch_works_from_inside(stage, outer, model):
+    assert "Inner answer." in nested(stage, outer, model)
+    assert [receipt.outcome for receipt in Store(stage.project)] == ["succeeded"]
+
+
+@pytest.mark.parametrize(
+    ("outer", "model", "why"),
+    [
+        (f"{CODEX} workspace-write", "sonnet", "inside Codex's sandbox, where no CLI can reach"),
+        (WITH_NETWORK, "gpt-5.5", "Codex's sandbox keeps this shell from writing"),
+        (HERMES, "sonnet", "Hermes hides provider keys"),
+    ],
+    ids=["no-network", "read-only-home", "hidden-key"],
+)
+def test_a_dispatch_says_why_it_cannot(stage, outer, model, why):
+    assert why in nested(stage, outer, model)
+    (receipt,) = Store(stage.project)
+    assert receipt.failure
