@@ -1,9 +1,11 @@
 """Make, stock and remove the worktrees that belong to a phase. No other is ever touched."""
 
+import os
 import shutil
 import time
 from pathlib import Path
 
+from router.lanes.rulefiles import NAMES as RULE_FILES
 from router.phase.layout import submodule_paths
 from router.phase.lock import worktree_lock
 from router.phase.repo import Repo, Tree
@@ -13,13 +15,15 @@ DEPENDENCY_FOLDERS = frozenset({"node_modules", ".venv", "venv"})
 
 
 def add(repo: Repo, tree: Tree, *how: str) -> list[str]:
-    """Check out `how` (such as `-b BRANCH START`), and return the ignored files copied in."""
+    """Check out `how` (such as `-b BRANCH START`), and return the files copied in."""
     remove(repo, tree)
     with worktree_lock(repo):
         repo.main.git("worktree", "add", "--quiet", *how[:-1], str(tree.root), how[-1])
     tree.project.mkdir(parents=True, exist_ok=True)
     update_submodules(repo.main, tree)
-    included = _included(repo.main)
+    # The project's rules hold whether or not they are committed.
+    rules = [name for name in RULE_FILES if (repo.main.project / name).is_file()]
+    included = _included(repo.main) + [n for n in rules if not os.path.lexists(tree.project / n)]
     for path in included:
         copy(repo.main.project / path, tree.project / path)
     return included

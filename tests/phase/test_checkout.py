@@ -86,6 +86,13 @@ def test_a_listed_file_that_git_ignores_outlives_the_worktree(project):
     assert project.read(f"{note.rpartition(' ')[2]}/seed.db") == "03-01\n"
 
 
+def test_uncommitted_project_rules_reach_the_worktree_and_stay_uncommitted(project):
+    project.plan("03-01", f"open('CLAUDE.md'); {DO_IT}")
+    project.commit()
+    project.write("CLAUDE.md", "Be brief.")
+    assert project.run().exit_code == 0 and project.status == ["?? CLAUDE.md"]
+
+
 def test_a_hook_that_refuses_keeps_the_work(project):
     project.plan("03-01", "work(); summarize()")
     before = project.commit()
