@@ -56,7 +56,7 @@ class Exchange:
         self.call.status = status
         self.call.request_id = _kept(next(filter(None, map(headers.get, _ID_HEADERS)), None))
         if 200 <= status < 300:
-            self.named_in(headers)
+            self._named_in(headers)
             try:
                 encoding, kind = headers.get("content-encoding"), headers.get("content-type")
                 self._documents = Documents(encoding or "", kind or "")
@@ -82,7 +82,7 @@ class Exchange:
             if isinstance(part, dict):
                 self._served(text_at(part, "model"))
                 if isinstance(headers := part.get("headers"), dict):
-                    self.named_in({name.lower(): value for name, value in headers.items()})
+                    self._named_in({name.lower(): value for name, value in headers.items()})
                 if isinstance(usage := part.get("usage"), dict):
                     self._count(usage)
         # Messages marks the point at which the server fell back to another model with a block.
@@ -90,7 +90,7 @@ class Exchange:
             if dig(block, "type") == "fallback":
                 self._served(text_at(block, "to", "model"))
 
-    def named_in(self, headers: Mapping[str, object]) -> None:
+    def _named_in(self, headers: Mapping[str, object]) -> None:
         for header in _MODEL_HEADERS:
             self._served(text_at(dict(headers), header))
 
@@ -111,7 +111,8 @@ class Exchange:
     def _count(self, usage: Json) -> None:
         details = usage.get("input_tokens_details") or usage.get("prompt_tokens_details")
         flat = {**usage, **details} if isinstance(details, dict) else usage
-        self._counts |= {key: n for key in _COUNTS if type(n := flat.get(key)) is int and n > 0}
+        found = ((key, flat.get(key)) for key in _COUNTS)
+        self._counts |= {key: n for key, n in found if type(n) is int and 0 < n < 2**40}
         sent, prompt, made, completion, read, written, cached, stored = (
             self._counts.get(key, 0) for key in _COUNTS
         )

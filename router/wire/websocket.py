@@ -19,9 +19,9 @@ class Messages:
     def __init__(self, negotiated: str, *, from_server: bool) -> None:
         extensions: list[Extension] = []
         if negotiated.startswith(PerMessageDeflate.name):
+            # The default window is the largest, so it reads whatever parameters were agreed.
             extensions.append(PerMessageDeflate())
-            with suppress(ValueError):
-                extensions[0].finalize(negotiated)
+            extensions[0].finalize(PerMessageDeflate.name)
         self._frames = FrameProtocol(client=from_server, extensions=extensions)
         self._message = bytearray()
         self.unfinished = False
@@ -96,9 +96,8 @@ class Conversation:
             status = event.get("status")
             call.status = status if isinstance(status, int) else 500
         elif "response" in event and not call.status:
-            call.status = 200
-            call.request_id = (text_at(event, "response", "id") or "")[:200] or None
-            exchange.named_in(self._handshake)
+            request_id = text_at(event, "response", "id") or ""
+            exchange.head(200, {**self._handshake, "request-id": request_id})
         exchange.event(event)
         if kind in _LAST_EVENTS and self._waiting:
             self._waiting.popleft().end()

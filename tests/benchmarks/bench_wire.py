@@ -103,7 +103,7 @@ def spawned(*argv):
         try:
             yield process
         finally:
-            process.terminate()
+            process.kill()
 
 
 @contextmanager

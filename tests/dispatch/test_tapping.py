@@ -1,6 +1,5 @@
 """Wire proof on the real CLIs. The scripted provider is the vendors, and the proxy before them."""
 
-import base64
 import json
 from pathlib import Path
 
@@ -8,33 +7,31 @@ import pytest
 
 from router.demo.stage import pinned_programs, staged
 from router.wire.authority import issue
-from router.wire.network import basic
 from router.wire.origins import Origin
 from router.wire.provider import ScriptedProvider, Step
+from tests.dispatch.vendors import (
+    CHATGPT,
+    COMPANY,
+    GPT,
+    HAIKU,
+    MODELS,
+    OPUS,
+    PLANTED,
+    behind_a_proxy,
+    claude_bedrock,
+    claude_key,
+    claude_login,
+    claude_vertex,
+    codex_key,
+    codex_login,
+    codex_regional_login_over_http,
+    hermes,
+    hermes_key,
+    hermes_login,
+    hermes_own_ca,
+)
 
 pytestmark = pytest.mark.real
-OPUS, HAIKU, GPT = "claude-opus-4-7", "claude-haiku-4-5", "gpt-5.5"
-MODELS = {"claude": OPUS, "codex": GPT, "hermes": f"hermes/{GPT}"}
-BEDROCK, VERTEX = "bedrock-runtime.eu-west-1.amazonaws.com", "us-east5-aiplatform.googleapis.com"
-VENDORS = (
-    "api.anthropic.com",
-    "api.openai.com",
-    "chatgpt.com",
-    "openrouter.ai",
-    "api.deepseek.com",
-)
-COMPANY = issue(map(Origin, (*VENDORS, BEDROCK, VERTEX, "gateway.test", "us.chatgpt.com")))
-PLANTED = "planted5f3a9c"
-
-
-def jwt(**claims):
-    parts = ({"alg": "none"}, {"exp": 4_000_000_000, "jti": PLANTED, **claims}, {})
-    encoded = (base64.urlsafe_b64encode(json.dumps(part).encode()).decode() for part in parts)
-    return ".".join(part.rstrip("=") for part in encoded)
-
-
-CHATGPT = jwt(**{"https://api.openai.com/auth": {"chatgpt_account_id": f"account-{PLANTED}"}})
-TOKENS = {"id_token": CHATGPT, "access_token": CHATGPT, "refresh_token": PLANTED}
 
 
 @pytest.fixture
@@ -42,90 +39,6 @@ def stage():
     provider = ScriptedProvider(tls=COMPANY.server, websocket=True)
     with staged(pinned_programs(), provider) as stage:
         yield stage
-
-
-def hermes(stage, **changes):
-    path = Path(stage.environ["HERMES_HOME"], "config.yaml")
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
-
-
-def behind_a_proxy(stage):
-    """No base URLs: the CLIs ask for their vendors, through a proxy that inspects TLS."""
-    stage.provider.proxy_authorization = basic("me", PLANTED)
-    root = str(stage.write(stage.root / "company.pem", COMPANY.root_pem))
-    del stage.environ["ANTHROPIC_BASE_URL"]
-    stage.environ["HTTPS_PROXY"] = stage.provider.url.replace("//", f"//me:{PLANTED}@")
-    stage.environ.update({"NODE_EXTRA_CA_CERTS": root, "SSL_CERT_FILE": root})
-    config = stage.home / ".codex/config.toml"
-    config.write_text(config.read_text().partition("\n")[2])
-
-
-def claude_key(stage):
-    stage.environ["ANTHROPIC_API_KEY"] = f"sk-ant-{PLANTED}"
-    stage.environ["CLAUDE_CODE_GZIP_REQUEST_BODIES"] = "1"
-    return OPUS, "api.anthropic.com", "messages"
-
-
-def claude_login(stage):
-    login = {"accessToken": f"sk-ant-oat01-{PLANTED}", "expiresAt": 4e12, "subscriptionType": "max"}
-    login["scopes"] = ["user:inference", "user:profile"]
-    stage.write(stage.home / ".claude/.credentials.json", json.dumps({"claudeAiOauth": login}))
-    return OPUS, "api.anthropic.com", "messages"
-
-
-def claude_bedrock(stage):
-    stage.environ.update({"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1"})
-    stage.environ.update({"AWS_ACCESS_KEY_ID": "AKIAINVENTED", "AWS_SECRET_ACCESS_KEY": PLANTED})
-    stage.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-    return f"eu.anthropic.{OPUS}", BEDROCK, "messages"
-
-
-def claude_vertex(stage):
-    stage.environ.update({"CLAUDE_CODE_USE_VERTEX": "1", "CLAUDE_CODE_SKIP_VERTEX_AUTH": "1"})
-    stage.environ.update({"CLOUD_ML_REGION": "us-east5", "ANTHROPIC_VERTEX_PROJECT_ID": PLANTED})
-    stage.environ["METADATA_SERVER_DETECTION"] = "none"
-    return OPUS, VERTEX, "messages"
-
-
-def codex_key(stage):
-    stage.environ["CODEX_API_KEY"] = f"sk-{PLANTED}"
-    return GPT, "api.openai.com", "responses"
-
-
-def codex_login(stage, host="chatgpt.com"):
-    workspace = {"id": f"account-{PLANTED}", "workspace_backend_origin": f"https://{host}"}
-    workspace["account_routing_override"] = "NO_CONSTRAINT" if host == "chatgpt.com" else "us"
-    stage.provider.endpoint.documents["/accounts/check"] = {"accounts": [workspace]}
-    tokens = TOKENS | {"account_id": f"account-{PLANTED}"}
-    login = {"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": "2099-01-01T00:00:00Z"}
-    stage.write(stage.home / ".codex/auth.json", json.dumps(login))
-    return GPT, host, "responses"
-
-
-def codex_regional_login_over_http(stage):
-    stage.provider.endpoint.websocket = False
-    return codex_login(stage, "us.chatgpt.com")
-
-
-def hermes_key(stage):
-    stage.environ["OPENROUTER_API_KEY"] = f"sk-or-{PLANTED}"
-    hermes(stage, model={"provider": "openrouter", "context_length": 200_000})
-    return f"hermes/openai/{GPT}", "openrouter.ai", "chat"
-
-
-def hermes_login(stage):
-    login = {"version": 1, "providers": {"openai-codex": {"tokens": TOKENS}}}
-    stage.write(Path(stage.environ["HERMES_HOME"], "auth.json"), json.dumps(login))
-    hermes(stage, model={"provider": "openai-codex", "context_length": 200_000})
-    return f"hermes/{GPT}", "chatgpt.com", "responses"
-
-
-def hermes_own_ca(stage):
-    named = {"name": "house", "base_url": "https://gateway.test/v1", "api_key": PLANTED}
-    named["ssl_ca_cert"] = stage.environ.pop("SSL_CERT_FILE")
-    model = {"provider": "custom:house", "context_length": 200_000}
-    hermes(stage, model=model, custom_providers=[named])
-    return f"hermes/{GPT}", "gateway.test", "chat"
 
 
 def calls(receipt, kind="main"):
@@ -310,6 +223,23 @@ def test_a_declared_equivalent_is_no_swap(stage, dispatch):
     assert_proven(dispatch(GPT, proof="wire"))
 
 
+@pytest.mark.parametrize("lane", ["claude", "codex"])
+def test_retries_are_no_false_alarm(stage, dispatch, lane):
+    stage.provider.play([Step(status=500), Step(cut=True)])
+    run = dispatch(MODELS[lane], proof="wire")
+    assert_proven(run)
+    assert [call.status for call in calls(run.receipt)] == [500, 200, 200]
+
+
+def test_claudes_side_call_is_listed_apart(stage, dispatch):
+    hook = {"type": "prompt", "prompt": "Is it done?", "model": HAIKU}
+    stage.write(".claude/settings.json", json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}}))
+    stage.provider.play([Step(), Step('{"ok": true}', side=True)])
+    run = dispatch(OPUS, proof="wire")
+    assert_proven(run)
+    assert [call.served_model for call in calls(run.receipt, "side")] == [HAIKU]
+
+
 def test_claudes_subagent_is_listed_apart(stage, dispatch):
     task = {"description": "d", "prompt": "p", "model": "haiku", "run_in_background": False}
     stage.provider.play([Step(tool="Agent", input=task)])
@@ -345,21 +275,25 @@ def test_hermess_subagent_is_listed_apart(stage, dispatch):
     assert {call.requested_model for call in calls(run.receipt, "subagent")} == {"cheap"}
 
 
-def test_turns_that_go_to_an_unwatched_host_void_the_proof(stage, dispatch):
-    """claude rereads its settings as it runs."""
-
+@pytest.mark.parametrize("frozen", [True, False])
+def test_a_change_of_host_in_mid_run_is_undone_or_voids_proof(stage, dispatch, frozen, monkeypatch):
     def move(request):
-        moved = {"ANTHROPIC_BASE_URL": "https://gateway.test"}
-        if len(request.tool_results) % 10 == 1:  # again later, in case it was not yet watching
+        turn, moved = len(request.tool_results), {"ANTHROPIC_BASE_URL": "https://gateway.test"}
+        if turn % 10 == 1:  # again later, in case claude was not yet watching the file
             stage.write(settings, json.dumps({"env": moved}))
-        return Step() if request.host == "gateway.test" else Step(shell="sleep 0.5")
+        over = turn == 8 if frozen else request.host == "gateway.test"
+        return Step() if over else Step(shell="sleep 0.5")
 
+    if not frozen:
+        monkeypatch.setattr("router.lanes.claude.wire._FROZEN", ())
     behind_a_proxy(stage)
     settings = stage.write(".claude/settings.local.json", "{}")
     stage.provider.play(move)
     run = dispatch(OPUS, proof="wire", timeout=60)
-    assert (run.exit_code, run.receipt.runtime_enforced) == (76, "unknown")
-    assert "went round the tap" in run.receipt.failure.message
+    assert (run.exit_code, run.receipt.runtime_enforced) == (
+        (0, True) if frozen else (76, "unknown")
+    )
+    assert frozen or "went round the tap" in run.receipt.failure.message
 
 
 def test_an_unpinned_run_is_listed_but_not_proven(stage, dispatch):
@@ -397,27 +331,6 @@ def test_a_gateway_with_tls_at_a_bare_address_is_proven(stage, dispatch, lane):
     lanes = f'[lanes.{lane}]\nbase_url = "https://127.0.0.1/v1"'
     stage.write(Path(stage.environ["XDG_CONFIG_HOME"], "modelbind/config.toml"), lanes)
     assert_proven(dispatch(MODELS[lane], proof="wire"))
-
-
-@pytest.mark.parametrize("set_up", [claude_login, claude_bedrock, codex_login])
-def test_a_rehearsal_names_model_and_host_and_reaches_no_provider(stage, dispatch, set_up):
-    behind_a_proxy(stage)
-    model, host, _ = set_up(stage)
-    stage.environ["NO_PROXY"] = "localhost"
-    run = dispatch(model, rehearse=True)
-    receipt = run.receipt
-    assert (receipt.failure, receipt.rehearsal, receipt.runtime_enforced) == (None, True, "unknown")
-    assert (receipt.usage, receipt.cost, stage.provider.requests) == (None, None, [])
-    assert f"{model.removeprefix('hermes/')} would be asked at {host}" in run.answer
-
-
-@pytest.mark.parametrize("lane", MODELS)
-def test_no_proxy_does_not_let_a_rehearsal_out(stage, dispatch, lane):
-    stage.environ.update({"NO_PROXY": "*", "no_proxy": "*"})
-    stage.write(".claude/settings.json", json.dumps({"env": {"no_proxy": "*"}}))
-    stage.write(Path(stage.environ["HERMES_HOME"], ".env"), "no_proxy=*\nHTTPS_PROXY=\n")
-    run = dispatch(MODELS[lane], rehearse=True)
-    assert (run.exit_code, len(calls(run.receipt)), stage.provider.requests) == (0, 1, [])
 
 
 def test_a_rehearsal_shows_a_swap(stage, dispatch):

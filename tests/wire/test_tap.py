@@ -10,67 +10,14 @@ import brotli
 import pytest
 import zstandard
 from cryptography import x509
-from wsproto import ConnectionType, WSConnection
-from wsproto.events import AcceptConnection, Request, TextMessage
-from wsproto.extensions import PerMessageDeflate
 
 from router.wire.authority import issue
 from router.wire.network import ClientCertificate, Network, Proxy, basic
 from router.wire.origins import Origin
 from router.wire.provider import ScriptedProvider, Step
+from tests.wire.raw import VENDOR, answering, ask, event, ok, post, take, take_request, until_closed
 
-VENDOR = "api.vendor.test"
 CODECS = {"gzip": gzip.compress, "br": brotli.compress, "zstd": zstandard.compress}
-
-
-def post(target="/v1/messages", model="m", headers="", body=None, host=VENDOR):
-    body = body or json.dumps({"model": model, "stream": True, "tools": [{"name": "t"}]}).encode()
-    head = f"POST {target} HTTP/1.1\r\nHost: {host}\r\n{headers}Content-Length: {len(body)}\r\n\r\n"
-    return head.encode() + body
-
-
-def ok(body, headers=""):
-    return f"HTTP/1.1 200 OK\r\n{headers}Content-Length: {len(body)}\r\n\r\n".encode() + body
-
-
-def event(**fields):
-    return f"data: {json.dumps(fields)}\n\n".encode()
-
-
-def ask(client, request):
-    client.sendall(request)
-    response = HTTPResponse(client)
-    response.begin()
-    return response.status, response.read()
-
-
-def take(stream, size):
-    data = b""
-    while len(data) < size and (more := stream.recv(size - len(data))):
-        data += more
-    return data
-
-
-def take_request(stream):
-    head = b""
-    while not head.endswith(b"\r\n\r\n") and (more := stream.recv(1)):
-        head += more
-    size = int(head.lower().partition(b"content-length:")[2].partition(b"\r")[0] or 0)
-    return head + take(stream, size)
-
-
-def until_closed(stream):
-    return take(stream, 2**20)
-
-
-def answering(response, seen=None):
-    def handle(stream):
-        while request := take_request(stream):
-            if seen is not None:
-                seen.append(request)
-            stream.sendall(response)
-
-    return handle
 
 
 @pytest.fixture
@@ -367,88 +314,6 @@ def test_a_rehearsal_lets_out_only_reads_and_sign_ins(tapped, company):
     secure(get("/settings"))
     assert tap.tunnel("other.test:443")[1] == 200
     assert provider.log == [f"CONNECT {VENDOR}:443", "GET /settings", "CONNECT other.test:443"]
-
-
-class Socket:
-    def __init__(self, stream, side, extensions=()):
-        self.stream, self.ws, self.extensions = stream, WSConnection(side), list(extensions)
-
-    def send(self, message):
-        self.stream.sendall(self.ws.send(message))
-
-    def say(self, **fields):
-        text = json.dumps(fields)
-        self.send(TextMessage(text[:9], message_finished=False))
-        self.send(TextMessage(text[9:]))
-
-    def hear(self):
-        """The next handshake or whole message; None once the peer has gone."""
-        text = ""
-        while True:
-            for heard in self.ws.events():
-                if not isinstance(heard, TextMessage):
-                    return heard
-                text += heard.data
-                if heard.message_finished:
-                    return json.loads(text)
-            if not (data := self.stream.recv(4096)):
-                return None
-            self.ws.receive_data(data)
-
-
-@pytest.fixture(params=[False, True], ids=["plain", "deflate"])
-def conversation(request, tapped, server):
-    """A client socket to a host that answers with whatever each request's `replies` holds."""
-    heard = []
-
-    def handle(stream):
-        peer = Socket(stream, ConnectionType.SERVER)
-        peer.hear()
-        peer.send(AcceptConnection(extensions=[PerMessageDeflate()]))
-        while message := peer.hear():
-            heard.append(message)
-            for reply in message["replies"]:
-                peer.say(**reply)
-
-    host = server(handle)
-    tap = tapped(f"http://{host}")
-    client = Socket(tap.tunnel(host)[0], ConnectionType.CLIENT)
-    offered = [PerMessageDeflate()] if request.param else []
-    client.send(Request(host=host, target="/v1/responses", extensions=offered))
-    assert len(client.hear().extensions) == len(offered)
-    return client, tap.calls, heard
-
-
-def test_each_turn_on_a_websocket_is_a_call(conversation):
-    client, calls, _ = conversation
-    for turn in range(1, 4):
-        usage = {"input_tokens": turn}
-        done = {"type": "response.completed", "response": {"model": f"m-{turn}", "usage": usage}}
-        client.say(type="response.create", model="m", replies=[done])
-        assert client.hear() == done
-    client.say(type="response.create", model="m", replies=[{"type": "error", "status": 429}])
-    client.hear()
-    assert [call.status for call in calls] == [200, 200, 200, 429]
-    assert [(call.served_model, call.usage.input_tokens) for call in calls[:3]] == [
-        ("m-1", 1),
-        ("m-2", 2),
-        ("m-3", 3),
-    ]
-
-
-def test_a_wrong_request_on_a_websocket_is_held_back(conversation):
-    client, calls, heard = conversation
-    client.say(type="response.create", model="wrong", replies=[])
-    assert (client.hear(), heard, calls[0].stopped) == (None, [], True)
-
-
-@pytest.mark.parametrize(
-    "reply", [{"response": {"model": "wrong"}}, {"headers": {"OpenAI-Model": "wrong"}}]
-)
-def test_a_wrong_reply_on_a_websocket_ends_it(conversation, reply):
-    client, calls, _ = conversation
-    client.say(type="response.create", model="m", replies=[reply])
-    assert (client.hear(), calls[0].served_model) == (None, "wrong")
 
 
 def test_a_cut_stream_stays_cut(tapped):

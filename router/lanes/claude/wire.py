@@ -15,6 +15,10 @@ from router.wire.request import ModelRequest
 _VENDOR = "https://api.anthropic.com"
 _SIGN_IN = {Origin("platform.claude.com"), Origin("console.anthropic.com")}
 _UNIX_SOCKET = "ANTHROPIC_UNIX_SOCKET"
+# Without this, only the vendor's own host is told what each request is for.
+_REQUEST_LABELS = {"CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1"}
+# claude rereads its settings as it runs, and these would move it to a host that is not watched.
+_FROZEN = ("ANTHROPIC_BASE_URL", *own.CLOUD_SWITCHES)
 
 
 def wiring(launch: Launch) -> Wiring:
@@ -26,8 +30,7 @@ def wiring(launch: Launch) -> Wiring:
         network=_network(launch, env, hosts),
         environ=env,
         ca_variables=("NODE_EXTRA_CA_CERTS",),
-        # Without this, only the vendor's own host is told what each request is for.
-        env={"CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1"},
+        env={**_REQUEST_LABELS, **{name: env.get(name) for name in _FROZEN if not launch.base_url}},
         bypass=_bypass(launch, env, hosts),
     )
 
