@@ -21,7 +21,7 @@ app = command_app()
 )
 def sandbox(
     ctx: typer.Context,
-    command: Annotated[list[str], typer.Argument(metavar="-- CMD...", help="What to run.")],
+    command: Annotated[list[str], typer.Argument(metavar="CMD", help="What to run, after `--`.")],
     root: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Keep the sandbox in DIR. The default is temporary."),

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import Factory, define, evolve, frozen
 
 from receipts.schema import Failure, Guards, Receipt
 from router.config.loader import Config
@@ -72,7 +72,7 @@ class _Unguarded:
         return None
 
 
-@frozen
+@define
 class _Guard:
     hooks: Hooks
     launch: Launch
@@ -81,11 +81,13 @@ class _Guard:
     record: Guards
     """The receipt's own, kept up to date."""
     abort: Abort
+    seen: Seen = Factory(Seen)
 
     def extend(self, launch: Launch) -> Launch:
         return wired(launch, self.hooks, self.address)
 
     def notice(self, seen: Seen) -> None:
+        self.seen = seen
         unheard = self.record.live is None
         if unheard and (seen.tool_calls or self.hooks.session_began(self.launch, seen)):
             self.record.live = False
@@ -95,7 +97,7 @@ class _Guard:
         """A CLI whose hooks are off may print nothing until its work is done."""
         while self.record.live is None:
             await asyncio.sleep(_WATCH_SECONDS)
-            self.notice(Seen())
+            self.notice(self.seen)
 
     def conclude(self, receipt: Receipt) -> Failure | None:
         return _NOT_LIVE if self.record.live is False else None
@@ -119,4 +121,6 @@ class _Guard:
         if isinstance(decision, Denial):
             self.record.denials[decision.guard] = self.record.denials.get(decision.guard, 0) + 1
             return self.hooks.denial(str(decision))
+        if decision.shell:
+            self.seen.command_allowed()
         return ALLOW if self.launch.access == "read-only" else self.hooks.consent(decision)

@@ -43,6 +43,8 @@ def git_command(step: Step) -> GitCommand | None:
     for name in (*outer.values("-C"), *outer.values("--git-dir")):
         directory = real(locate(name, directory))
     verb, *words = outer.operands or ("",)
+    aliases = dict(setting.partition("=")[::2] for setting in outer.values("-c"))
+    verb, *words = [*(aliases.get(f"alias.{verb}", "").split() or [verb]), *words]
     arguments = split(words, _VALUED.get(verb, ""))
     if arguments.has("--help") or words == ["-h"]:
         verb = "help"
@@ -100,6 +102,8 @@ class Branches:
                     self.created.add(created[-1])
                 elif git.arguments.has("--detach"):
                     self._switched[checkout.root] = "HEAD"
+                elif operands == ("-",) and checkout.root in self._switched:
+                    del self._switched[checkout.root]
                 elif operands and not restores_files(git):
                     self._switched[checkout.root] = operands[0]
 

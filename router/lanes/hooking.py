@@ -61,8 +61,9 @@ class ToolInput:
     @classmethod
     def of(cls, payload: Mapping[str, Any]) -> "ToolInput | None":
         tool, fields, cwd = (payload.get(key) for key in ("tool_name", "tool_input", "cwd"))
-        named = payload.get("hook_event_name")
-        if isinstance(named, str) and not _is_pre_tool(named):
+        event = str(payload.get("hook_event_name") or "").lower()
+        # An event of any other name is judged if it has a tool, so that a renaming fails closed.
+        if event.startswith("post") or (event and "tool" not in event and tool is None):
             return None
         if not tool or not isinstance(tool, str):
             raise UnreadableError("its payload names no tool")
@@ -105,11 +106,6 @@ class ToolInput:
     def call(self, **effects: Any) -> ToolCall:
         bare = ToolCall(tool=self.tool, cwd=self.cwd, mcp=self.tool.startswith("mcp__"))
         return evolve(bare, **effects)
-
-
-def _is_pre_tool(event: str) -> bool:
-    """In any CLI's spelling, so that a hook set up for the wrong lane still judges."""
-    return event.replace("_", "").strip().lower().startswith("pretool")
 
 
 def permission(verdict: str, reason: str) -> str:

@@ -102,6 +102,12 @@ def test_a_payload_saved_by_any_editor_is_read(world, encoding):
     assert decision.guard == "external-write-fence"
 
 
+@pytest.mark.parametrize("event", ["", "BeforeTool", "anything"])
+def test_a_tool_call_is_judged_under_any_event_name(world, event):
+    payload = {"hook_event_name": event, "tool_name": "Bash", "tool_input": {"command": "git push"}}
+    assert world.gate().decide(json.dumps(payload).encode()).guard == "external-write-fence"
+
+
 @pytest.mark.parametrize("event", ["SessionStart", "on_session_start", "PostToolUse"])
 def test_other_events_get_no_verdict(world, event):
     assert world.gate().decide(json.dumps({"hook_event_name": event}).encode()) is None

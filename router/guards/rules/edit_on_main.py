@@ -50,6 +50,8 @@ def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
 def _changes_checkout(git: GitCommand) -> bool:
     if git.verb in _CHANGING:
         return not git.arguments.has(_CHANGING[git.verb])
+    if git.verb == "stash":
+        return git.arguments.operands[:1] in (("pop",), ("apply",))
     return restores_files(git) or (git.verb == "reset" and git.arguments.has("--hard"))
 
 

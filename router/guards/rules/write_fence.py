@@ -104,7 +104,7 @@ def _request(step: Step) -> str | None:
 
 def _stays_here(urls: Sequence[str]) -> bool:
     # A bare number is the value of an option; a wholly unknown word beside a URL is likely one.
-    urls = [url for url in urls if not re.fullmatch(r"\d*\.?\d*", url)]
+    urls = [url for url in urls if not re.fullmatch(r"\d{0,7}(\.\d{1,3})?", url)]
     return all(map(_is_local, [url for url in urls if url != UNKNOWN] or urls))
 
 

@@ -15,7 +15,7 @@ _GREP = (
 )
 _RG = (
     f"{_GREP} -g -t -T -r -j -M -E --glob --iglob --type --type-not --replace --ignore-file "
-    "--max-depth --sort --color"
+    "--type-add --max-depth --sort --color"
 )
 _AWK = "-f -F -v -i -e --file"
 
@@ -78,6 +78,11 @@ def touched(argv: Sequence[str]) -> Touched:
             arguments = split(words, "-e -E -I -M -m")
             files = arguments.operands if arguments.has("-p -n") else ()
             return Touched(writes=files) if arguments.has("-i") else Touched(reads=files)
+        case "python" | "python3" if words[:2] == ("-m", "json.tool"):
+            return Touched(reads=split(words[2:], "--indent").operands[:1])
+        case "openssl" if words[:1] in (("rsa",), ("ec",), ("pkey",)) and "-in" in words[:-1]:
+            prints = "-text" in words or not {"-out", "-noout", "-pubout"} & set(words)
+            return Touched(reads=[words[words.index("-in") + 1]] if prints else [])
         case "patch":
             arguments = split(words, "-p -i -d -o")
             target = arguments.values("-o") or arguments.operands[:1] or arguments.values("-d")

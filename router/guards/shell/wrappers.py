@@ -30,6 +30,7 @@ _PREFIXES = {
     "strace": ("-e -o -p -s", 0),
     "caffeinate": ("-t -w", 0),
     "xvfb-run": ("-n -s --server-args", 0),
+    "parallel": ("-j -n --jobs", 0),
     "sshpass": ("-p -f", 0),
     "npx": ("-p --package", 0),
     "timeout": ("-s -k --signal --kill-after", 1),
