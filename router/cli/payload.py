@@ -12,14 +12,17 @@ app = command_app()
 @app.command(epilog="Example: modelbind payload execute-phase | jq -r .executor_model")
 def payload(
     ctx: typer.Context,
-    workflow: Annotated[Literal["plan-phase", "execute-phase"], typer.Argument()],
+    workflow: Annotated[Literal["plan-phase", "execute-phase"], typer.Argument(metavar="WORKFLOW")],
     phase: Annotated[
-        str | None, typer.Argument(help="Named in each goal of --delegate; no model depends on it.")
+        str | None,
+        typer.Argument(
+            metavar="PHASE", help="Named in each goal of --delegate; no model depends on it."
+        ),
     ] = None,
     delegate: Annotated[
         bool, typer.Option("--delegate", help="Print arguments for Hermes's delegate_task instead.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="The output is always JSON.")] = True,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a refusal as JSON too.")] = False,
 ) -> None:
     """Print a GSD workflow's models, binding receipts and execution bindings."""
     from router.gsd.delegate import delegate_arguments

@@ -21,7 +21,7 @@ app = command_app()
 def resolve(
     ctx: typer.Context,
     agents: Annotated[
-        list[str] | None, typer.Argument(metavar="[AGENT]...", help="All, when none is named.")
+        list[str] | None, typer.Argument(metavar="AGENT", help="All, when none is named.")
     ] = None,
     attempt: Annotated[
         int, typer.Option(metavar="N", min=0, help="Dynamic routing's attempt, from 0.")

@@ -14,6 +14,7 @@ from router.errors import ConfigError
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 32
+MAX_VALUES = 10_000
 
 Key = tuple[str, ...]
 
@@ -68,8 +69,12 @@ class ConfigFile:
             ) from None
         if not isinstance(data, dict):
             raise _unreadable(self.name, "holds no table of keys", "wrap the keys in { and }")
-        if _deeper_than(data, MAX_DEPTH):
-            raise self._too_deep()
+        for count, depth in enumerate(_depths(data)):
+            if depth > MAX_DEPTH:
+                raise self._too_deep()
+            if count > MAX_VALUES:
+                problem = f"has more than {MAX_VALUES:,} values"
+                raise _unreadable(self.name, problem, "keep only settings in it")
         return data
 
     def source(self, key: Key) -> Source:
@@ -126,12 +131,13 @@ def _unreadable(name: str, problem: str, fix: str) -> ConfigError:
     return ConfigError("bad-config", f"the file {problem}", fix=fix, where=Source(file=name))
 
 
-def _deeper_than(value: object, depth: int) -> bool:
+def _depths(value: object, depth: int = 0) -> Iterator[int]:
+    """How deep each value lies."""
+    yield depth
     if isinstance(value, dict):
         value = [child for _, child in value.items()]
-    if not isinstance(value, list):
-        return False
-    return depth == 0 or any(_deeper_than(child, depth - 1) for child in value)
+    for child in value if isinstance(value, list) else ():
+        yield from _depths(child, depth + 1)
 
 
 def _tagged_keys(table: object, above: Key) -> Iterator[tuple[Key, int]]:

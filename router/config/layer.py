@@ -94,7 +94,7 @@ def _usual_key(key: Key) -> Key | None:
             return ("commit_docs",)
         case ("branching_strategy" | "phase_branch_template" | "milestone_branch_template",):
             return "git", *key
-        case ("verifier" | "use_worktrees" | "auto_advance",):
+        case ("verifier" | "use_worktrees",):
             return "workflow", *key
     return None
 

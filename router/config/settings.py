@@ -109,20 +109,12 @@ class Workflow(Section):
     test_gate_timeout: PositiveFloat = 300
     """Seconds."""
     verifier: bool = True
-    auto_advance: bool = False
-    subagent_timeout: PositiveFloat = 300_000
-    """Milliseconds."""
 
 
 class Parallelization(Abbreviated):
     SHORT = "enabled"
     enabled: bool = True
     max_concurrent_agents: PositiveInt | None = None
-
-
-class Executor(Section):
-    stall_detect_interval_minutes: PositiveFloat | None = None
-    stall_threshold_minutes: PositiveFloat | None = None
 
 
 class GitKeys(Section):
@@ -156,7 +148,6 @@ class Settings(OwnKeys):
 
     workflow: Workflow = Workflow.model_construct()
     parallelization: Parallelization = Parallelization.model_construct()
-    executor: Executor = Executor.model_construct()
     git: GitKeys = GitKeys.model_construct()
     planning: Planning = Planning.model_construct()
     commit_docs: bool | None = None

@@ -183,8 +183,9 @@ def test_any_mistake_in_toml_is_refused(load, toml, said):
         ('{"a":' * 40 + "1" + "}" * 40, "nested more than 32"),
         ("[" * 100_000, "nested more than 32"),
         (" " * (MAX_BYTES + 1), "larger than 1 MB"),
+        ({f"key{number}": 1 for number in range(10_001)}, "more than 10,000 values"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_file_that_cannot_be_read_is_refused_and_never_dropped(load, gsd, said):
     assert said in refusal(load, gsd).message
