@@ -110,7 +110,8 @@ class _Dispatch:
         def on_line(stream: Stream, line: str) -> None:
             transcribe(line)
             reports = len(reader.seen.reports)
-            if activity := reader.feed(stream, line):
+            # What a CLI says while it is being stopped is about that, and would mislead.
+            if (activity := reader.feed(stream, line)) and not supervisor.failure:
                 self.watch(activity)
             for attachment in attachments:
                 attachment.notice(reader.seen)

@@ -57,7 +57,7 @@ class Seen:
         self.trouble, self.give_up_at, self._retries = None, None, 0
 
     def command_allowed(self) -> None:
-        """The guards passed a command. Where it may vanish, it is denied until it is seen to run."""
+        """Where an allowed command may vanish, it counts as denied until it is seen to run."""
         if self.hides_stopped_commands:
             self.denied_last = "a command that the CLI's sandbox stopped"
 
