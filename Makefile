@@ -7,7 +7,7 @@ CODEX_VERSION := 0.177.4
 HERMES_VERSION := 0.19.0
 CLIS := .tools/clis-$(CLAUDE_VERSION)-$(CODEX_VERSION)-$(HERMES_VERSION)
 
-.PHONY: demo test lint setup
+.PHONY: demo test lint bench setup
 
 demo: setup
 	@$(BIN)/modelbind demo
@@ -20,6 +20,10 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: setup
+	@$(BIN)/python -m compileall -q router receipts
+	@for script in tests/benchmarks/bench_*.py; do $(BIN)/python $$script || exit; done
 
 setup: .venv/installed $(CLIS)
 

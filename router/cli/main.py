@@ -3,6 +3,7 @@
 import atexit
 import gc
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,7 +44,8 @@ class LazyGroup(TyperGroup):
         return command
 
     def invoke(self, ctx: Any) -> Any:
-        with refusals_as_exit_codes(as_json="--json" in ctx.args):
+        ours = takewhile(lambda word: word != "--", ctx.args)
+        with refusals_as_exit_codes(as_json="--json" in ours):
             return super().invoke(ctx)
 
 
