@@ -57,6 +57,7 @@ class _Log:
                 if self.states.get(job.id) != job.status:
                     self.states[job.id] = job.status
                     self._moved(job)
+                self._announce(job)
 
     def table(self, height: int) -> "Table":
         from rich.table import Table
@@ -91,6 +92,8 @@ class _Log:
             result = f" ({job.result})" if job.result else ""
             cause = f": {job.failure.message.splitlines()[0]}" if job.failure else ""
             say(f"{job.id}: {job.status}{result}{cause}")
+
+    def _announce(self, job: Job) -> None:
         for receipt in job.receipts:
             key = (receipt.id, receipt.outcome)
             if receipt.outcome != "running" and key not in self.said:

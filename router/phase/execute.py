@@ -7,8 +7,6 @@ from attrs import evolve
 from receipts.schema import Failure, Source
 from router.config.loader import Config
 from router.dispatch.environment import marked
-from router.dispatch.prepare import refused
-from router.dispatch.request import Request
 from router.dispatch.signals import until_signalled
 from router.errors import Exit, ModelbindError, PlanError
 from router.lanes.nesting import require_a_way_out
@@ -81,16 +79,15 @@ def _prepare(
         raise PlanError("no-plans", f"{phase.directory} holds no plans", fix=fix)
     report.run_id = integration.run_id
     ledger = Ledger(config, report, integration.run_id)
+    last = ledger.last_attempts()
     bindings = Bindings(config, options, repo.layout, Prompts(config, phase, options.auto))
     passed: set[tuple[str, str | None]] = set()
     for job in (job for job in report.everything if job.status in QUEUED):
         try:
             bindings.preflight(job, passed)
         except ModelbindError as error:
-            request = Request(agent=job.agent, prompt="", phase=ledger.record_for(job.plan))
-            job.receipts.append(refused(request, error.failure))
-            ledger.save(job.receipts[0])
             job.stop(Status.REFUSED, error.failure)
+            ledger.refuse(job, last)
             (watch or _ignore)(report)
             raise
     session = Session(
@@ -100,7 +97,7 @@ def _prepare(
         merger=Merger(config, integration, report.notices),
         ledger=ledger,
         watch=lambda: (watch or _ignore)(report),
-        last=ledger.last_attempts(),
+        last=last,
     )
     return session, report, landings
 
@@ -113,6 +110,7 @@ async def _work(session: Session, report: Report, landings: dict[str, Landing]) 
     _take_verdict(report)
     try:
         await blocking(_hand_over, session, report)
+        _record_refusals(session, report)
     except ModelbindError as error:
         report.failure = error.failure
     except OSError as error:
@@ -153,6 +151,14 @@ def _hand_over(session: Session, report: Report) -> None:
     session.integration.deliver()
     if tracks:
         write_progress(session.config, session.merger, report)
+
+
+def _record_refusals(session: Session, report: Report) -> None:
+    for job in report.everything:
+        tried = job.status in (Status.FAILED, Status.REFUSED)
+        if job.selected and (tried or not report.receipts):
+            session.ledger.refuse(job, session.last)
+    session.watch()
 
 
 def _is_unrecorded(report: Report) -> bool:

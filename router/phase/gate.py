@@ -83,6 +83,8 @@ class Gate:
         if name == "setup":
             return await self._install(step)
         environ = dict(for_tests(self.config.environ, self.tree.project))
+        # Python trusts a cache by size and whole seconds, and two merges can be closer than that.
+        environ["PYTHONDONTWRITEBYTECODE"] = "1"
         if step.detected and name == "test":
             environ.setdefault("CI", "true")  # or Jest may wait for changes
         timeout = self.config.settings.workflow.test_gate_timeout

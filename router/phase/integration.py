@@ -6,6 +6,7 @@ all that a later run needs to finish the book-keeping.
 
 import shlex
 from contextlib import suppress
+from pathlib import Path
 
 from attrs import define, frozen
 
@@ -45,7 +46,7 @@ class Integration:
         return (self.repo.main.branch() or "HEAD") == self.home
 
     def go_home(self) -> None:
-        target = (self.home,) if self.home != "HEAD" else ("--detach", self._delivered())
+        target = (self.home,) if self.home != "HEAD" else ("--detach", self.delivered())
         self.repo.main.git("switch", "--quiet", "--no-overwrite-ignore", *target)
 
     def landings(self) -> dict[str, Landing]:
@@ -126,7 +127,8 @@ class Integration:
             fix=f"{switch}git merge {self.branch}",
         )
 
-    def _delivered(self) -> str:
+    def delivered(self) -> str:
+        """Where the user's branch was when this run last saw or moved it."""
         return str((self.repo.read_note("run") or {})["delivered"])
 
     def _write_note(self, delivered: str) -> None:
@@ -149,16 +151,28 @@ def begin(repo: Repo) -> Integration:
             f"the checkout is on {home}, which belongs to a run of modelbind",
             fix="run that phase again to resume it, or switch to your own branch",
         )
-    earlier = unfinished_run(repo)
-    if not earlier or not repo.branches():
+    if home == "HEAD" and _is_rebasing(main):
+        fix = "finish or abort it, and run the command again"
+        raise TryLaterError("git-busy", "the checkout is in a rebase or a bisection", fix=fix)
+    earlier, branches = unfinished_run(repo), repo.branches()
+    if not earlier or not branches:
         return Integration(repo, new_id(), home, head)
-    if earlier.home not in (home, "HEAD") and main.tip(earlier.home) not in (None, head):
-        raise TryLaterError(
-            "other-branch",
-            f"an unfinished run of this phase began on {earlier.home}, not {home}",
-            fix=f"switch back to finish it, or delete its branches: {listed(repo.branches())}",
-        )
+    for branch in branches:
+        # Merging it would bring back commits that the user has dropped, or left on another branch.
+        fork = main.ask("merge-base", branch, earlier.delivered())
+        if fork and not main.contains(head, fork):
+            raise TryLaterError(
+                "other-history",
+                f"{branch} began on {earlier.home} at {fork[:10]}, which {home} does not contain",
+                fix=f"go back to that history; or delete the branch; or, where it is checked out, "
+                f"run git rebase --onto {head[:10]} {fork[:10]}",
+            )
     return Integration(repo, earlier.run_id, home, earlier.base)
+
+
+def _is_rebasing(main: Tree) -> bool:
+    folder = Path(main.git("rev-parse", "--absolute-git-dir"))
+    return any((folder / name).exists() for name in ("rebase-merge", "rebase-apply", "BISECT_LOG"))
 
 
 def merge(tree: Tree, commit: str) -> None:

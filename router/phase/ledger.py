@@ -8,11 +8,13 @@ from receipts.errors import ReceiptError
 from receipts.schema import Failure, Outcome, PhaseRecord, Receipt
 from receipts.store import Store
 from router.config.loader import Config
+from router.dispatch.prepare import refused
+from router.dispatch.request import Request
 from router.errors import Exit
 from router.lanes.failures import failure
 from router.phase.integration import Landing
 from router.phase.plans import VERIFICATION, Plan
-from router.phase.report import Report, Status
+from router.phase.report import Job, Report, Status
 
 UNJUDGED = Failure(
     kind="unjudged",
@@ -65,6 +67,16 @@ class Ledger:
             if receipt.outcome != "refused":
                 found.setdefault(receipt.phase.plan or VERIFICATION, receipt)
         return found
+
+    def refuse(self, job: Job, last: dict[str, Receipt]) -> None:
+        """For a job that never reached an agent. Else the gate would judge some earlier run.
+
+        Not after an attempt that may yet be judged again, which must stay the plan's last.
+        """
+        if job.failure and not job.receipts and job.id not in last:
+            request = Request(agent=job.agent, prompt="", phase=self.record_for(job.plan))
+            job.receipts.append(refused(request, job.failure))
+            self.save(job.receipts[0])
 
     def close(self, receipt: Receipt, outcome: Outcome, cause: Failure | None) -> None:
         receipt.outcome, receipt.failure = outcome, cause

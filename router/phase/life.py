@@ -235,11 +235,12 @@ class Life:
             cause = with_way_on(cause, checkout, self.job.in_place)
         if receipt and receipt.phase and not self.landing:
             receipt.phase.gate = "failed" if cause.kind == "gate" else None
+            receipt.failure = cause
             if receipt.outcome == "running":
                 interrupted = cause.exit_code == Exit.INTERRUPTED
                 receipt.outcome = "interrupted" if interrupted else "failed"
             with suppress(OSError):  # the next run closes it
-                await blocking(self.session.ledger.close, receipt, receipt.outcome, cause)
+                await blocking(self.session.ledger.save, receipt)
         try:
             await blocking(checkout.leave)
         except (ModelbindError, OSError) as error:

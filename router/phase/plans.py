@@ -125,6 +125,9 @@ def read_plans(project: Path, phase: Phase) -> list[Plan]:
     if len(files) > MAX_PLANS:
         message = f"{folder} holds more than {MAX_PLANS} plans"
         raise PlanError("bad-plan", message, fix="split the phase")
+    for stem in files.keys() & {VERIFICATION, "integration"}:
+        message = f"{folder}/{files[stem]} has a name that modelbind uses for its own branch"
+        raise PlanError("bad-plan", message, fix=f"rename it to {phase.number}-{files[stem]}")
     return [_read(project, folder, stem, files[stem]) for stem in sorted(files, key=natural)]
 
 

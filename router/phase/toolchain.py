@@ -10,7 +10,7 @@ import tomli
 from attrs import frozen
 
 from router.config.loader import Config
-from router.lanes.documents import items, read, table, text
+from router.lanes.documents import Document, items, read, table, text
 
 NODE_LOCKS = {
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
@@ -21,7 +21,7 @@ NODE_LOCKS = {
     "npm-shrinkwrap.json": "npm ci",
 }
 PYTHON_LOCKS = {
-    "uv.lock": "uv sync --frozen --all-extras",
+    "uv.lock": "uv sync --frozen",
     "poetry.lock": "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install",
     "pdm.lock": "pdm sync",
     "Pipfile.lock": "PIPENV_VENV_IN_PROJECT=1 pipenv sync --dev",
@@ -41,6 +41,7 @@ SETUP_INPUTS = (
     *REQUIREMENTS,
     "package.json",
 )
+PARSE_EACH = 'import ast, sys; [ast.parse(open(f, "rb").read(), f) for f in sys.argv[1:]]'
 DEVELOPMENT = ("dev", "test", "tests", "testing")
 
 
@@ -93,7 +94,7 @@ def _setup(root: Path) -> str:
     unlocked = any(package.get(key) for key in ("dependencies", "devDependencies", "workspaces"))
     commands = (
         _by_lock(root, NODE_LOCKS) or ("npm install --no-package-lock" if unlocked else ""),
-        _by_lock(root, PYTHON_LOCKS) or _pip(root),
+        _python(root),
         _by_lock(root, OTHER_LOCKS),
     )
     return " && ".join(filter(None, commands))
@@ -103,12 +104,19 @@ def _by_lock(root: Path, locks: dict[str, str]) -> str:
     return next((command for name, command in locks.items() if (root / name).is_file()), "")
 
 
-def _pip(root: Path) -> str:
-    wanted = [word for name in REQUIREMENTS if (root / name).is_file() for word in ("-r", name)]
+def _python(root: Path) -> str:
     pyproject = read(root / "pyproject.toml", tomli.loads)
+    offered = table(pyproject, "project", "optional-dependencies")
+    extras = [name for name in DEVELOPMENT if name in offered]
+    locked = _by_lock(root, PYTHON_LOCKS)
+    if locked.startswith("uv "):
+        return locked + "".join(f" --extra {name}" for name in extras)
+    return locked or _pip(root, pyproject, ",".join(extras))
+
+
+def _pip(root: Path, pyproject: Document, extras: str) -> str:
+    wanted = [word for name in REQUIREMENTS if (root / name).is_file() for word in ("-r", name)]
     if table(pyproject, "project") or "build-system" in pyproject or (root / "setup.py").is_file():
-        offered = table(pyproject, "project", "optional-dependencies")
-        extras = ",".join(name for name in DEVELOPMENT if name in offered)
         wanted += ["-e", f".[{extras}]" if extras else "."]
     groups = pyproject.get("dependency-groups")
     wanted += [item for name in DEVELOPMENT for item in items(groups, name) if type(item) is str]
@@ -138,7 +146,7 @@ def _gate(root: Path, name: str) -> str:
     if _is_python(root) and name == "test" and _has_python_tests(root):
         return "python3 -m pytest -x -q --tb=short"
     if _is_python(root) and name == "build" and not node:
-        return "git ls-files -z '*.py' | xargs -0r python3 -m py_compile"
+        return f"git ls-files -z '*.py' | xargs -0 python3 -c '{PARSE_EACH}'"
     return node
 
 

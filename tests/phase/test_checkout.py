@@ -194,14 +194,28 @@ def test_other_peoples_worktrees_and_branches_are_left_alone(project):
     assert branch not in project.branches and "worktree-agent-1" in project.branches
 
 
-def test_an_unfinished_run_is_not_delivered_to_another_branch(project):
-    project.plan("03-01", "work()")
+@pytest.mark.parametrize("leave", ["switch -qc release HEAD~", "reset -q --hard HEAD~"])
+def test_a_resumed_run_does_not_bring_back_commits_that_the_user_left(project, leave):
+    project.plan("03-01", "work(); once() or summarize()")
     project.commit()
-    project.git("branch", "release")
-    project.commit("Only on main")
+    project.write("dropped.txt", "")
+    project.commit()
     project.run()
-    project.git("switch", "-q", "release")
-    with pytest.raises(ModelbindError, match="began on main"):
+    project.git(*leave.split())
+    with pytest.raises(ModelbindError, match="began on main") as refusal:
+        project.run()
+    rebase = refusal.value.failure.fix.rpartition("run git ")[2].split()
+    project.git("-C", str(project.worktrees[0]), *rebase)
+    assert project.run().exit_code == 0
+    assert project.has("03-01.txt") and not project.has("dropped.txt")
+
+
+def test_a_checkout_in_the_middle_of_a_bisection_is_left_alone(project):
+    project.plan("03-01")
+    project.commit()
+    project.git("switch", "-q", "--detach")
+    project.git("bisect", "start")
+    with pytest.raises(ModelbindError, match="bisection"):
         project.run()
 
 

@@ -80,6 +80,15 @@ def test_a_plan_for_a_person_is_left_until_auto(project):
     assert "take a decision's first option" in project.events("start")[1]["prompt"]
 
 
+def test_a_run_that_starts_nothing_does_not_pass_as_the_one_before(project, modelbind):
+    project.plan("03-01")
+    project.commit()
+    project.run()
+    project.plan("03-02", autonomous=False)
+    assert project.run().exit_code == 75
+    assert modelbind("receipts", "verify").returncode == 76
+
+
 def test_superseded_plans_are_skipped_and_a_halted_summary_blocks(project):
     project.plan("03-01", status="superseded")
     project.plan("03-02", depends_on=["03-01"])

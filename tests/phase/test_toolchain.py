@@ -33,7 +33,7 @@ def build_editable(folder, *args, **options):
         ({"justfile": "build:\n"}, {"build": "just build"}),
         ({"go.mod": ""}, {"build": "go build ./...", "test": "go test ./..."}),
         ({"package.json": '{"scripts": {"test": "echo no test specified && exit 1"}}'}, {}),
-        ({"package.json": "[broken", "pyproject.toml": "project = 3"}, {"build": "py_compile"}),
+        ({"package.json": "[broken", "pyproject.toml": "project = 3"}, {"build": "ast.parse"}),
         (
             {"package.json": SCRIPTS, "package-lock.json": ""},
             {"setup": "npm ci", "build": "npm run build", "test": "npm test"},
@@ -44,11 +44,11 @@ def build_editable(folder, *args, **options):
         ),
         (
             {"pyproject.toml": "", "uv.lock": "", "test_a.py": ""},
-            {"setup": "uv sync", "build": "py_compile", "test": PYTEST},
+            {"setup": "uv sync", "build": "ast.parse", "test": PYTEST},
         ),
         (
             {"pyproject.toml": "[project.optional-dependencies]\ndev = []", "test_a.py": ""},
-            {"setup": "-e '.[dev]' pytest", "build": "py_compile", "test": PYTEST},
+            {"setup": "-e '.[dev]' pytest", "build": "ast.parse", "test": PYTEST},
         ),
         ({"Gemfile.lock": "", "modelbind.toml": "[worktree]\nsetup = 'true'"}, {"setup": "true"}),
     ],
