@@ -3,7 +3,9 @@
 import heapq
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from receipts.codec import Entry, load
 from receipts.errors import ReceiptError
 from receipts.redact import redacted
 from receipts.schema import Receipt
+from receipts.trail import Trace
 
 ID_SHAPE = r"\d{8}T\d{12}-[0-9a-f]{8}"
 _FIRST_PAGE = 64
@@ -35,6 +38,7 @@ class Store:
     def __init__(self, project: str | os.PathLike[str]) -> None:
         self.root = Path(project, ".modelbind")
         self.folder = self.root / "receipts"
+        self.trail = self.root / "trail"
 
     def path(self, receipt_id: str) -> Path:
         if not re.fullmatch(r"\w[\w.-]{0,127}", receipt_id):
@@ -48,9 +52,13 @@ class Store:
             write_atomically(self.root / ".gitignore", "*\n")
 
     def save(self, receipt: Receipt, environ: Mapping[str, str] = os.environ) -> Path:
-        path = self.path(receipt.id)
+        path, receipt = self.path(receipt.id), redacted(receipt, environ)
         self.create()
-        write_atomically(path, redacted(receipt, environ).model_dump_json(indent=2) + "\n")
+        write_atomically(path, receipt.model_dump_json(indent=2) + "\n")
+        if receipt.phase:
+            self.trail.mkdir(exist_ok=True)
+            trace = Trace(**dict(receipt), written=time.time())
+            write_atomically(self.trail / receipt.id, trace.model_dump_json())
         return path
 
     def get(self, receipt_id: str) -> Receipt:
@@ -84,6 +92,11 @@ class Store:
     def files(self) -> Iterator[Path]:
         return (self.folder / name for name in self._names())
 
+    def traces(self) -> Iterator[Trace]:
+        for path in self.trail.glob("[!.]*"):
+            with suppress(OSError, ValueError):
+                yield Trace.model_validate_json(path.read_bytes())
+
     def _names(self) -> Iterator[str]:
         try:
             files = os.scandir(self.folder)
@@ -104,10 +117,14 @@ class Store:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    """Readers see the old file or the new one, even after a crash or on a full disk."""
+    """Readers see the old file or the new one, even after a crash. The file keeps its mode."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
-        with draft.open("x", encoding="utf-8") as file:
+        mode = path.stat().st_mode if path.exists() else None
+        draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
+        with draft.open("w", encoding="utf-8", newline="") as file:
+            if mode is not None:
+                draft.chmod(mode)
             file.write(text)
             file.flush()
             os.fsync(file.fileno())

@@ -1,12 +1,11 @@
 """Lists a project's skills folder in a CLI's YAML config, in a way that can be undone exactly."""
 
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from receipts.schema import Source
+from receipts.store import write_atomically
 from router.errors import ConfigError
 from router.gsd import yaml_list
 from router.gsd.ledger import close_ledger, read_ledger, write_ledger
@@ -68,12 +67,6 @@ def _reading(config: Path, key: Key, fix: str) -> Iterator[str]:
 
 
 def _replace(config: Path, text: str) -> None:
-    """The file may hold keys and may be a link, so its mode stays and its target is written."""
-    target = config.resolve()
-    with tempfile.TemporaryDirectory(dir=target.parent) as private:
-        draft = Path(private, target.name)
-        draft.touch(0o600)
-        draft.write_bytes(text.encode())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+    target = config.resolve()  # it may be a link
+    target.touch(0o600)  # and will hold keys
+    write_atomically(target, text)

@@ -73,6 +73,11 @@ def test_a_failed_write_leaves_the_old_receipt(store, monkeypatch):
     assert list(store.folder.iterdir()) == [path]
 
 
+def test_a_replaced_file_keeps_its_mode(store):
+    store.save(receipt()).chmod(0o660)
+    assert store.save(receipt()).stat().st_mode & 0o777 == 0o660
+
+
 def test_concurrent_writers_lose_nothing(store):
     with ThreadPoolExecutor(64) as pool:
         paths = set(pool.map(lambda _: store.save(receipt(id=new_id())), range(64)))

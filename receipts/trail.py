@@ -1,0 +1,30 @@
+"""What the store remembers of each phase receipt, apart from the receipt.
+
+Without it, losing a phase's last run would bring back the verdict of the run before, and a
+resume that only judges earlier work again would not count as the latest.
+"""
+
+from pydantic import AwareDatetime
+
+from receipts.errors import NOT_PROVEN
+from receipts.schema import Failure, Id, PhaseRecord, Receipt, Record
+from receipts.verdict import blank_layers
+
+
+class Trace(Record):
+    id: Id
+    agent: str
+    started_at: AwareDatetime
+    phase: PhaseRecord
+    written: float
+    """When the receipt was last saved, in epoch seconds."""
+
+    def stand_in(self) -> Receipt:
+        """Takes the place of the receipt once that is gone. It can only fail."""
+        failure = Failure(
+            kind="missing-receipt",
+            message=f"the receipt {self.id} is gone from the store",
+            fix=f"put it back, or run `modelbind execute-phase {self.phase.phase}` again",
+            exit_code=NOT_PROVEN,
+        )
+        return Receipt(**dict(self), outcome="failed", failure=failure, layers=blank_layers())
