@@ -60,13 +60,13 @@ def _invalid(error: ValidationError, file: str, line: int | None) -> ReceiptErro
 
 def unopenable(error: OSError, file: str) -> ReceiptError:
     kind = "missing-receipt" if isinstance(error, FileNotFoundError) else "unreadable-receipt"
-    return ReceiptError(kind, str(error.strerror), where=Source(file=file))
+    return ReceiptError(kind, str(error.strerror), fix="check the path", where=Source(file=file))
 
 
 def damaged(why: str, file: str, line: int | None = None) -> ReceiptError:
     return ReceiptError(
         "unreadable-receipt",
         f"not a readable receipt ({why})",
-        fix="fetch it again as UTF-8, or delete it",
+        fix="download the job's raw log" if line else "fetch it again as UTF-8, or delete it",
         where=Source(file=file, line=line),
     )

@@ -42,7 +42,9 @@ def _faults(receipt: Receipt, require: Level) -> Iterator[Failure]:
         yield fault(what, f"this is a {what}, which did no work", "run it for real")
     if receipt.outcome != "succeeded":
         now = state(receipt)
-        fix = "wait for it to end" if now == "running" else "run it again"
+        fix = (
+            "wait for it; if its job is over, run it again" if now == "running" else "run it again"
+        )
         yield fault(now, f"the run did not succeed: {now.replace('_', ' ')}", fix)
     if not receipt.cli.finished or receipt.cli.exit_code:
         yield fault("unfinished", "marked as succeeded, but the CLI did not end cleanly", None)

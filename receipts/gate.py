@@ -16,8 +16,7 @@ from receipts.plans import checkout_fault, verification_fault
 from receipts.policy import Rules
 from receipts.schema import Failure, PhaseRecord, Receipt
 from receipts.scope import Scope
-from receipts.scope import latest as latest_run
-from receipts.sources import Sources, is_id, read
+from receipts.sources import Sources, is_id, select
 from receipts.store import Store, answers_to, short_id
 from receipts.work import PhaseLedger, Work
 
@@ -131,9 +130,8 @@ def verify(
         raise ValueError(f"require must be one of {', '.join(LEVELS)}, not {require!r}")
     phase = None if phase is None else str(phase)
     scope = Scope(run=run, phase=phase, agent=agent, since=since, until=until)
-    entries: Iterable[Entry] = scope.select(read(sources, Store(project)))
-    if latest or (latest is None and not sources and scope == Scope()):
-        entries = latest_run(entries)
+    if latest is None:
+        latest = not sources and scope == Scope()
     is_checkout = any(Path(project, name).exists() for name in (".git", ".planning"))
     gate = Gate(
         require=require,
@@ -144,7 +142,7 @@ def verify(
         plans=plans,
         alone=named_ids(sources, scope),
     )
-    return gate.judge(entries, LISTED)
+    return gate.judge(select(sources, Store(project), scope, only_latest=latest), LISTED)
 
 
 def named_ids(sources: Sources, scope: Scope) -> list[str]:

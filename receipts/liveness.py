@@ -38,6 +38,11 @@ def state(receipt: Receipt) -> State:
     return "stalled" if now - receipt.started_at > _DEFAULT_DEADLINE else "running"
 
 
+def ended(receipt: Receipt) -> float:
+    """In epoch seconds; for an unfinished run, when it began."""
+    return receipt.started_at.timestamp() + (receipt.duration_s or 0)
+
+
 def is_gone(process: Process) -> bool:
     """True only when that is confirmed, which it cannot be from another host."""
     import psutil

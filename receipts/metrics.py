@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 
 from receipts import words
 from receipts.codec import Entry
-from receipts.liveness import state
+from receipts.liveness import ended, state
 from receipts.schema import Failure, Receipt
 from receipts.text import one_line
 
@@ -70,16 +70,15 @@ class Tally(Collector):
             return
         agent, lane = receipt.agent, receipt.route.lane if receipt.route else ""
         run = agent, lane, (receipt.route.cli_model or "") if receipt.route else ""
-        ended = receipt.started_at.timestamp() + (receipt.duration_s or 0)
-        proof = words.proof(receipt)
+        end, proof = ended(receipt), words.proof(receipt)
         values["runs"][*run, now, proof] += 1
         for unfinished in _UNFINISHED:
             values["unfinished_runs"][unfinished,] += now == unfinished
         if now not in _UNFINISHED:
             ending = "success" if now == "succeeded" and proof != "contradicted" else "failure"
-            self._keep_last(f"last_{ending}_timestamp_seconds", (agent, lane), ended, ended)
+            self._keep_last(f"last_{ending}_timestamp_seconds", (agent, lane), end, end)
         for window, share in receipt.cli.usage_windows.items():
-            self._keep_last("usage_window_ratio", (lane, window), share, ended)
+            self._keep_last("usage_window_ratio", (lane, window), share, end)
         self._add_spending(receipt, run)
         if receipt.guards and receipt.guards.enabled:
             values["guarded_tool_calls"][lane,] += receipt.guards.tool_calls

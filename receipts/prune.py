@@ -6,7 +6,7 @@ from pathlib import Path
 
 from receipts.codec import load
 from receipts.errors import ReceiptError
-from receipts.liveness import state
+from receipts.liveness import ended, state
 from receipts.store import Store
 
 
@@ -20,8 +20,8 @@ def prune(
         except ReceiptError as error:
             yield error
             continue
-        ended = receipt.started_at.timestamp() + (receipt.duration_s or 0)
-        if ended < before.timestamp() and state(receipt) not in ("running", "stalled"):
+        if ended(receipt) < before.timestamp() and state(receipt) not in ("running", "stalled"):
             if not dry_run:
+                (store.trail / receipt.id).unlink(missing_ok=True)
                 path.unlink(missing_ok=True)
             yield path

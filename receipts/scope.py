@@ -1,7 +1,7 @@
 """Which receipts a command is about."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import PurePath
@@ -10,6 +10,7 @@ from attrs import frozen
 
 from receipts.codec import Entry
 from receipts.errors import ReceiptError
+from receipts.liveness import ended
 from receipts.schema import PhaseRecord, Receipt
 from receipts.store import ID_SHAPE, answers_to
 
@@ -40,8 +41,11 @@ class Scope:
         return (entry for entry in entries if not isinstance(entry, Receipt) or self.holds(entry))
 
 
-def latest(entries: Iterable[Entry]) -> list[Entry]:
-    """The last run, or all of the last phase run, and any damaged file that may be part of it."""
+def latest(entries: Iterable[Entry], written: Mapping[str, float]) -> list[Entry]:
+    """The last run, or all of the last phase run, and any damaged file that may be part of it.
+
+    `written` says when each phase run last saved a receipt.
+    """
     last_runs: dict[str | None, list[Receipt]] = {}  # of each phase, since any may be resumed
     damaged: list[ReceiptError] = []
     for entry in entries:
@@ -53,7 +57,7 @@ def latest(entries: Iterable[Entry]) -> list[Entry]:
             kept.clear()
         if not kept or run_of(entry) == run_of(kept[0]):
             kept.append(entry)
-    last = max(last_runs.values(), key=_last_active, default=[])
+    last = max(last_runs.values(), key=lambda run: _last_active(run, written), default=[])
     began = run_of(last[0]) if last else ""
     return [*last, *(error for error in damaged if not _predates(error, began))]
 
@@ -80,8 +84,9 @@ def parse_time(text: str) -> datetime:
     return when if when.tzinfo else when.replace(tzinfo=UTC)
 
 
-def _last_active(run: list[Receipt]) -> str:
-    return max(run_of(run[0]), *(receipt.id for receipt in run))
+def _last_active(run: list[Receipt], written: Mapping[str, float]) -> tuple[float, str]:
+    name = run_of(run[0])
+    return max(written.get(name, 0), *map(ended, run)), name
 
 
 def _predates(error: ReceiptError, run_id: str) -> bool:

@@ -12,8 +12,8 @@ from receipts import joblog
 from receipts.codec import Entry, load, unopenable
 from receipts.errors import ReceiptError
 from receipts.schema import Receipt, Source
-from receipts.scope import in_run
-from receipts.store import ID_SHAPE, Store
+from receipts.scope import Scope, in_run, latest
+from receipts.store import ID_SHAPE, Store, answers_to
 
 Sources = Sequence[str | os.PathLike[str]]
 
@@ -24,7 +24,22 @@ def read(sources: Sources, store: Store) -> Iterator[Entry]:
     """Each receipt once, in no order. With no sources, those of the store."""
     if not sources:
         return store.scan()
-    return _distinct(chain.from_iterable(_source(os.fspath(name), store) for name in sources))
+    names = dict.fromkeys(map(os.fspath, sources))
+    return _distinct(chain.from_iterable(_source(name, store) for name in names))
+
+
+def select(sources: Sources, store: Store, scope: Scope, *, only_latest: bool) -> Iterable[Entry]:
+    """What is in scope. Where that is a run or a phase, its lost receipts count too."""
+    ids = [str(name) for name in sources if is_id(name)]
+    lost, written = [], dict[str, float]()
+    for trace in store.traces() if only_latest or ids or scope.run or scope.phase else ():
+        run = trace.phase.run_id
+        if not sources or any(answers_to(run, name) for name in ids):
+            written[run] = max(written.get(run, 0), trace.written)
+            if not store.path(trace.id).exists():
+                lost.append(trace.stand_in())
+    entries = scope.select(chain(read(sources, store), lost))
+    return latest(entries, written) if only_latest else entries
 
 
 def newest_first(sources: Sources, store: Store) -> Iterator[Entry]:
@@ -69,7 +84,8 @@ def _at_least_one(entries: Iterator[Entry], name: str) -> Iterator[Entry]:
     yield next(entries, None) or ReceiptError(
         "missing-receipt",
         "holds no receipts",
-        fix="name a .json receipt, a folder of them (unzipped), or the raw UTF-8 log of a CI job",
+        fix="name a .json receipt, a folder of them (unzipped), or the raw UTF-8 log of a CI job; "
+        "if this is one, the job stopped before its first run, so look for `error:` in it",
         where=Source(file=name),
     )
     yield from entries

@@ -68,6 +68,8 @@ def contradiction(receipt: Receipt) -> str | None:
         return None
     first = broken[0]
     bound = receipt.binding.init_token if receipt.binding else model(receipt)
+    if first.name == "child":
+        bound = receipt.layers.child.evidence.requested_model or bound
     return mismatch(receipt) or f"{bound} was bound, but the {first.name} shows {first.evidence}"
 
 
@@ -92,6 +94,10 @@ def helpers(receipt: Receipt) -> str:
 
 def problem(failure: Failure) -> str:
     return f"{failure.where}: {failure.message}" if failure.where else failure.message
+
+
+def problem_and_fix(failure: Failure) -> list[str]:
+    return [problem(failure), *([f"Fix: {failure.fix}"] if failure.fix else [])]
 
 
 def moment(when: datetime) -> str:

@@ -68,8 +68,7 @@ def _position(where: Source | None, project: Path, workspace: Path) -> dict[str,
 
 
 def _error(heading: str, fault: Failure, position: dict[str, str]) -> str:
-    lines = [words.problem(fault), *([f"Fix: {fault.fix}"] if fault.fix else [])]
-    return _command("error", lines, {**position, "title": heading})
+    return _command("error", words.problem_and_fix(fault), {**position, "title": heading})
 
 
 def _command(name: str, lines: list[str], properties: dict[str, str]) -> str:

@@ -53,10 +53,7 @@ def _case(suite: Element, check: Check, something_broke: bool) -> Element:
         if result.tag != "skipped":
             result.set("type", one_line(first.kind))
             result.text = "\n".join(
-                one_line(line)
-                for fault in check.faults
-                for line in (words.problem(fault), fault.fix and f"Fix: {fault.fix}")
-                if line
+                one_line(line) for fault in check.faults for line in words.problem_and_fix(fault)
             )
     if receipt:
         SubElement(case, "system-out").text = show(receipt)

@@ -20,7 +20,7 @@ from receipts.gate import verify as verify_receipts
 from receipts.liveness import State, state
 from receipts.report import Report, receipt_document, verdict_document
 from receipts.schema import Failure, Receipt
-from receipts.scope import Scope, latest
+from receipts.scope import Scope
 from receipts.store import Store
 from router.cli.common import AsJson, command_app, explain, load, print_json, say
 from router.cli.receipts_options import (
@@ -96,14 +96,13 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show receipts in full: those named, or else the latest run or phase run."""
-    entries = Scope(run=run, phase=phase, agent=agent).select(
-        reading.read(sources or (), _store(ctx))
-    )
+    scope = Scope(run=run, phase=phase, agent=agent)
+    entries = reading.select(sources or (), _store(ctx), scope, only_latest=not sources)
     damage: list[Failure] = []
-    found = _readable(entries if sources else latest(entries), damage)
-    shown = sorted(found, key=lambda receipt: receipt.id)
+    shown = sorted(_readable(entries, damage), key=lambda receipt: receipt.id)
     if not (shown or damage):
-        raise ReceiptError("missing-receipt", "no receipts", fix="start one with `modelbind run`")
+        fix = "start a run with `modelbind run`, or name a receipt or a job log (- is stdin)"
+        raise ReceiptError("missing-receipt", "no receipts", fix=fix)
     if as_json:
         single = len(shown) == 1 and not damage
         print_json(receipt_document(shown[0]) if single else _documents(shown, damage))
@@ -175,7 +174,6 @@ def report(
         config, bad_config = None, error.failure
     phase, plans = _as_planned(config, phase)
     scope = Scope(run=run, phase=phase, agent=agent, since=since, until=until)
-    entries = scope.select(reading.read(sources or (), store))
     gate = Gate(
         require=require,
         scope=scope,
@@ -185,7 +183,7 @@ def report(
         plans=plans,
         alone=named_ids(sources or (), scope),
     )
-    made = Report.of(latest(entries) if only_latest else entries, gate)
+    made = Report.of(reading.select(sources or (), store, scope, only_latest=only_latest), gate)
     if bad_config:
         made.verdict.add(Check("config", None, [bad_config]))
     if as_json or format_ == "json":

@@ -37,7 +37,7 @@ def test_show_takes_a_short_id_and_distrusts_stored_flags(modelbind, store):
 
 def test_verify_reads_framed_lines_alone_from_standard_input(modelbind):
     log = f"2026-03-14T09:00:00Z {joblog.frame(receipt(**failed()))}\n"
-    done = modelbind("receipts", "verify", "-", stdin=log)
+    done = modelbind("receipts", "verify", "-", "-", stdin=log)
     assert done.returncode == 76
     assert "the agent changed nothing" in done.stdout
     assert modelbind("receipts", "verify", "-", stdin=receipt().model_dump_json()).returncode == 76

@@ -13,7 +13,7 @@ from receipts.codec import damaged
 from receipts.formats import github, html, junit, markdown, summary, text
 from receipts.gate import Gate
 from receipts.report import Report, total_cost, verdict_document
-from receipts.schema import Cost, Source
+from receipts.schema import ChildEvidence, Cost, Source
 from tests.receipts.samples import call, failed, in_phase, phase_run, receipt
 
 PROJECT = Path("/repo")
@@ -155,3 +155,9 @@ def test_github_output_keeps_within_its_limits(tmp_path):
 )
 def test_a_total_says_what_it_leaves_out(costs, total):
     assert total_cost(receipt(cost=cost) for cost in costs) == total
+
+
+def test_a_child_on_another_model_names_the_one_that_was_asked_for():
+    probe = receipt(binding=None, route=None)
+    probe.layers.child.evidence = ChildEvidence(requested_model="asked", observed_model="parent")
+    assert "asked was bound, but the child shows parent" in text.show(probe)

@@ -1,12 +1,14 @@
-from datetime import timedelta
+import tempfile
+from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from receipts import Policy, Store, verify
 from receipts.gate import Gate
 from receipts.plans import plan_hash
+from receipts.prune import prune
 from receipts.schema import Cli, Cost
 from receipts.scope import Scope
 from receipts.store import short_id
@@ -156,6 +158,27 @@ def test_a_phase_that_was_resumed_after_another_is_the_latest(gate):
     assert faults(gate(plan(21, "03-02", outcome=failed()))) == [("03-02", "no-work")]
 
 
+def test_a_resume_that_only_judges_old_work_again_is_the_latest(gate):
+    unmerged = plan(1, "03-01", plans=["03-01"], outcome=failed())
+    gate(unmerged)
+    assert gate(receipt(5, started_at=datetime.now(UTC), duration_s=0))
+    assert faults(gate(unmerged)) == [("03-01", "no-work")]
+
+
+def test_losing_a_whole_run_does_not_bring_back_the_one_before(gate, tmp_path):
+    assert gate(plan(1, "03-01", plans=["03-01"]))
+    crashed = plan(11, None, 10, plans=["03-01"], expected=[], outcome=failed())
+    Store(tmp_path).save(crashed).unlink()
+    assert faults(gate(phase=3)) == faults(gate()) == [("gsd-executor", "missing-receipt")]
+    assert gate(plan(21, None, 20, plans=["03-01"], expected=[]), phase=3)
+
+
+def test_a_pruned_receipt_is_not_a_lost_one(gate, tmp_path):
+    gate(plan(1, "03-01"))
+    assert list(prune(Store(tmp_path), datetime.now(UTC)))
+    assert faults(gate(phase=3)) == [("receipts", "no-receipts")]
+
+
 def test_a_phase_wants_plans_that_no_run_expected(gate):
     assert gate(plan(1, "03-02", expected=["03-02"]))
     assert faults(gate(phase=3)) == [("03-01", "missing-receipt")]
@@ -257,9 +280,20 @@ def test_removing_receipts_never_turns_a_failed_run_into_a_pass(history, data):
 
 
 @given(histories())
-def test_removing_a_receipt_never_turns_a_failed_phase_into_a_pass(history):
-    """As long as its run leaves any trace. Only the checkout can tell of one that leaves none."""
+def test_removing_a_downloaded_receipt_never_turns_a_failed_phase_into_a_pass(history):
+    """As long as its run leaves another. Only the store can tell of one that leaves none."""
     for gone in history:
         left = [one for one in history if one is not gone]
         if any(one.phase.run_id == gone.phase.run_id for one in left):
             assert judged(left, Scope(phase="3")) <= judged(history, Scope(phase="3"))
+
+
+@settings(max_examples=30)
+@given(histories(), st.data())
+def test_removing_stored_receipts_never_turns_a_failed_phase_into_a_pass(history, data):
+    with tempfile.TemporaryDirectory() as project:
+        paths = sorted(Store(project).save(one, {}) for one in history)
+        passed = verify(project=project, phase=3).passed
+        for path in data.draw(st.just(paths[::-1]) | st.permutations(paths)):
+            path.unlink()
+            assert verify(project=project, phase=3).passed <= passed
