@@ -24,7 +24,7 @@ def read(sources: Sources, store: Store) -> Iterator[Entry]:
     """Each receipt once, in no order. With no sources, those of the store."""
     if not sources:
         return store.scan()
-    names = dict.fromkeys(map(os.fspath, sources))
+    names = dict.fromkeys(os.fspath(source) for source in sources)
     return _distinct(chain.from_iterable(_source(name, store) for name in names))
 
 

@@ -3,7 +3,7 @@
 from attrs import evolve
 
 from router.binding.attempts import escalations, providers_reached
-from router.binding.tiers import Found, found, policy_entry, runtime_entry, runtime_of, tier_of
+from router.binding.tiers import Found, found, policy_entry, runtime_entry, tier_of
 from router.config.loader import Config
 
 _LADDER = ("minimal", "low", "medium", "high", "xhigh", "max")
@@ -39,6 +39,6 @@ def _tier_effort(config: Config, agent: str) -> Found | None:
     tier = tier_of(config, agent).value
     if policy_entry(config, tier):
         return policy_entry(config, tier, "reasoning_effort")
-    if runtime_of(config) in config.catalog.runtimes_with_effort:
+    if config.catalog.runtime in config.catalog.runtimes_with_effort:
         return runtime_entry(config, tier, "reasoning_effort")
     return None

@@ -27,10 +27,6 @@ def found(config: Config, value: str, source: str, *keys: tuple[str, ...]) -> Fo
     return Found(value, source, where or built_in(config))
 
 
-def runtime_of(config: Config) -> str:
-    return config.settings.runtime or config.catalog.default_runtime
-
-
 def tier_of(config: Config, agent: str) -> Found:
     """opus, sonnet, haiku or inherit."""
     settings, listed = config.settings, config.catalog.agents[agent]
@@ -48,7 +44,7 @@ def tier_of(config: Config, agent: str) -> Found:
 
 def policy_entry(config: Config, tier: str, field: str = "model") -> Found | None:
     """A field of the tier's entry under `model_policy`."""
-    policy, runtime = config.settings.model_policy, runtime_of(config)
+    policy, runtime = config.settings.model_policy, config.catalog.runtime
     if tier not in _POLICY_KEYS:
         return None
     key = ("model_policy", "runtime_tiers", runtime, tier)
@@ -64,7 +60,7 @@ def policy_entry(config: Config, tier: str, field: str = "model") -> Found | Non
 
 def runtime_entry(config: Config, tier: str, field: str = "model") -> Found | None:
     """A field of the tier's entry for the runtime: the user's, else the catalog's."""
-    runtime = runtime_of(config)
+    runtime = config.catalog.runtime
     key = (runtime, tier, field)
     if own := _configured(config, "profile-override", "model_profile_overrides", *key):
         return own

@@ -31,6 +31,8 @@ class Catalog:
     aliases: Mapping[str, str]
     runtimes: Mapping[str, TierTable]
     default_runtime: str
+    runtime: str
+    """The one in use."""
     runtimes_with_effort: list[str]
     providers: Mapping[str, Mapping[str, TierTable]]
     """The presets of `model_policy`, by provider and budget."""
@@ -53,7 +55,8 @@ def build_catalog(settings: Settings) -> Catalog:
         for name in (*tables["agents"], *settings.agents)
     }
     own = frozenset(agents.keys() - tables.pop("agents").keys())
-    return Catalog(agents=agents, own_agents=own, **tables)
+    runtime = settings.runtime or tables["default_runtime"]
+    return Catalog(agents=agents, own_agents=own, runtime=runtime, **tables)
 
 
 def overlay(*tables: Mapping[str, Any]) -> dict[str, Any]:

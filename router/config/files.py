@@ -104,8 +104,9 @@ class ConfigFile:
     def _syntax_fix(self) -> str:
         if re.search("[\u00a0\u2018\u2019\u201c\u201d]", self.text):
             return "replace no-break spaces and curly quotes with plain ones"
-        rule = "allows no comments or trailing commas" if self.is_json else "needs text in quotes"
-        return f"correct the syntax; the format {rule}"
+        if self.is_json:
+            return "correct the syntax; the format allows no comments or trailing commas"
+        return "set each key and table once, and put text in quotes ('single' around a backslash)"
 
     def _too_deep(self) -> ConfigError:
         return _unreadable(self.name, f"is nested more than {MAX_DEPTH} deep", "flatten it")

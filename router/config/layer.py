@@ -103,6 +103,8 @@ def _walk(entry: Entry) -> Iterator[Entry | Fault]:
     shape, value = shape_at(entry.key), tidy_value(entry.key, entry.value)
     if value is None:
         yield evolve(entry, value=None)
+    elif isinstance(value, list) and isinstance(entry.value, str) and "," in entry.value:
+        yield _wrong(entry, f"write a list: {shown([w.strip() for w in entry.value.split(',')])}")
     elif not is_table(shape):
         is_infinite = isinstance(value, float) and not isfinite(value)
         if is_infinite or (isinstance(value, bool) and not choices(shape)):  # pydantic takes these
@@ -146,7 +148,7 @@ def _wrong_values(entries: list[Entry]) -> Iterator[Fault]:
             if entry.key in reasons and not is_table(shape):
                 allowed = [str(choice).lower() for choice in choices(shape)]
                 reason = reasons[entry.key].replace("Input should be", "make it")
-                reason = reason.replace("valid tuple", "list")
+                reason = reason.replace("valid tuple", "list").partition(", unable")[0]
                 yield _wrong(entry, suggest(str(entry.value), allowed) if allowed else reason)
 
 

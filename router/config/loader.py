@@ -19,6 +19,7 @@ from router.config.project import (
     find_planning,
     find_project,
     gsd_defaults_file,
+    misnamed_files,
     user_file,
 )
 from router.config.review import matters, overreach, unknown_names
@@ -95,6 +96,7 @@ def load_config(
     if file is None:
         paths = _project_paths(project, planning, workstream, environ)
         files = own + _read_present(paths, project, trusted=False)
+        notices += misnamed_files(project)
     else:
         files = [*own, read_file(Path(file).absolute(), project, trusted=True)]
     layers = [read_layer(one) for one in files]
@@ -171,7 +173,7 @@ def _refusal(fault: Fault, kind: str) -> ConfigError:
 
 def _surprises(settings: Settings, catalog: Catalog, winners: Mapping[Key, Entry]) -> Iterator[str]:
     """Valid settings that do less than they seem to."""
-    runtime = settings.runtime or catalog.default_runtime
+    runtime = catalog.runtime
     tuned = runtime in settings.model_profile_overrides or settings.model_policy.provider
     if runtime != catalog.default_runtime and catalog.runtimes.get(runtime) == {} and not tuned:
         where = winners["runtime",].source

@@ -1,7 +1,7 @@
 """Where the project, its planning directory and the user's own files are."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from receipts.schema import Source
@@ -37,6 +37,14 @@ def _includes(project: Path, repository: Path) -> bool:
         return keys.get("multiRepo") is True or repository in [project / name for name in listed]
     except (ConfigError, AttributeError, TypeError):
         return False
+
+
+def misnamed_files(project: Path) -> Iterator[str]:
+    """Notices of files that were surely meant to be read."""
+    if not (project / PROJECT_FILE).exists():
+        for path in project.glob("*[Bb][Ii][Nn][Dd].*"):
+            if re.fullmatch(r"(?i)\.?model[-_]?bind\.to?ml(\.txt)?", path.name):
+                yield f"{path.name} is not read; name it {PROJECT_FILE}"
 
 
 def home(environ: Mapping[str, str]) -> Path:

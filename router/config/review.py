@@ -9,10 +9,19 @@ from router.config.catalog import Catalog
 from router.config.files import Key
 from router.config.layer import Entry, Fault, shown
 from router.config.settings import Settings
-from router.config.shapes import AGENT_TABLES, RUNTIME_TABLES
+from router.config.shapes import (
+    AGENT_TABLES,
+    RUNTIME_TABLES,
+    choices,
+    fields_at,
+    shape_at,
+    tidy_value,
+)
 from router.config.spelling import closest, near_miss, suggest
+from router.config.strays import belongs_at_top
 
 _LANE_SECRETS = ("base_url", "key_env", "env", "program")
+_AGENT_NAME = r"\w[\w.-]{0,63}"
 
 
 def overreach(entries: Iterable[Entry], users: Mapping[Key, Entry]) -> Iterator[Fault]:
@@ -43,7 +52,7 @@ def unknown_names(
     entries: Iterable[Entry], settings: Settings, catalog: Catalog
 ) -> Iterator[Fault]:
     """Agents and runtimes that nothing defines."""
-    active = settings.runtime or catalog.default_runtime
+    active = catalog.runtime
     runtimes = [*catalog.runtimes, *settings.lanes]
     tuned = {*settings.model_profile_overrides, *settings.model_policy.runtime_tiers}
     for entry in entries:
@@ -61,11 +70,12 @@ def unknown_names(
         elif table in AGENT_TABLES and name not in catalog.agents and name[:1] not in "_$/":
             likely = near_miss(name, catalog.agents)
             meant = evolve(entry, key=(*table, likely or name))
-            yield Fault(meant, f"unknown agent {shown(name)}", agent_fix(name, catalog), True)
+            fix = belongs_at_top(entry.key) or agent_fix(name, catalog)
+            yield Fault(meant, f"unknown agent {shown(name)}", fix, True)
 
 
 def _badly_named(entry: Entry, name: str, catalog: Catalog) -> Iterator[Fault]:
-    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+    if not re.fullmatch(_AGENT_NAME, name):
         fix = "use up to 64 letters, digits, dots, dashes and underscores"
         yield Fault(entry, f"{shown(name)} cannot be an agent's name", fix)
     elif name in catalog.own_agents:
@@ -77,7 +87,8 @@ def _badly_named(entry: Entry, name: str, catalog: Catalog) -> Iterator[Fault]:
 
 
 def agent_fix(name: str, catalog: Catalog) -> str:
-    declare = f"declare your own agent under [agents.{name[:64] or 'NAME'}]"
+    own = name if re.fullmatch(_AGENT_NAME, name) else "NAME"
+    declare = f"declare your own agent under [agents.{own}]"
     likely = closest(name, catalog.agents)
     if likely:
         return f"did you mean {likely!r}? Or {declare}"
@@ -86,7 +97,6 @@ def agent_fix(name: str, catalog: Catalog) -> str:
 
 def matters(fault: Fault, settings: Settings, catalog: Catalog) -> bool:
     """Whether dropping the entry could change a binding, a route, or what a run may do."""
-    runtime = settings.runtime or catalog.default_runtime
     uses_tiers = settings.resolve_model_ids != "omit"
     policy = settings.model_policy
     match fault.entry.key:
@@ -101,7 +111,7 @@ def matters(fault: Fault, settings: Settings, catalog: Catalog) -> bool:
         case ("dynamic_routing", *_):
             return uses_tiers and settings.dynamic_routing.enabled
         case ("model_profile_overrides", name, *_) | ("model_policy", "runtime_tiers", name, *_):
-            return name == runtime and _picks_tiers(settings)
+            return name == catalog.runtime and _picks_tiers(settings)
         case ("model_policy", "budget"):
             return policy.provider in catalog.providers and _picks_tiers(settings)
         case ("model_policy", "high" | "medium" | "low"):
@@ -113,7 +123,7 @@ def matters(fault: Fault, settings: Settings, catalog: Catalog) -> bool:
         case ("workflow", "agent_execution_driver"):
             return True
         case ("access" | "auth" | "guards" | "pin" | "policy" | "proof", *rest):
-            return bool(rest) or not fault.misspelt
+            return bool(rest) or not fault.misspelt or _fits(fault.entry)
         case (first, *_):
             return first in _ALWAYS_MATTER
     return False
@@ -123,6 +133,15 @@ _ALWAYS_MATTER = {
     *("model_overrides", "resolve_model_ids", "runtime", "effort", "catalog"),
     *("agents", "lanes", "default_lane", "equivalent_models"),
 }
+
+
+def _fits(entry: Entry) -> bool:
+    """Whether the value suits the key that was meant: `acess = "read-only"`, not `oauth = {}`."""
+    if isinstance(entry.value, dict):
+        return entry.key in (("guards",), ("policy",)) and any(
+            near_miss(name, fields_at(entry.key)) for name in entry.value
+        )
+    return tidy_value(entry.key, entry.value) in choices(shape_at(entry.key))
 
 
 def _picks_tiers(settings: Settings) -> bool:

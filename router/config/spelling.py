@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 
 def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -23,5 +24,6 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"did you mean {likely!r}?" if likely else f"use one of: {', '.join(names)}"
 
 
+@lru_cache(maxsize=1024)
 def _squash(word: str) -> str:
     return re.sub(r"^gsd[-_:]|[-_\s]", "", word.lower())

@@ -39,6 +39,8 @@ def identify(key: Key) -> tuple[Key | None, str]:
     if dot and head in fields:  # as GSD's manual names them; in a file they nest
         meant = (*table, *name.split("."))
         return meant, f"nest it: put {meant[-1]!r} inside the table {'.'.join(meant[:-1])!r}"
+    if key == ("model",):
+        return ("models",), "say whose it is, as in model_overrides.executor"
     match = closest if table and table[0] in _MODEL_TABLES else near_miss
     if likely := match(name, fields):
         return (*table, likely), f"did you mean {likely!r}?"
@@ -46,7 +48,13 @@ def identify(key: Key) -> tuple[Key | None, str]:
         meant = _OFTEN_MISPLACED[likely]
         place = f"inside the table {meant[0]!r}" if meant[1:] else "at the top, before any table"
         return meant, f"put {likely!r} {place}"
-    return None, suggest(name, fields)
+    return None, "; or ".join(filter(None, (belongs_at_top(key), suggest(name, fields))))
+
+
+def belongs_at_top(key: Key) -> str | None:
+    """The fix for a line that was added to the end of a file, and so fell into its last table."""
+    is_top = key[1:] and key[-1] in fields_at(())
+    return f"put {key[-1]!r} at the top, before any table" if is_top else None
 
 
 @cache

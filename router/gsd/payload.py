@@ -8,7 +8,6 @@ from receipts.schema import Failure, Receipt
 from receipts.verdict import judge
 from router.binding.model import Binding
 from router.binding.resolver import resolve
-from router.binding.tiers import runtime_of
 from router.config.loader import Config
 from router.dispatch.prepare import draft, prepare
 from router.dispatch.request import Request
@@ -77,7 +76,7 @@ def previewed(config: Config, agent: str, model: str | None = None) -> Receipt:
 
 def payload(config: Config, workflow: str) -> Document:
     # As in the fork, this variable changes what the receipts say and never the model.
-    runtime = config.environ.get("GSD_RUNTIME", "").strip().lower() or runtime_of(config)
+    runtime = config.environ.get("GSD_RUNTIME", "").strip().lower() or config.catalog.runtime
     channel = known_channel(config) if runtime == delegation.LANE else None
     cast = roles(config, workflow)
     return {

@@ -109,6 +109,12 @@ def test_text_pasted_from_a_page_gets_its_cause_named(load):
         ({"model_profile_overrides": {"claud": {}}}, "model_profile_overrides.claud", "'claude'"),
         ({"effort": "hihg"}, "effort", "'high'"),
         ({"catalog": "core"}, "catalog", "'gsd-core'"),
+        ({"acess": "Read-Only"}, "acess", "'access'"),
+        ({"prof": "wire"}, "prof", "'proof'"),
+        ({"polcy": {"allowed_lanes": ["codex"]}}, "polcy", "'policy'"),
+        ({"guard": {"deny_paths": ["infra"]}}, "guard", "'guards'"),
+        ({"guards": {"deny_paths": "infra, db"}}, "guards.deny_paths", '["infra", "db"]'),
+        ({"model": "gpt-5.5"}, "model", "model_overrides.executor"),
         ({"access": "readonly"}, "access", "'read-only'"),
         ({"policy": {"allowed_model": ["m"]}}, "policy.allowed_model", "'allowed_models'"),
     ],
@@ -125,6 +131,8 @@ def test_a_mistake_that_affects_routing_is_refused_with_its_place_and_fix(load, 
     [
         {"git": {"branching_strategy": "feature"}},
         {"parallelization": "sometimes"},
+        {"oauth": {"provider": "github"}},
+        {"guard": {"owner": "security"}},
         {"workflow": {"use_worktree": False}},
         {"workflow": {"cross_ai_timeout": float("inf")}},
         {"models": {"completion": "gpt-5.5"}},
@@ -144,6 +152,18 @@ def test_a_mistake_that_no_binding_depends_on_is_only_reported(load, gsd):
 def test_a_mistake_that_a_higher_file_replaces_is_only_reported(load):
     config = load({"model_profile": "qualty"}, 'model_profile = "budget"')
     assert (config.settings.model_profile, len(config.notices)) == ("budget", 1)
+
+
+@pytest.mark.parametrize("table", ["model_overrides", "agents.reviewer", "policy"])
+def test_a_key_that_fell_into_the_last_table_is_sent_to_the_top(load, table):
+    with pytest.raises(ConfigError) as raised:
+        load(toml=f'[{table}]\nproof = "wire"')
+    assert raised.value.failure.fix.startswith("put 'proof' at the top")
+
+
+@pytest.mark.parametrize("name", [".modelbind.toml", "model-bind.toml", "Modelbind.toml.txt"])
+def test_a_misnamed_file_is_not_passed_over_in_silence(load, name):
+    assert load(files={name: ""}).notices == (f"{name} is not read; name it modelbind.toml",)
 
 
 def test_other_tools_keys_in_json_are_ignored(load):
