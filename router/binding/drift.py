@@ -31,6 +31,12 @@ def dumps(snapshot: Snapshot) -> str:
     return json.dumps({"format": FORMAT, "agents": snapshot}, indent=2, sort_keys=True) + "\n"
 
 
+def may_replace(path: Path) -> bool:
+    """Whether nothing would be lost but saved bindings, even ones that a merge has damaged."""
+    content = path.read_bytes().strip() if path.is_file() else b""
+    return not content or b'"binding.kind"' in content
+
+
 def load(path: Path, project: Path) -> Snapshot:
     fix = "write it with `modelbind resolve --write FILE`"
     try:

@@ -66,8 +66,9 @@ def _show(config: Config, agents: list[str], attempt: int, explain: bool, as_jso
 
 
 def _write(config: Config, path: Path, as_json: bool) -> None:
-    if path.resolve() in [file.resolve() for file in config.files]:
-        raise UsageError("usage", f"{path} is a config file", fix="name another file to write")
+    if not drift.may_replace(path):
+        fix = "name another file, or delete this one"
+        raise UsageError("usage", f"{path} holds something other than saved bindings", fix=fix)
     saved = snapshot(config)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(drift.dumps(saved))

@@ -93,9 +93,17 @@ def test_check_fails_without_saved_bindings(stage, modelbind, text):
     assert "--write" in done.stderr
 
 
-def test_write_will_not_replace_a_config_file(project, modelbind):
-    assert modelbind("resolve", "--write", "modelbind.toml").returncode == 2
-    assert (project.project / "modelbind.toml").read_text() == TOML
+@pytest.mark.parametrize("name", ["modelbind.toml", "README.md"])
+def test_write_will_not_replace_another_file(project, modelbind, name):
+    before = (project.project / name).read_text()
+    assert modelbind("resolve", "--write", name).returncode == 2
+    assert (project.project / name).read_text() == before
+
+
+def test_write_replaces_bindings_that_a_merge_damaged(project, modelbind):
+    saved = project.write("bindings.json", '<<<<<<< HEAD\n"binding.kind": "profile",\n')
+    assert modelbind("resolve", "--write", saved).returncode == 0
+    assert "<<<" not in saved.read_text()
 
 
 def test_json_loads_nothing_that_it_does_not_need(project):
