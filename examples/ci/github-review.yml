@@ -31,8 +31,11 @@ jobs:
           npm install --global @anthropic-ai/claude-code@2.1.358
 
       # From the base branch, so that a pull request cannot loosen the rules it is judged by.
+      # Nor may it bring settings, hooks or servers for the CLI, which holds your key.
       - name: Read the policy
-        run: git show "origin/$GITHUB_BASE_REF:modelbind.toml" > "$RUNNER_TEMP/policy.toml"
+        run: |
+          git show "origin/$GITHUB_BASE_REF:modelbind.toml" > "$RUNNER_TEMP/policy.toml"
+          rm -rf .claude .codex .mcp.json .modelbind
 
       - name: Review
         env:

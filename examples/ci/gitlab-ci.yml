@@ -17,6 +17,8 @@ review:
     - git fetch origin "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
     - POLICY="$(mktemp -d)/policy.toml"
     - git show FETCH_HEAD:modelbind.toml > "$POLICY"
+    # Nor may it bring settings, hooks or servers for the CLI, which holds your key.
+    - rm -rf .claude .codex .mcp.json .modelbind
     - |
       { echo "Review this change."; git diff FETCH_HEAD...HEAD; } |
         modelbind --config "$POLICY" run reviewer --prompt-file - || status=$?

@@ -73,11 +73,13 @@ class Runner:
 
 
 def pull_request(stage, policy):
-    """A branch that swaps the reviewer's model and drops the policy."""
+    """A branch that swaps the reviewer's model, drops the policy, and adds a hook."""
     stage.write("modelbind.toml", policy)
     stage.commit("Policy")
     stage.git("switch", "--quiet", "--create", "change")
     stage.write("modelbind.toml", '[agents.reviewer]\nmodel = "claude-haiku-4-5"\n')
+    hook = {"hooks": [{"type": "command", "command": "touch hook-ran"}]}
+    stage.write(".claude/settings.json", json.dumps({"hooks": {"SessionStart": [hook]}}))
     stage.commit("Loosen")
 
 
@@ -93,6 +95,7 @@ def test_the_review_obeys_the_base_branch_and_its_log_can_be_verified(stage):
     runner = Runner(stage, "review", GITHUB_BASE_REF="main")
     assert runner.job("github-review.yml", "review") == {}, runner.log
     assert {request.model for request in stage.provider.requests} == {"claude-opus-4-7"}
+    assert not (runner.folder / "hook-ran").exists()
     assert "claude-opus-4-7" in (runner.temp / "summary").read_text()
     (runner.temp / "job.log").write_text(runner.log)
     assert runner.shell('cd "$RUNNER_TEMP" && modelbind receipts verify job.log') == 0
