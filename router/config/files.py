@@ -22,7 +22,7 @@ _LINE_TAG = "--at-line-"
 _TAGGED = re.compile(rf"{_LINE_TAG}(\d{{1,9}})-")
 # The last word of a quoted key, or a bare key that cannot be a value.
 _KEY_END = re.compile(
-    r"""(?<![\w-])(?:[\w-]++(?=\s*+["']\s*+[=:.\]])"""
+    r"""(?<![\w*-])(?:[\w*-]++(?=\s*+["']\s*+[=:.\]])"""
     r"|(?!(?:true|false|null|inf|nan|Infinity|NaN)\b)[A-Za-z_][\w-]*+(?=\s*+[=.\]]))"
 )
 

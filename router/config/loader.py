@@ -54,6 +54,10 @@ class Config:
         """What the files set a key to; None for a default."""
         return self._winners[key].value if key in self._winners else None
 
+    def entries(self, *key: str) -> list[Entry]:
+        """What each file gives for a key, lowest first."""
+        return [entry for entry in self._entries if entry.key == key and entry.value is not None]
+
     def overridden(self, source: Source) -> list[Entry]:
         """What lower files gave for the value that `source` set."""
         keys = {
