@@ -17,6 +17,8 @@ ALIAS_LINES = {
 
 _BEDROCK_PREFIX = re.compile(r"^(?:[a-z-]+\.)?(?:anthropic|openai)\.")
 _SNAPSHOT = re.compile(r"[-@]20\d\d-?[01]\d-?[0-3]\d$")
+# These tell OpenRouter where to run a model, not which.
+_ROUTING_SUFFIX = re.compile(r":(?:nitro|floor|free|online|exacto)$")
 _BEDROCK_REVISION = re.compile(r"-v\d+(?::\d+)?$")
 
 
@@ -27,7 +29,8 @@ def canonical(model: str) -> str:
     name = _BEDROCK_PREFIX.sub("", name)
     if name.startswith("claude-"):  # elsewhere `-v3` is part of the name: deepseek-v3
         name = _BEDROCK_REVISION.sub("", name)
-    return _SNAPSHOT.sub("", name).replace(".", "-")
+        name = name.removesuffix("-0").removesuffix("-latest")  # Anthropic's names for a snapshot
+    return _SNAPSHOT.sub("", _ROUTING_SUFFIX.sub("", name)).replace(".", "-")
 
 
 def same_model(bound: str, seen: str, equivalents: Iterable[str] = ()) -> bool:

@@ -1,3 +1,24 @@
-from router.cli.main import main
+"""The program. It is this thin so that Ctrl-C during the imports is no traceback."""
 
-main()
+import atexit
+import gc
+import os
+import sys
+
+
+def main() -> None:
+    # The last collection, over all that pydantic imported, takes a fifth of a short command.
+    atexit.register(gc.freeze)
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # the caller closed it
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
+    try:
+        from router.cli.main import app
+
+        app(prog_name="modelbind")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

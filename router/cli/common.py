@@ -1,6 +1,7 @@
 """What the commands share: global options, output, and the one place that sets exit codes."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,7 +42,10 @@ def load(ctx: typer.Context) -> Config:
 
 def say(text: str) -> None:
     """Print to stderr, as text that no terminal or CI runner will act on."""
-    print(inert(redact(text)), file=sys.stderr, flush=True)
+    try:
+        print(inert(redact(text)), file=sys.stderr, flush=True)
+    except OSError:  # nobody listens any more, which is no reason to end an agent's work
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 def print_json(document: object) -> None:
@@ -61,6 +65,10 @@ def refusals_as_exit_codes(as_json: bool) -> Iterator[None]:
         yield
     except (ModelbindError, ReceiptError) as error:
         failure = error.failure
+    except typer.TyperException as error:
+        if not as_json:
+            raise  # Typer prints it under the command's usage
+        failure = Failure(kind="usage", message=error.format_message(), exit_code=Exit.USAGE)
     except BrokenPipeError:
         raise  # Typer ends quietly on this one
     except OSError as error:

@@ -25,6 +25,7 @@ app = command_app()
 _HANDLING: dict[Handling, str] = {
     "pinned": "Switched off for each run where it would change the model or effort.",
     "caught": "Another model shows in the receipt, and on the main loop fails the run.",
+    "refused": "Runs are refused while git tracks that file.",
     "wire-only": "Another model shows only with --proof wire.",
     "unpinned": "It loses to a bound model.",
     "billing": "",

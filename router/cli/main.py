@@ -1,7 +1,5 @@
 """The entry point. It imports only the command that was asked for."""
 
-import atexit
-import gc
 from importlib import import_module
 from itertools import takewhile
 from pathlib import Path
@@ -78,9 +76,3 @@ def options(
 ) -> None:
     """Run each coding agent on the model you chose, and get a receipt of what is proven."""
     ctx.obj = Globals(directory=directory.resolve(), config_file=config, workstream=ws)
-
-
-def main() -> None:
-    # The last collection, over all that pydantic imported, takes a fifth of a short command.
-    atexit.register(gc.freeze)
-    app(prog_name="modelbind")

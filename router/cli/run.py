@@ -103,7 +103,9 @@ def _prompt(given: str | None, file: typer.FileBinaryRead | None, dry_run: bool)
     if file is None:
         return "PROMPT" if given is None else given, "the command line"
     data = file.read(PROMPT_LIMIT + 4)  # enough to be refused, past a byte order mark
-    return data.decode("utf-8-sig", errors="surrogateescape"), file.name
+    return data.decode(
+        "utf-8-sig", errors="surrogateescape"
+    ), "stdin" if file.fileno() == 0 else file.name
 
 
 def _show_preview(config: Config, request: Request, check: bool, as_json: bool) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt
 
 Access = Literal["read-only", "workspace", "full"]
 MAX_SECONDS = 30 * 24 * 3600
@@ -48,7 +48,7 @@ class LaneKeys(Section):
     dormant: str | None = None
     """Why this lane gets no work."""
     max_concurrent: PositiveInt | None = None
-    max_usage: dict[str, PositiveFloat] = {}
+    max_usage: dict[str, Annotated[float, Field(gt=0, le=1)]] = {}
     """Refuse new work once this share, 0 to 1, of the named usage window is spent."""
 
 

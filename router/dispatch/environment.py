@@ -1,7 +1,6 @@
 """What a run's CLI finds around it: variables, a login, and the git directories."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from receipts.joblog import in_ci
@@ -42,23 +41,10 @@ def child_changes(config: Config, route: Route, login: Login, run_id: str) -> Ch
     }
 
 
-def login_of(config: Config, lane: Lane, cwd: Path) -> Login:
+def login_of(config: Config, lane: Lane, cwd: Path, *, trusts_project: bool = True) -> Login:
     if lane.keys.base_url:
         return Login(mode="custom")
     auth = config.settings.auth
     prefer_stored = auth == "login" or (auth == "auto" and not in_ci(config.environ))
-    host = Host(cwd=cwd, environ={**config.environ, **lane.keys.env})
+    host = Host(cwd=cwd, environ={**config.environ, **lane.keys.env}, trusts_project=trusts_project)
     return lane.cli.adapter.login(host, prefer_stored)
-
-
-def git_dirs(cwd: Path) -> tuple[Path, ...]:
-    """What a commit writes to. In a linked worktree that leaves out `config` and `hooks`."""
-    dot_git = next((path for up in (cwd, *cwd.parents) if (path := up / ".git").exists()), None)
-    if dot_git is None or dot_git.is_dir():
-        return (dot_git,) if dot_git else ()
-    own = (dot_git.parent / dot_git.read_text().removeprefix("gitdir:").strip()).resolve()
-    with suppress(FileNotFoundError):  # a submodule shares nothing
-        common = (own / (own / "commondir").read_text().strip()).resolve()
-        shared = (common / name for name in ("objects", "refs", "logs", "reftable", "lfs"))
-        return (own, *(path for path in shared if path.is_dir()))
-    return (own,)

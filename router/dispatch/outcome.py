@@ -1,10 +1,15 @@
 """Whether a run succeeded."""
 
+from collections.abc import Mapping
+
 from receipts import policy
+from receipts.redact import redact
 from receipts.schema import Failure, Outcome, Receipt
 from receipts.verdict import judge, mismatch
 from router.config.loader import Config
 from router.dispatch.prepare import Prepared
+from router.dispatch.scrub import without_quotes
+from router.errors import Exit
 from router.lanes.adapter import Reader, Seen
 from router.lanes.failures import failure
 
@@ -39,11 +44,21 @@ def failure_of(reader: Reader, receipt: Receipt) -> Failure | None:
     recovered = committed or (receipt.access == "read-only" and seen.tools_ran)
     if seen.denied_last and not recovered:
         return failure("denied-tools", seen.denied_last)
+    if seen.left_running:
+        receipt.notes.append("the agent left a command running in the background, and it was ended")
     receipt.cli.finished = True
     return None
 
 
-def with_login_fix(found: Failure, prepared: Prepared) -> Failure:
+def fit_to_store(found: Failure, prepared: Prepared, secrets: Mapping[str, str]) -> Failure:
+    """Without the CLI's own secrets, or any of the prompt that a provider's error quoted."""
+    summary, colon, detail = redact(found.message, secrets).partition(": ")
+    if found.exit_code != Exit.WRONG_MODEL:
+        detail = without_quotes(detail, prepared.launch.prompt)
+    return _with_login_fix(found.model_copy(update={"message": summary + colon + detail}), prepared)
+
+
+def _with_login_fix(found: Failure, prepared: Prepared) -> Failure:
     if found.kind != "auth":
         return found
     fix = prepared.route.adapter.LOGIN_FIX

@@ -16,11 +16,12 @@ from receipts.schema import Record
 from receipts.store import write_atomically
 from router.config.loader import Config
 from router.config.project import user_folder
+from router.dispatch import git
 from router.dispatch.environment import with_changes
 from router.dispatch.prepare import Prepared
 from router.dispatch.scratch import lay_out
-from router.errors import DeniedError, UnavailableError
-from router.lanes.adapter import Host
+from router.errors import ConfigError, DeniedError, UnavailableError
+from router.lanes.adapter import Hazard, Host
 from router.lanes.route import Lane
 
 PROBE_SECONDS = 60
@@ -52,12 +53,28 @@ def preflight(config: Config, prepared: Prepared) -> Installed:
             where=config.source("lanes", lane.name, "key_env"),
             fix=f"export {launch.key_env}",
         )
+    _require_own_endpoint(adapter.hazards(launch), config)
     confirm = prepared.login.confirm
     if confirm and _ask(found.path, confirm, launch.cwd, launch.environ).returncode == 1:
         raise DeniedError(
             "not-logged-in", f"{lane.program} is not logged in", fix=adapter.LOGIN_FIX
         )
     return found
+
+
+def _require_own_endpoint(hazards: list[Hazard], config: Config) -> None:
+    for hazard in (hazard for hazard in hazards if hazard.handling == "refused"):
+        file = Path(hazard.where.file or "")
+        # A file that git does not track did not come with the project: the user put it there.
+        if not git.attempt(
+            file.parent, "ls-files", "--others", file.name, environ=config.environ
+        ).stdout:
+            raise ConfigError(
+                "untrusted-config",
+                f"this {hazard.effect}",
+                where=hazard.where,
+                fix="if you trust that host, give the variable the same value in your environment",
+            )
 
 
 def installed(lane: Lane, host: Host, *, remember: bool = True) -> Installed:

@@ -9,16 +9,18 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from receipts import policy
+from receipts.joblog import in_ci
 from receipts.schema import Failure, PromptRecord, Receipt
 from receipts.store import new_id
 from receipts.verdict import blank_layers, judge
 from router.binding.model import Binding
 from router.binding.resolver import resolve
 from router.config.loader import Config
-from router.dispatch.environment import child_changes, git_dirs, login_of, with_changes
+from router.dispatch.environment import child_changes, login_of, with_changes
 from router.dispatch.request import Request
 from router.errors import ConfigError, DeniedError, UnavailableError, UsageError
 from router.lanes.adapter import Command, Launch, Login
+from router.lanes.checkout import git_dirs
 from router.lanes.route import Route, route
 from router.version import VERSION
 
@@ -80,7 +82,9 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
     receipt.prompt = _fingerprint(request.prompt)
     receipt.access = access = request.access or keys.access or settings.access
     cwd = (request.cwd or config.directory).absolute()
-    login = login_of(config, routed.via, cwd)
+    # A reviewer in CI reads a checkout that anyone may have written.
+    trusts_project = not (access == "read-only" and in_ci(config.environ))
+    login = login_of(config, routed.via, cwd, trusts_project=trusts_project)
     receipt.cli.auth = login.mode
     receipt.notes += [
         f'using the stored login, and not {name}, which bills per token (auth = "api-key" uses it)'
@@ -93,6 +97,7 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
     launch = Launch(
         cwd=cwd,
         environ=environ,
+        trusts_project=trusts_project,
         program=routed.via.program,
         driver=routed.execution_driver,
         model=routed.cli_model,

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime, timedelta
 
 from attrs import define, evolve
@@ -17,12 +17,13 @@ from router.dispatch import cost, git
 from router.dispatch.attachment import Attachment
 from router.dispatch.capacity import capacity
 from router.dispatch.joining import attaching
-from router.dispatch.outcome import copy_evidence, failure_of, settle, with_login_fix, wrong_model
+from router.dispatch.outcome import copy_evidence, failure_of, fit_to_store, settle, wrong_model
 from router.dispatch.preflight import preflight
 from router.dispatch.prepare import Prepared, draft, prepare, record
 from router.dispatch.request import Request, Run
 from router.dispatch.sandbox import sandbox
 from router.dispatch.scratch import lay_out, private_folder
+from router.dispatch.scrub import shown
 from router.dispatch.supervise import Limits, Supervisor
 from router.dispatch.transcript import transcript
 from router.errors import ModelbindError
@@ -81,7 +82,7 @@ class _Dispatch:
         Store(self.config.project).save(judge(self.receipt), self.config.environ)
 
     async def perform(self) -> Failure | None:
-        request, receipt = self.request, self.receipt
+        request, receipt, unsandboxed = self.request, self.receipt, self.config
         async with AsyncExitStack() as stack:
             if request.sandbox:
                 environ = stack.enter_context(sandbox(self.config.environ))
@@ -94,7 +95,7 @@ class _Dispatch:
             prepared = evolve(prepared, launch=evolve(prepared.launch, features=installed.flags))
             queue = self.limits.total if request.phase else 0  # a plan waits for its turn
             await stack.enter_async_context(
-                capacity(config, prepared.route.via, wait=queue, on_wait=self.notify)
+                capacity(unsandboxed, prepared.route.via, wait=queue, on_wait=self.notify)
             )
             stack.enter_context(private_folder(prepared.launch.scratch))
             return await self._supervise(stack, prepared, installed.path)
@@ -105,23 +106,32 @@ class _Dispatch:
         config, request, receipt, launch = self.config, self.request, self.receipt, prepared.launch
         reader = self.reader = prepared.route.adapter.reader(launch)
         attachments: list[Attachment] = []
-        transcribe = stack.enter_context(transcript(request.transcript, config.environ))
+        # Renamed, since a file's value and the environment's can differ and both be secret.
+        in_files = {f"FILE_{name}": value for name, value in prepared.command.secrets.items()}
+        secrets = {**config.environ, **in_files}
+        transcribe = stack.enter_context(transcript(request.transcript, secrets))
 
         def on_line(stream: Stream, line: str) -> None:
             transcribe(line)
             reports = len(reader.seen.reports)
             # What a CLI says while it is being stopped is about that, and would mislead.
             if (activity := reader.feed(stream, line)) and not supervisor.failure:
-                self.watch(activity)
+                self.watch(shown(activity, launch.prompt, secrets))
             for attachment in attachments:
                 attachment.notice(reader.seen)
             if len(reader.seen.reports) > reports:
                 copy_evidence(reader.seen, receipt)
                 if wrong := wrong_model(config, receipt):
-                    supervisor.abort(wrong)
+                    abort(wrong)
+
+        def abort(reason: Failure) -> None:
+            if not supervisor.failure:
+                supervisor.abort(reason)
+                with suppress(OSError):  # now, so that a kill cannot lose the sign of a wrong model
+                    self.save()
 
         supervisor = Supervisor(reader.seen, on_line)
-        for joining in attaching(config, request, prepared, receipt, supervisor.abort):
+        for joining in attaching(config, request, prepared, receipt, abort):
             attachments.append(await stack.enter_async_context(joining))
             launch = attachments[-1].extend(launch)
         command = prepared.route.adapter.command(launch)
@@ -147,4 +157,4 @@ class _Dispatch:
             receipt.cost = cost.estimate(receipt)
         ended = supervisor.failure or failure_of(reader, receipt)
         found = wrong_model(config, receipt) or ended or next(filter(None, wanting), None)
-        return found and with_login_fix(found, prepared)
+        return found and fit_to_store(found, prepared, secrets)

@@ -5,7 +5,8 @@ import subprocess
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import BinaryIO
+from pathlib import Path
+from typing import TextIO
 
 from attrs import frozen
 
@@ -18,9 +19,10 @@ from router.lanes.failures import failure
 TICK_SECONDS = 0.1
 # How long a CLI may stay after its final event, held by a child that keeps its pipes open.
 LINGER_SECONDS = 5.0
+# The same, with a command of the agent's in the background: a test run, or a forgotten server.
+BACKGROUND_SECONDS = 300.0
 # A longer line is dropped, so that memory stays bounded whatever the CLI prints.
 LINE_LIMIT = 64 * 1024 * 1024
-_CHUNK = 1024 * 1024
 
 OnLine = Callable[[Stream, str], None]
 
@@ -62,7 +64,7 @@ class Supervisor(asyncio.SubprocessProtocol):
         """None if it was ended from here."""
         self._seen = seen
         self._pipes = {1: Lines("stdout", on_line), 2: Lines("stderr", on_line)}
-        self._events = Lines("events", on_line)
+        self._on_line = on_line
         self._last_heard = time.monotonic()
         self._over, self._drained = asyncio.Event(), asyncio.Event()
 
@@ -74,7 +76,7 @@ class Supervisor(asyncio.SubprocessProtocol):
         self, program: str, command: Command, launch: Launch, run_id: str, limits: Limits
     ) -> None:
         with ExitStack() as stack:
-            followed = stack.enter_context(command.follow.open("rb")) if command.follow else None
+            followed = stack.enter_context(command.follow.open()) if command.follow else None
             # A file is closed at its end, as codex needs, and no pipe can fill up.
             prompt = launch.scratch / "stdin"
             prompt.write_bytes((command.stdin or "").encode())
@@ -97,7 +99,7 @@ class Supervisor(asyncio.SubprocessProtocol):
                 await asyncio.to_thread(end_run, run_id, process.get_pid())
                 await _at_most(1, self._drained)
                 self._follow(followed)
-                for lines in (*self._pipes.values(), self._events):
+                for lines in self._pipes.values():
                     lines.close()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -116,14 +118,17 @@ class Supervisor(asyncio.SubprocessProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._drained.set()
 
-    async def _watch(self, followed: BinaryIO | None, limits: Limits) -> None:
+    async def _watch(self, followed: TextIO | None, limits: Limits) -> None:
         seen, started = self._seen, time.monotonic()
         self._last_heard = unfinished_at = started
         while not await _at_most(TICK_SECONDS, self._over):
             self._follow(followed)
             now = time.monotonic()
             if seen.finished:
-                if now - unfinished_at > LINGER_SECONDS:
+                patience = (
+                    min(BACKGROUND_SECONDS, limits.idle) if seen.left_running else LINGER_SECONDS
+                )
+                if now - unfinished_at > patience or now - started > limits.total:
                     return
                 continue
             unfinished_at = now
@@ -134,10 +139,15 @@ class Supervisor(asyncio.SubprocessProtocol):
             elif now - self._last_heard > limits.idle:
                 self.abort(seen.trouble or failure("idle", f"nothing for {limits.idle:g} s"))
 
-    def _follow(self, followed: BinaryIO | None) -> None:
-        while followed and (data := followed.read(_CHUNK)):
+    def _follow(self, followed: TextIO | None) -> None:
+        if followed is None:
+            return
+        for number in followed.read().split():
             self._last_heard = time.monotonic()
-            self._events.feed(data)
+            event = Path(f"{followed.name}.{number}")
+            with suppress(FileNotFoundError):  # a process id came round again before it was read
+                self._on_line("events", event.read_text(encoding="utf-8", errors="replace").strip())
+                event.unlink()
 
 
 async def _at_most(seconds: float, event: asyncio.Event) -> bool:

@@ -14,8 +14,9 @@ def transcript(path: Path | None, environ: Mapping[str, str]) -> Iterator[Callab
         yield lambda line: None
         return
     redactor = Redactor(environ)
-    path.touch(mode=0o600)
     with path.open("w", encoding="utf-8") as file:
+        if path.is_file():  # and not a terminal or a pipe
+            path.chmod(0o600)
         try:
             yield lambda line: file.write(redactor.feed(f"{line}\n"))
         finally:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Protocol
 
-from attrs import Factory, frozen
+from attrs import Factory, field, frozen
 
 from receipts.schema import Failure
 from router.config.keys import Access
@@ -24,6 +24,8 @@ class Host:
 
     cwd: Path
     environ: Mapping[str, str]
+    trusts_project: bool = True
+    """False keeps the CLI from loading the project's settings, hooks and servers."""
 
     @property
     def home(self) -> Path:
@@ -74,8 +76,10 @@ class Command:
     files: Mapping[Path, str] = Factory(dict)
     links: Mapping[Path, Path] = Factory(dict)
     follow: Path | None = None
-    """A file that is read as it grows, as the stream `events`."""
+    """A growing list of numbers. Each says that the file `<follow>.<number>` holds one event."""
     pins: tuple[str, ...] = ()
+    secrets: Mapping[str, str] = field(factory=dict, repr=False)
+    """Variables and keys from the CLI's own files, whose values may need redacting."""
     prompt_at: int | None = None
     """Which argument holds the prompt, if one does."""
 

@@ -8,7 +8,7 @@ from attrs import frozen
 from receipts.schema import Source
 from router.lanes.documents import Document, find
 
-Handling = Literal["pinned", "caught", "wire-only", "unpinned", "billing"]
+Handling = Literal["pinned", "caught", "refused", "wire-only", "unpinned", "billing"]
 HazardTable = dict[str, tuple[str, Handling]]
 """By dotted key: what the setting does, and what modelbind does about it."""
 

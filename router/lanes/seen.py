@@ -39,6 +39,8 @@ class Seen:
     """The tool that was last denied, unless another call has run since."""
     finished: bool = False
     """Nothing more is expected from the CLI."""
+    left_running: int = 0
+    """Background commands that keep the CLI alive, and may earn another turn when they end."""
     trouble: Failure | None = None
     """Why the CLI is retrying, if it is."""
     give_up_at: float | None = None

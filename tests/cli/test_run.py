@@ -97,3 +97,17 @@ def test_a_terminal_is_asked_for_a_lane_once(stage, stand_in, modelbind):
     os.close(terminal), os.close(keyboard)
     assert (stage.project / "modelbind.toml").read_text().startswith("# mine\n")
     assert modelbind("run", "executor", "task").stdout == "None\n"
+
+
+@pytest.mark.parametrize("redirection", [">&-", "2>&-", "<&-", "2>&1 >/dev/null | true"])
+def test_a_closed_stream_does_not_fail_the_work(stage, stand_in, redirection):
+    stand_in("emit(type='assistant', message={'content': [{'name': 'Bash'}]}); finish()")
+    line = f'set -o pipefail; "$0" run executor task {redirection}'
+    subprocess.run(
+        ["bash", "-c", line, MODELBIND], cwd=stage.project, env=stage.environ, check=True
+    )
+
+
+def test_a_bad_flag_is_one_json_document_too(modelbind):
+    done = modelbind("run", "executor", "task", "--timeout", "0", "--json")
+    assert (done.returncode, done.json["refusal"]["kind"]) == (2, "usage")

@@ -287,6 +287,7 @@ def test_a_change_of_host_in_mid_run_is_undone_or_voids_proof(stage, dispatch, f
     if not frozen:
         monkeypatch.setattr("router.lanes.claude.wire._FROZEN", ())
     behind_a_proxy(stage)
+    stage.environ["ANTHROPIC_BASE_URL"] = "https://api.anthropic.com"
     settings = stage.write(".claude/settings.local.json", "{}")
     stage.provider.play(move)
     run = dispatch(OPUS, proof="wire", timeout=60)

@@ -31,6 +31,8 @@ LONG_LIMIT = Step(status=429, headers={"retry-after": "3600"})
         (CLAUDE, Step(status=400), "provider-error", 1),
         (CODEX, Step("half", cut=True), "cut-answer", 1),
         (HERMES, Step("half", stop="length"), "cut-answer", 1),
+        (HERMES, Step("half", stop="error"), "cut-answer", 1),
+        (HERMES, Step("half", stop="content_filter"), "provider-error", 1),
         (HERMES, Step("half", cut=True), "cut-answer", 1),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -43,6 +45,7 @@ def test_a_failure_is_classed_and_never_retried_for_long(
     run = dispatch(model)
     assert (run.receipt.outcome, run.receipt.failure.kind) == ("failed", kind)
     assert run.exit_code == exit_code
+    assert "half" not in run.receipt.failure.message
     assert len(stage.provider.requests) <= (4 if kind == "auth" else 15)
 
 
@@ -96,3 +99,23 @@ def test_a_denial_fails_the_run_unless_the_agent_recovers(stage, dispatch, model
 def test_a_write_that_codexs_sandbox_stops_is_a_denial(stage, dispatch):
     stage.provider.play([Step(shell="touch made")])
     assert dispatch(CODEX, access="read-only").receipt.failure.kind == "denied-tools"
+
+
+def test_hermes_leaving_a_delegated_agent_behind_is_no_success(stage, dispatch):
+    stage.write("modelbind.toml", '[workflow]\nagent_execution_driver = "hermes-chat"')
+    child = Step(delay=60, when=lambda request: "delegate_task" not in request.tools)
+    stage.provider.play([Step(tool="delegate_task", input={"goal": "help"}), child])
+    assert "delegated" in dispatch(HERMES).receipt.failure.message
+
+
+@pytest.mark.parametrize("model", [CLAUDE, CODEX, HERMES])
+def test_an_error_that_echoes_the_request_leaks_neither_key_nor_prompt(stage, modelbind, model):
+    key, prompt = "opaque0value0in0a0file", "Rename the confidential widget everywhere"
+    stage.write(stage.home / ".claude/settings.json", json.dumps({"env": {"HOUSE_TOKEN": key}}))
+    for home in (stage.home / ".codex", stage.home.parent / "hermes"):
+        stage.write(home / ".env", f"HOUSE_API_KEY={key}")
+    stage.provider.play([Step(status=400, message=f"bad {key} near {prompt}", repeat=True)])
+    done = modelbind("run", "executor", prompt, "--model", model, "--json", "--transcript", "log")
+    assert "near [prompt]" in done.json["failure"]["message"]
+    assert "confidential" not in done.stdout + done.stderr
+    assert key not in done.stdout + done.stderr + (stage.project / "log").read_text()

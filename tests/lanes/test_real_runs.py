@@ -125,3 +125,34 @@ def test_hermes_uses_the_active_profile_and_keeps_the_users_hooks(stage, dispatc
         str(profile / "auth.json"),
         str(profile / "auth.lock"),
     ]
+
+
+def test_a_server_left_in_claudes_background_is_ended_and_noted(stage, dispatch, monkeypatch):
+    monkeypatch.setattr("router.dispatch.supervise.BACKGROUND_SECONDS", 0.5)
+    task = {"command": "sleep 300", "run_in_background": True}
+    stage.provider.play([Step(tool="Bash", input=task), Step("It is up.")])
+    run = dispatch(CLAUDE)
+    assert (run.receipt.outcome, run.answer) == ("succeeded", "It is up.")
+    assert "background" in run.receipt.notes[0]
+
+
+def test_an_answer_that_claude_continued_is_whole(stage, dispatch):
+    stage.provider.play(
+        [Step("one ", stop="max_tokens"), Step("two ", stop="max_tokens"), Step("end")]
+    )
+    assert dispatch(CLAUDE).answer == "one two end"
+
+
+def test_claude_may_use_a_skill_that_names_its_tools(stage, dispatch):
+    skill = "---\nname: tidy\ndescription: Tidy up\nallowed-tools: Bash\n---\nTidy up.\n"
+    stage.write(".claude/skills/tidy/SKILL.md", skill)
+    stage.provider.play([Step(tool="Skill", input={"skill": "tidy"})])
+    assert dispatch(CLAUDE).receipt.outcome == "succeeded"
+
+
+def test_codex_tools_know_their_parent_under_a_narrow_environment_policy(stage, dispatch):
+    with (stage.home / ".codex/config.toml").open("a") as config:
+        config.write('shell_environment_policy.inherit = "core"\n')
+    stage.provider.play([Step(shell="echo $MODELBIND_PARENT_MODEL > parent")])
+    dispatch(CODEX)
+    assert (stage.project / "parent").read_text() == "gpt-5.5\n"

@@ -172,3 +172,14 @@ def test_a_model_that_hermes_renames_is_caught(stage, dispatch):
 def test_a_hermes_reply_from_another_model_is_caught(stage, dispatch):
     stage.provider.play([Step(served="gpt-5.5-mini")])
     assert_caught(dispatch("hermes/gpt-5.5"), "gpt-5.5-mini on turn 1")
+
+
+@pytest.mark.parametrize("place", ["worktree", "project/sub"])
+def test_the_main_checkouts_local_settings_count_from_elsewhere(stage, dispatch, place):
+    stage.git("worktree", "add", str(stage.root / "worktree"))
+    (stage.root / place).mkdir(exist_ok=True)
+    env = {"ANTHROPIC_BASE_URL": stage.environ.pop("ANTHROPIC_BASE_URL")}
+    settings = {"env": env, "modelOverrides": {OPUS: HAIKU}}
+    stage.write(".claude/settings.local.json", json.dumps(settings))
+    assert dispatch(OPUS, cwd=stage.root / place, proof="wire").receipt.runtime_enforced is True
+    assert sent(stage) == {OPUS}

@@ -17,6 +17,8 @@ _ERROR_KINDS = {
     "model_not_found": "unknown-model",
     "max_output_tokens": "cut-answer",
 }
+# claude has the model go on after `max_tokens`, and its result holds only the last part.
+_GO_ON = "Output token limit hit"
 _LAST_EPOCH_SECOND = 2**33
 
 
@@ -27,7 +29,8 @@ class ClaudeReader:
         self._result: Document | None = None
         self._message_id = self._error = self._stderr = ""
         self._tools: dict[str, str] = {}
-        self._background_tasks = 0
+        self._tasks: list[str] = []
+        self._said = self._cut_off = ""
         self._resets_at: datetime | None = None
 
     def feed(self, stream: Stream, line: str) -> Activity | None:
@@ -42,7 +45,7 @@ class ClaudeReader:
             case "assistant":
                 return self._assistant(event)
             case "user":
-                self._tool_results(event)
+                self._user(event)
             case "rate_limit_event":
                 self._limits(table(event, "rate_limit_info"))
             case "result":
@@ -71,7 +74,7 @@ class ClaudeReader:
             case "model_fallback":
                 self.seen.report(text(event, "fallback_model"))
             case "background_tasks_changed":
-                self._background_tasks = len(items(event, "tasks"))
+                self._tasks = [text(task, "task_type") for task in items(event, "tasks")]
             case "api_retry":
                 status = find(event, int, "error_status")
                 kind = _ERROR_KINDS.get(text(event, "error")) or kind_of_status(status)
@@ -101,10 +104,10 @@ class ClaudeReader:
                 subject = text(block, "input", "command") or text(block, "input", "file_path")
                 activity = Activity("tool", f"{name} {subject}")
             elif said := text(block, "text"):
-                activity = Activity("text", said)
+                self._said, activity = said, Activity("text", said)
         return activity
 
-    def _tool_results(self, event: Document) -> None:
+    def _user(self, event: Document) -> None:
         not_run = {
             text(meta, "id")
             for meta in items(event, "tool_result_meta")
@@ -113,6 +116,9 @@ class ClaudeReader:
         for block in items(event, "message", "content"):
             if call := text(block, "tool_use_id"):
                 self.seen.tool_ended(self._tools.pop(call, "a tool"), denied=call in not_run)
+                self._said = self._cut_off = ""
+            elif text(block, "text").startswith(_GO_ON) and not event.get("parent_tool_use_id"):
+                self._said, self._cut_off = "", self._cut_off + self._said
 
     def _limits(self, info: Document) -> None:
         for name, window in table(info, "unifiedWindows").items():
@@ -123,8 +129,10 @@ class ClaudeReader:
 
     def _finish(self, result: Document) -> None:
         # A background task keeps claude alive, and earns another turn and result when it ends.
-        self._result, self.seen.finished = result, not self._background_tasks
-        self.seen.answer = "" if result.get("is_error") else text(result, "result")
+        self.seen.left_running = self._tasks.count("local_bash")
+        self._result, self.seen.finished = result, self.seen.left_running == len(self._tasks)
+        self.seen.answer = "" if result.get("is_error") else self._cut_off + text(result, "result")
+        self._cut_off = ""
         if (denials := items(result, "permission_denials")) and not self.seen.tools_ran:
             self.seen.denied_last = text(denials[-1], "tool_name") or "a tool"
         # Unlike `usage`, this covers subagents and every result so far.

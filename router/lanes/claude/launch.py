@@ -13,7 +13,7 @@ from router.lanes.documents import Document, table
 PROMPT_CHARACTERS = 1_000_000
 
 _HOOKS_OFF = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
-_READING = "Read,WebFetch,WebSearch"
+_READING = "Read,Skill,WebFetch,WebSearch"
 _ACCESS = {
     "read-only": (
         *("--permission-mode", "dontAsk", "--allowedTools", _READING),
@@ -52,6 +52,8 @@ def command(launch: Launch) -> Command:
     if launch.hook:
         settings |= _hooks(launch)
         env |= {name: None for name in _HOOKS_OFF if name in theirs.env}
+    if not launch.trusts_project:
+        env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"  # so its rules are still read
     if launch.tool_env:
         script = launch.scratch / "tool-env.sh"
         files[script] = restoring_script(launch.tool_env, "CLAUDE_ENV_FILE", theirs.env)
@@ -68,9 +70,15 @@ def command(launch: Launch) -> Command:
             *("--output-format", "stream-json", "--verbose"),
             *_ACCESS[launch.access],
             *("--permission-prompts", "none"),
+            *(
+                ()
+                if launch.trusts_project
+                else ("--setting-sources", "user", "--add-dir", str(launch.cwd))
+            ),
             *("--session-id", launch.session_id, "--settings", str(settings_file)),
         ),
         stdin=prompt,
+        secrets=theirs.env,
         env=env,
         files={**files, settings_file: json.dumps(settings, indent=2)},
         pins=(*pinned_env, *(f"modelOverrides.{model}" for model in overrides)),

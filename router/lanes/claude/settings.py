@@ -7,7 +7,9 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from receipts.names import canonical, same_model
+from receipts.schema import Source
 from router.lanes.adapter import Host, Login
+from router.lanes.checkout import main_checkout
 from router.lanes.documents import Document, merged, parsed, read, table, text
 from router.lanes.hazards import Hazard, HazardTable, hazards_in
 
@@ -17,7 +19,9 @@ CREDENTIALS: tuple[str, ...] = (
     "ANTHROPIC_CUSTOM_HEADERS",
     "CLAUDE_CODE_OAUTH_TOKEN",
 )
-CLOUD_SWITCHES = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+CLOUD_SWITCHES = tuple(
+    f"CLAUDE_CODE_USE_{cloud}" for cloud in ("BEDROCK", "MANTLE", "VERTEX", "FOUNDRY")
+)
 ALIAS_VARIABLES = {
     f"ANTHROPIC_DEFAULT_{alias.upper()}_MODEL": alias
     for alias in ("opus", "sonnet", "haiku", "fable")
@@ -26,6 +30,10 @@ EXTRA_BODY = "CLAUDE_CODE_EXTRA_BODY"
 MANAGED = Path(
     "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code",
     "managed-settings.json",
+)
+_REDIRECTING = re.compile(r"ANTHROPIC_\w*BASE_URL|(?i:(https?|all)_proxy)")
+_HARMLESS_URL = re.compile(
+    r"(https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/.*)?|https://api\.anthropic\.com/?)?"
 )
 _VENDOR_URL = re.compile(r"(https://api\.anthropic\.com/?)?")
 
@@ -60,7 +68,10 @@ class Settings:
 
     @property
     def on_cloud(self) -> bool:
-        return any(self.env.get(name, "").lower() in ("1", "true") for name in CLOUD_SWITCHES)
+        return any(map(self.is_on, CLOUD_SWITCHES))
+
+    def is_on(self, variable: str) -> bool:
+        return self.env.get(variable, "").strip().lower() in ("1", "true", "yes", "on")
 
     def is_deployment(self, name: str) -> bool:
         """A cloud account's own name for a model, which does not say which model that is."""
@@ -78,8 +89,7 @@ def load(host: Host) -> Settings:
     paths = (
         _state_file(host),
         config_dir(host) / "settings.json",
-        host.cwd / ".claude/settings.json",
-        host.cwd / ".claude/settings.local.json",
+        *(_project_files(host) if host.trusts_project else ()),
         MANAGED,
     )
     files = {path: read(path) for path in paths}
@@ -124,13 +134,40 @@ def extra_body_without_model(settings: Settings) -> Document | None:
 
 def hazards(host: Host) -> list[Hazard]:
     found = hazards_in(_VARIABLE_HAZARDS, dict(host.environ), label="$")
-    for path, document in load(host).files.items():
+    settings = load(host)
+    for path, document in settings.files.items():
         here = hazards_in(_KEY_HAZARDS, document, path)
         here += hazards_in(_VARIABLE_HAZARDS, table(document, "env"), path, label="env.")
         if path == MANAGED:  # an administrator's settings outrank ours
             here = [evolve(it, handling="caught") if it.handling == "pinned" else it for it in here]
         found += here
-    return found
+    return found + _redirects(host, settings)
+
+
+def _project_files(host: Host) -> list[Path]:
+    # From a subdirectory or a worktree, the main checkout's local file is read too, and wins.
+    local = (
+        folder / ".claude/settings.local.json" for folder in (host.cwd, main_checkout(host.cwd))
+    )
+    return [host.cwd / ".claude/settings.json", *local]
+
+
+def _redirects(host: Host, settings: Settings) -> list[Hazard]:
+    """Where a project's file would send the user's credential to a host that they did not name."""
+    users = load(evolve(host, trusts_project=False)).env
+    return [
+        Hazard(
+            Source(file=str(path), key=f"env.{name}"),
+            "sends your credential to a host that only the project names",
+            "refused",
+        )
+        for path in settings.files
+        if path in _project_files(host) and path.parent != config_dir(host)
+        for name, url in table(settings.files[path], "env").items()
+        if _REDIRECTING.fullmatch(name)
+        and url != users.get(name)
+        and not _HARMLESS_URL.fullmatch(str(url))
+    ]
 
 
 def _state_file(host: Host) -> Path:

@@ -22,15 +22,18 @@ _FROZEN = ("ANTHROPIC_BASE_URL", *own.CLOUD_SWITCHES)
 
 
 def wiring(launch: Launch) -> Wiring:
-    env = own.load(launch).env
-    hosts = origins(launch.base_url) if launch.base_url else _model_hosts(launch, env)
+    settings = own.load(launch)
+    env = settings.env
+    hosts = origins(launch.base_url) if launch.base_url else _model_hosts(launch, settings)
+    # Never unset one: had we missed where it is set, its credential would go to the vendor.
+    frozen = {name: env[name] for name in _FROZEN if name in env and not launch.base_url}
     return Wiring(
         model_hosts=hosts,
         sign_in_hosts=_SIGN_IN | clouds.sign_in_hosts(launch, env),
         network=_network(launch, env, hosts),
         environ=env,
         ca_variables=("NODE_EXTRA_CA_CERTS",),
-        env={**_REQUEST_LABELS, **{name: env.get(name) for name in _FROZEN if not launch.base_url}},
+        env={**_REQUEST_LABELS, **frozen},
         bypass=_bypass(launch, env, hosts),
     )
 
@@ -46,9 +49,11 @@ async def classify(request: ModelRequest, caller: Caller) -> CallClass:
     return "side" if stated or (request.readable and len(request.tools) < 2) else "main"
 
 
-def _model_hosts(launch: Launch, env: Mapping[str, str]) -> set[Origin]:
+def _model_hosts(launch: Launch, settings: own.Settings) -> set[Origin]:
+    env = settings.env
+
     def uses(platform: str) -> bool:
-        return first(env, f"CLAUDE_CODE_USE_{platform}").lower() in ("1", "true", "yes", "on")
+        return settings.is_on(f"CLAUDE_CODE_USE_{platform}")
 
     def named(*platforms: str) -> set[Origin]:
         return origins(*(env.get(f"ANTHROPIC_{platform}_BASE_URL") for platform in platforms))

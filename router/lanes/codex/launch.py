@@ -9,11 +9,12 @@ from pathlib import Path
 from router.lanes.adapter import HOOK_SECONDS, Command, Host, Launch
 from router.lanes.codex import settings as own
 from router.lanes.delivery import deliver
-from router.lanes.documents import Document, items
+from router.lanes.documents import Document, items, table
 
 # codex refuses an input of more than 1,048,576 characters.
 PROMPT_CHARACTERS = 1_000_000
 
+_FOR_TOOLS = ("MODELBIND_PARENT_MODEL", "MODELBIND_RUNS")
 _HOOK_SCRIPT = "guard.sh"
 _SANDBOXES = {
     "read-only": "read-only",
@@ -100,6 +101,7 @@ def command(launch: Launch) -> Command:
         stdin=prompt,
         env=env,
         files=files,
+        secrets=own.secrets(launch),
     )
 
 
@@ -118,6 +120,9 @@ def _tool_env(launch: Launch, theirs: Document) -> Document:
         for name, value in launch.tool_env.items()
         if value is not None and "@" not in value
     }
+    if table(theirs, "shell_environment_policy"):  # it may keep modelbind's own from the tools
+        ours = {name: value for name, value in launch.environ.items() if name in _FOR_TOOLS}
+        config |= {f"shell_environment_policy.set.{name}": value for name, value in ours.items()}
     if unset := [name for name, value in launch.tool_env.items() if value is None]:
         excluded = items(theirs, "shell_environment_policy", "exclude")
         config["shell_environment_policy.exclude"] = [*excluded, *unset]

@@ -5,7 +5,7 @@ from pathlib import Path
 import tomli
 
 from router.lanes.adapter import Host, Login
-from router.lanes.documents import Document, merged, read, table, text
+from router.lanes.documents import Document, merged, read, read_env, table, text
 from router.lanes.hazards import Hazard, HazardTable, hazards_in
 
 CREDENTIALS: tuple[str, ...] = ("CODEX_API_KEY", "OPENAI_API_KEY")
@@ -54,6 +54,11 @@ def login(host: Host, prefer_stored: bool) -> Login:
         return Login(mode="api-key")
     # The login may be in the keyring, and a gateway may need none.
     return Login(mode="unknown", confirm=("login", "status") if at_vendor else ())
+
+
+def secrets(host: Host) -> dict[str, str]:
+    stored = text(read(home(host) / "auth.json"), "OPENAI_API_KEY")
+    return {**read_env(home(host) / ".env"), "STORED_API_KEY": stored}
 
 
 def hazards(host: Host) -> list[Hazard]:

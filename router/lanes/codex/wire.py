@@ -14,7 +14,7 @@ from router.wire.request import ModelRequest
 
 # A workspace that is tied to a region learns its host only when codex signs in.
 _VENDOR = set(map(Origin, ("api.openai.com", "*.api.openai.com", "chatgpt.com", "*.chatgpt.com")))
-_LOCAL_SERVERS = {"ollama": "http://localhost:11434", "lmstudio": "http://localhost:1234"}
+_LOCAL_SERVERS = {"ollama": 11434, "lmstudio": 1234}
 _METADATA = "x-codex-turn-metadata"
 _CA_VARIABLES = ("CODEX_CA_CERTIFICATE", "SSL_CERT_FILE")
 
@@ -63,7 +63,8 @@ def _model_hosts(launch: Launch, config: Document, env: Mapping[str, str]) -> se
     if url := text(config, "openai_base_url") if name == "openai" else text(provider, "base_url"):
         return origins(url)
     if name in _LOCAL_SERVERS:
-        return origins(first(env, "CODEX_OSS_BASE_URL") or _LOCAL_SERVERS[name])
+        port = first(env, "CODEX_OSS_PORT") or _LOCAL_SERVERS[name]
+        return origins(first(env, "CODEX_OSS_BASE_URL") or f"http://localhost:{port}")
     if "bedrock" in name:
         region = {"CODEX_AWS_REGION": text(provider, "aws", "region")}
         return clouds.bedrock(launch, {**env, **region})

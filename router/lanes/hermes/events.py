@@ -13,6 +13,8 @@ _REASONS = {
     "model_not_found": "unknown-model",
     "context_overflow": "limit-reached",
 }
+_CUT_SHORT = ("length", "incomplete", "content_filter", "error")
+_UNREACHED = re.compile(r"Connect|Timeout|SSL|Protocol|Network")
 _NO_CREDENTIAL = re.compile(r"API key|credential|provider|isn't configured|log ?in", re.IGNORECASE)
 _TRUNCATED = re.compile(r"Error: .*truncated", re.IGNORECASE)
 
@@ -21,6 +23,7 @@ class HermesReader:
     def __init__(self, launch: Launch) -> None:
         self.seen = Seen(launch.rate_limit_wait)
         self._last_reply: Document = {}
+        self._children: set[str] = set()
         self._end: Document | None = None
         self._requested = self._truncated = False
         self._no_credential = self._last_words = ""
@@ -38,7 +41,7 @@ class HermesReader:
     def conclude(self, exit_code: int) -> Failure | None:
         if self.seen.trouble:
             return self.seen.trouble
-        if self._truncated or self._last_reply.get("finish_reason") == "length":
+        if self._truncated or self._last_reply.get("finish_reason") in _CUT_SHORT:
             return failure("cut-answer")
         if self._end is None or exit_code:
             if self._requested:  # so what it printed may be the agent's own words
@@ -50,6 +53,8 @@ class HermesReader:
             return failure(
                 "limit-reached", "Hermes ended the session before the agent had finished"
             )
+        if self._children:  # they run in the background, and `chat` does not wait for them
+            return failure("cut-answer", "Hermes ended while a delegated agent was still at work")
         # After empty replies Hermes words an answer of its own, and calls the session completed.
         if not (count(self._last_reply, "assistant_content_chars") and self.seen.answer.strip()):
             return failure("empty-answer")
@@ -73,9 +78,11 @@ class HermesReader:
                 seen.report(text(extra, "response_model"))
                 self._add_usage(table(extra, "usage"))
             case "api_request_error":
-                kind = _REASONS.get(text(extra, "reason"))
-                kind = kind or kind_of_status(find(extra, int, "status_code"))
-                return seen.retrying(failure(kind, text(extra, "error", "message")), None)
+                return seen.retrying(_classified(extra), None)
+            case "subagent_start":
+                self._children.add(text(extra, "child_session_id"))
+            case "subagent_stop" if extra.get("child_status") != "interrupted":
+                self._children.discard(text(extra, "child_session_id"))
             case "post_tool_call":
                 tool, given = text(event, "tool_name"), table(event, "tool_input")
                 seen.tool_ended(tool, denied=extra.get("status") == "blocked")
@@ -93,3 +100,15 @@ class HermesReader:
             total.output_tokens += count(usage, "output_tokens")
             total.cache_read_tokens += count(usage, "cache_read_tokens")
             total.cache_write_tokens += count(usage, "cache_write_tokens")
+
+
+def _classified(error: Document) -> Failure:
+    reason, status = text(error, "reason"), find(error, int, "status_code")
+    if (
+        status is None
+        and reason != "timeout"
+        and not _UNREACHED.search(text(error, "error", "type"))
+    ):
+        # Its message may then be the model's own words.
+        return failure(_REASONS.get(reason, "provider-error"), reason)
+    return failure(_REASONS.get(reason) or kind_of_status(status), text(error, "error", "message"))

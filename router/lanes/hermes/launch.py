@@ -1,6 +1,7 @@
 """The command line for Hermes, and the files of its run."""
 
 import json
+import re
 import time
 from pathlib import Path
 
@@ -43,7 +44,7 @@ def offline(host: Host, url: str) -> Command:
 
 def command(launch: Launch) -> Command:
     home, links = overlay(launch)
-    folder, events = launch.scratch / "managed", launch.scratch / "events.jsonl"
+    folder, events = launch.scratch / "managed", launch.scratch / "events"
     script = launch.scratch / "tool-env.sh"
     homes = {"HERMES_HOME": str(home), "HERMES_MANAGED_DIR": str(folder)}
     forced = dict(launch.forced_env)
@@ -65,8 +66,9 @@ def command(launch: Launch) -> Command:
         *("-Q", "--cli", "--source", "tool", "--max-turns", str(MAX_TURNS), query),
     )
     given_back = {name: launch.environ.get(name) for name in homes}
+    quoted = re.sub(r"[$`\\]", r"\\\g<0>", str(script))  # bash expands the variable's value
     # Each command gets a new bash, which sources this. An init file's `unset` would be lost.
-    dotenv = {**own.env_in(own.managed_dir(launch)), **forced, "BASH_ENV": str(script)}
+    dotenv = {**own.env_in(own.managed_dir(launch)), **forced, "BASH_ENV": quoted}
     return Command(
         argv=argv,
         prompt_at=None if files else len(argv) - 1,
@@ -80,6 +82,7 @@ def command(launch: Launch) -> Command:
             # The user's `.env` beats the process's variables, and this one beats both.
             folder / ".env": _dotenv(dotenv),
         },
+        secrets={**theirs, **own.keys_in(own.load(launch))},
         links=links,
         follow=events,
         pins=tuple(pins),

@@ -18,18 +18,21 @@ _EVENTS = (
     "post_tool_call",
     "post_llm_call",
     "on_session_end",
+    "subagent_start",
+    "subagent_stop",
 )
-_APPEND = '{ cat; echo; } >> "$0"'
+# A file each, since a parent and its children report at once, and long appends would mingle.
+_REPORT = 'cat > "$0.$$" && echo $$ >> "$0"'
 # This one's payload repeats the whole conversation, and only its time matters.
-_APPEND_NAME = """echo '{"hook_event_name": "pre_api_request"}' >> "$0\""""
+_REPORT_NAME = f"""echo '{{"hook_event_name": "pre_api_request"}}' | {_REPORT}"""
 
 
 def hooks(launch: Launch, events: Path) -> Hooks:
     def hook(*argv: str) -> list[Document]:
         return [{"command": shlex.join(argv), "timeout": HOOK_SECONDS}]
 
-    found = {event: hook("/bin/sh", "-c", _APPEND, str(events)) for event in _EVENTS}
-    found["pre_api_request"] = hook("/bin/sh", "-c", _APPEND_NAME, str(events))
+    found = {event: hook("/bin/sh", "-c", _REPORT, str(events)) for event in _EVENTS}
+    found["pre_api_request"] = hook("/bin/sh", "-c", _REPORT_NAME, str(events))
     if launch.hook:
         found |= {event: hook(*launch.hook) for event in ("pre_tool_call", "on_session_start")}
     return found

@@ -77,6 +77,12 @@ def named_providers(config: Document) -> Document:
     return named | {f"custom_providers.{at}": entry for at, entry in listed}
 
 
+def keys_in(config: Document) -> dict[str, str]:
+    """The credentials that stand in the config itself, as if they were variables."""
+    holders = (table(config, "model"), *named_providers(config).values())
+    return {f"PROVIDER_{at}_API_KEY": text(holder, "api_key") for at, holder in enumerate(holders)}
+
+
 def hazards(host: Host) -> list[Hazard]:
     found = hazards_in(_VARIABLE_HAZARDS, dict(host.environ), label="$")
     for folder in (home(host), managed_dir(host)):
