@@ -7,7 +7,8 @@ import sys
 
 
 def main() -> None:
-    # The last collection, over all that pydantic imported, takes a fifth of a short command.
+    # Collecting, during the imports and again at exit, would take a quarter of a short command.
+    gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # the caller closed it

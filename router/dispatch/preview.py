@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from attrs import Factory, frozen
+from attrs import field, frozen
 
 from receipts.redact import redact
 from receipts.schema import Receipt
@@ -26,13 +26,20 @@ class Preview:
     cwd: Path
     prompt_route: str
     """Where the prompt comes from, and how it reaches the CLI."""
-    env: Mapping[str, str | None] = Factory(dict)
-    """What differs from the caller's environment, with secrets hidden. None is unset."""
-    files: tuple[Path, ...] = ()
+    files: tuple[Path, ...]
+    _before: Mapping[str, str] = field(repr=False)
+    _after: Mapping[str, str] = field(repr=False)
 
     @property
     def display(self) -> str:
         return shlex.join(self.argv)
+
+    @property
+    def env(self) -> dict[str, str | None]:
+        """What differs from the caller's environment, with secrets hidden. None is unset."""
+        before, after = self._before, self._after
+        names = sorted({*before, *after} - {MARKER})
+        return {name: _shown(name, after) for name in names if before.get(name) != after.get(name)}
 
 
 def preview(
@@ -49,8 +56,6 @@ def preview(
     command = prepared.route.adapter.command(launch)
     record(command, receipt)
     receipt.outcome = "previewed"
-    before, after = config.environ, with_changes(launch.environ, command.env)
-    changed = sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
     by = "stdin" if command.stdin else "an argument"
     if launch.scratch / "prompt.md" in command.files:
         by = "a private file"
@@ -59,7 +64,8 @@ def preview(
         argv=command.argv,
         cwd=launch.cwd,
         prompt_route=f"{request.prompt_source}, passed by {by}",
-        env={name: _shown(name, after) for name in changed if name != MARKER},
+        before=config.environ,
+        after=with_changes(launch.environ, command.env),
         files=tuple(command.files),
     )
 

@@ -1,12 +1,13 @@
 """Where a checkout keeps its git data, read from the files so that a preview starts nothing."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
 
 def git_dirs(cwd: Path) -> tuple[Path, ...]:
     """What a commit writes to. In a linked worktree that leaves out `config` and `hooks`."""
-    own, common = _own_and_common(cwd)
+    own, common = _own_and_common(_root(cwd))
     if own is None or common is None:
         return (own,) if own else ()
     shared = (common / name for name in ("objects", "refs", "logs", "reftable", "lfs"))
@@ -15,16 +16,16 @@ def git_dirs(cwd: Path) -> tuple[Path, ...]:
 
 def main_checkout(cwd: Path) -> Path:
     """The root of the checkout that `cwd` is in, or that its worktree was made from."""
-    _, common = _own_and_common(cwd)
-    return common.parent if common and common.name == ".git" else _root(cwd) or cwd
+    _, common = _own_and_common(root := _root(cwd))
+    return common.parent if common and common.name == ".git" else root or cwd
 
 
 def _root(cwd: Path) -> Path | None:
-    return next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), None)
+    # A preview asks this several times for each plan, and pathlib is slow to join.
+    return next((up for up in (cwd, *cwd.parents) if os.path.exists(f"{up}/.git")), None)  # noqa: PTH110
 
 
-def _own_and_common(cwd: Path) -> tuple[Path | None, Path | None]:
-    root = _root(cwd)
+def _own_and_common(root: Path | None) -> tuple[Path | None, Path | None]:
     if root is None or (root / ".git").is_dir():
         return root and root / ".git", None
     own = (root / (root / ".git").read_text().removeprefix("gitdir:").strip()).resolve()
