@@ -52,7 +52,12 @@ NAMED = (
     rf"(?i)(?:authorization|cookies?){_IS}{_HEADER_VALUE}",
     r"(?i)bearer[ \t]{1,32}(?![a-z]{1,16}(?![\w~+/=-]|\.\w))([\w.~+/=-]{8,})",
     r"(?i)[?&;] ?(?:key|sig|pwd|pass|auth|[a-z-]{0,16}signature)=([^\s&;\"'\\]+)",
-    r"_(?:PASS|PWD|PAT|KEY|AUTH|auth)=[\"']?(?![$<])([^\s\"'\\]+)",
+    r"_(?:(?:PASS|PWD|PAT|KEY|AUTH|auth)=|(?:PASS|PWD): )[\"']?(?![$<])([^\s\"'\\]+)",
+    rf"(?i)<{_NAME}>([^<\s$\"\\]{{1,512}})</",
+    r"machine \S{1,256} login \S{1,256} password ([^\s\"\\]+)",
+    r"(?:mysql|mariadb)[a-z]{0,8} [^\n]{0,200}?(?<= )-p[\"']?([^\s\"'\\]+)",
+    r"jdbc:oracle:[a-z]{1,8}:\w{1,128}/([^\s@\"\\]{1,256})@",
+    r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]+)",
     r"curl [^\n]{0,200}?(?:-u|--user) [\"']?[^\s:]{1,128}:([^\s\"']+)",
 )
 

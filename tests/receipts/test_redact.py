@@ -46,11 +46,18 @@ PLACES = [
     "export AWS_SECRET_ACCESS_KEY={}",
     "//registry.example.com/:_authToken={}",
     "curl -s -u admin:{} example.com",
+    "mysqldump -uroot -p{} shop",
+    "  DB_PASS: {}",
+    "<password>{}</password>",
+    "machine example.com login me password {}",
+    "jdbc:oracle:thin:app/{}@db:1521",
+    "https://hooks.slack.com/services/T0/B0/{}",
     "-----BEGIN RSA PRIVATE KEY-----\nMIIE\n{}\nAB==\n-----END RSA PRIVATE KEY-----",
 ]
 INNOCENT = [
     "claude-opus-4-7 gpt-5.4-mini us.anthropic.claude-sonnet-4-5-20250929-v1:0",
     "hermes/openrouter/deepseek/deepseek-v3 claude-opus-4-7[1m] claude-3-5-haiku@20241022",
+    "mysql -u root -p --port 3306 shop; <password>${env.DB}</password>",
     "merged 5f2c9e1ab7d04c3e8a6b1f0d9c7e5a3b2d4f6081",
     "/srv/app/src/auth/token.py:12: error in tasks/task-0123456789abcdef0123.md",
     "PWD=/srv/app ssh://git@example.com/a.git http://localhost:8080/@scope/package",
