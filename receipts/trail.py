@@ -24,7 +24,7 @@ class Trace(Record):
         failure = Failure(
             kind="missing-receipt",
             message=f"the receipt {self.id} is gone from the store",
-            fix=f"put it back, or run `modelbind execute-phase {self.phase.phase}` again",
+            fix="put it back, or run the phase again; a plan is redone once its summary is deleted",
             exit_code=NOT_PROVEN,
         )
         return Receipt(**dict(self), outcome="failed", failure=failure, layers=blank_layers())
