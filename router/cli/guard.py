@@ -36,7 +36,7 @@ def guard(
     try:
         config = load_config(given.directory, file=given.config_file, workstream=given.workstream)
         hooks, policy = _hooks(config, name), policy_for(config)
-        decision = Gate(hooks.tool_call, policy).decide(payload) if policy.enabled else None
+        decision = Gate(hooks.tool_call, policy).decide(payload)
     except (ModelbindError, OSError) as error:
         decision = Denial(FAILED, f"the guards cannot start: {error}. Ask the user to fix that.")
         if hooks is None:  # so nothing says which format the caller reads

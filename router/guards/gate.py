@@ -31,9 +31,9 @@ class Gate:
         worker = threading.Thread(target=lambda: answers.append(self._safely(payload)), daemon=True)
         worker.start()
         worker.join(TIMEOUT)
-        if answers:
-            return answers[0]
-        return Denial(FAILED, f"no verdict came in {TIMEOUT} s. Try a simpler call.")
+        late = Denial(FAILED, f"no verdict came in {TIMEOUT} s. Try a simpler call.")
+        decision = answers[0] if answers else late
+        return None if isinstance(decision, Denial) and not self.policy.enabled else decision
 
     def _safely(self, payload: bytes) -> Denial | ToolCall | None:
         try:
@@ -48,8 +48,8 @@ class Gate:
 
     def _decide(self, payload: bytes) -> Denial | ToolCall | None:
         call = self.translate(_document(payload), self._shell_cwd)
-        if call is None:
-            return None
+        if call is None or not self.policy.enabled:
+            return call
         verdict = judge(call, self.policy)
         if call.moves_shell and not verdict.denial:
             self._shell_cwd = verdict.cwd

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from router.guards.call import Denial, Step, ToolCall, real
+from router.guards.call import Denial, Step, ToolCall, real, small_text
 from router.guards.code import INLINE_OPTIONS, is_python
 from router.guards.policy import DENY_PATHS, READ_ONLY, Policy
 from router.guards.rules import (
@@ -88,7 +88,11 @@ def _opens_prompt(step: Step) -> bool:
 
 
 def _edits_guard_keys(call: ToolCall, steps: Sequence[Step]) -> bool:
-    paths = (path for step in steps for path in step.writes)
-    return any(_CONFIG_FILE.search(str(path)) for path in paths) and any(
-        map(_GUARD_KEYS.search, (call.content, call.shell, call.code, call.typed))
+    """An edit that takes a key away need not mention it, so the file as it stands counts too."""
+    paths = (path for step in steps for path in (*step.writes, *step.removes))
+    files = [path for path in paths if _CONFIG_FILE.search(str(path))]
+    if not files:
+        return False
+    return any(map(_GUARD_KEYS.search, (call.content, call.shell, call.code, call.typed))) or any(
+        file.name == "config.toml" or "guards" in small_text(file).lower() for file in files
     )

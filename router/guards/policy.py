@@ -2,13 +2,13 @@
 
 import subprocess
 from collections.abc import Mapping, Sequence
-from difflib import get_close_matches
 from pathlib import Path
 
 from attrs import frozen
 
 from router.config.keys import GuardKeys
 from router.config.loader import Config
+from router.config.spelling import suggest
 from router.errors import ConfigError
 
 GUARDS = (
@@ -29,6 +29,9 @@ ASK_TIMEOUT = 10
 class Policy:
     enabled: tuple[str, ...]
     keys: GuardKeys
+    """`deny_paths` is every file's together, and `mcp_allow` the user's own."""
+    projects_mcp_allow: Sequence[str] | None = None
+    """A second list that a tool must be on, so that a project can only narrow the user's."""
     project: Path
     environ: Mapping[str, str]
     own: Path | None = None
@@ -58,16 +61,14 @@ class Policy:
             return None
 
 
-def enabled_guards(config: Config) -> tuple[str, ...]:
-    keys = config.settings.guards
+def _enabled(config: Config, keys: GuardKeys) -> tuple[str, ...]:
     names = (*GUARDS, DENY_PATHS)
     disabled = {name.strip().lower() for name in keys.disabled}
     for unknown in sorted(disabled - {*names, "all"}):
-        likely = get_close_matches(unknown, names, n=1)
         raise ConfigError(
             "unknown-guard",
             f"there is no guard named {unknown!r}",
-            fix=f"did you mean {likely[0]!r}?" if likely else f"use all, {', '.join(names)}",
+            fix=suggest(unknown, [*names, "all"]),
             where=config.source("guards", "disabled"),
         )
     wanted = names if keys.deny_paths else GUARDS
@@ -75,9 +76,16 @@ def enabled_guards(config: Config) -> tuple[str, ...]:
 
 
 def policy_for(config: Config) -> Policy:
+    """A project's lists tighten the user's, where any other key would replace it."""
+    paths = [path for entry in config.entries("guards", "deny_paths") for path in entry.value]
+    mcp = {entry.file.trusted: entry.value for entry in config.entries("guards", "mcp_allow")}
+    keys = config.settings.guards.model_copy(
+        update={"deny_paths": tuple(paths), "mcp_allow": mcp.get(True)}
+    )
     return Policy(
-        enabled=enabled_guards(config),
-        keys=config.settings.guards,
+        enabled=_enabled(config, keys),
+        keys=keys,
+        projects_mcp_allow=mcp.get(False),
         project=config.project,
         environ=config.environ,
     )

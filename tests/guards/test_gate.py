@@ -212,3 +212,12 @@ def test_no_payload_crashes_the_guards(world, lane, tool, fields):
     )
     assert isinstance(decision, ToolCall | Denial)
     assert "crashed" not in str(decision)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["rm modelbind.toml", "sed -i 2d modelbind.toml", "cp a ~/.config/modelbind/config.toml"],
+)
+def test_guard_keys_cannot_be_changed_by_an_edit_that_does_not_name_them(own_world, command):
+    own_world.write("feature/modelbind.toml", '[guards]\ndeny_paths = ["private"]\n')
+    assert own_world.guard(command) == "guard-config"

@@ -18,12 +18,12 @@ def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
     for glob, command in policy.keys.cli_first.items():
         if matches(call.tool, [glob]) and _available(command, policy):
             return f"this project prefers a CLI to {call.tool}. Run `{command}` instead."
-    allowed = policy.keys.mcp_allow
-    if allowed is not None and not matches(call.tool, allowed):
-        return (
-            f"{call.tool} is not among the MCP tools allowed here ({', '.join(allowed) or 'none'})."
-            " Use a command-line tool, or report what you need."
-        )
+    for allowed in (policy.keys.mcp_allow, policy.projects_mcp_allow):
+        if allowed is not None and not matches(call.tool, allowed):
+            return (
+                f"{call.tool} is not among the MCP tools allowed here "
+                f"({', '.join(allowed) or 'none'}). Use a command-line tool, or say what you need."
+            )
     return None
 
 

@@ -5,22 +5,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from router.guards.call import UNKNOWN, Step, ToolCall, expand_home, locate, real
+from router.guards.call import Step, ToolCall, expand_home, locate, real
 from router.guards.checkouts import find_checkout
-from router.guards.options import Arguments, split
+from router.guards.containers import container_arguments
+from router.guards.options import Arguments
 from router.guards.policy import Policy
 
-_ENGINES = ("docker", "podman", "nerdctl", "docker-compose", "podman-compose")
-_GLOBAL = (
-    "-H -c -l -f -p --host --context --config --log-level --url --connection --file "
-    "--project-name --project-directory --env-file --profile --progress --ansi"
-)
-# Listed because they are few: every other option of `run`, `create` and `exec` takes a value.
-_SWITCHES = re.compile(
-    r"-[ditPqT]|--(rm|rmi|detach|interactive|tty|privileged|init|read-only|publish-all|quiet|help"
-    r"|replace|build|service-ports|use-aliases|remove-orphans|quiet-pull|sig-proxy|no-[\w-]+"
-    r"|oom-kill-disable|disable-content-trust|use-api-socket|env-host|latest|tls-verify)"
-)
 _ROOT_CAPABILITIES = {
     "ALL",
     "SYS_ADMIN",
@@ -43,29 +33,13 @@ _SYSTEM = re.compile(
 
 def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
     for step in steps:
-        arguments = _container_options(step)
+        arguments = container_arguments(step)
         if arguments and (grant := _grant(arguments, step, policy)):
             return (
                 f"{grant} would give the container root's power over the host. Run it "
                 "unprivileged, as a non-root user, with only project folders or named volumes."
             )
     return None
-
-
-def _container_options(step: Step) -> Arguments | None:
-    if step.program not in _ENGINES:
-        return None
-    words = split(step.argv[1:], _GLOBAL, leading=True).operands
-    if words[:1] in (("container",), ("compose",)):
-        words = split(words[1:], _GLOBAL, leading=True).operands
-    if words[:1] not in (("run",), ("create",), ("exec",)):
-        return None
-    # Options end at the image: in `docker exec db mysql -u root`, `-u` is mysql's.
-    found = Arguments((), (UNKNOWN, *words[1:]))
-    while found.operands[:1] == (UNKNOWN,):  # a variable there may hold options, not the image
-        more = split(found.operands[1:], lambda name: not _SWITCHES.fullmatch(name), leading=True)
-        found = Arguments(found.options + more.options, more.operands)
-    return found
 
 
 def _grant(arguments: Arguments, step: Step, policy: Policy) -> str | None:

@@ -8,6 +8,7 @@ from router.guards.git import GitCommand, git_command
 from router.guards.options import split
 from router.guards.policy import Policy
 from router.guards.rules.backend_tier import matches
+from router.guards.rules.write_fence import gh_command
 from router.guards.shell.files import PRINTERS, SEARCHERS
 
 _EDITORS = {"view", "vi", "vim", "nvim", "nano"}
@@ -69,7 +70,7 @@ def _only_reads(step: Step) -> bool:
     if git := git_command(step):
         return "-c" not in words[: -len(git.words) or None] and _git_only_reads(git)
     if step.program == "gh":
-        return bool(_GH.fullmatch(" ".join(split(words, "-R --repo").operands[:2])))
+        return bool(_GH.fullmatch(gh_command(step)))
     if step.program in ("uniq", "xxd") and len(split(words, "-l -s -c -f -w").operands) > 1:
         return False  # the second operand is an output file
     effect = _SIDE_EFFECTS.get(step.program)

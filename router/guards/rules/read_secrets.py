@@ -1,13 +1,19 @@
 """block-read-secrets: keep the contents of credential files out of the conversation."""
 
+import os
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatch
 from pathlib import Path
 
-from router.guards.call import Step, ToolCall, locate, real
+from router.guards.call import UNKNOWN, Step, ToolCall, locate, real
+from router.guards.containers import command_inside
 from router.guards.git import git_command
+from router.guards.options import split
 from router.guards.policy import Policy
-from router.guards.shell.files import searched
+from router.guards.shell.files import SEARCHERS, searched
+from router.guards.shell.walk import steps_of
 
 _SECRET = re.compile(
     r"""/(
@@ -25,20 +31,31 @@ _HARMLESS = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _NAMES_ONLY = "--stat --name-only --name-status --numstat --quiet -s -e -t"
+_GREP_NAMES_ONLY = "-l -L -c -q --files-with-matches --files-without-match --count --quiet"
+_GREP_MATCHING = (
+    "-E -F -P -i -v -w -x --extended-regexp --fixed-strings --ignore-case --word-regexp"
+)
+_DEPENDENCIES = (".git", "node_modules", "site-packages", "vendor", "target")
+_MAX_FOLDERS = 2000
 
 
-def is_secret(path: Path) -> bool:
+def is_secret(path: Path | str) -> bool:
     return bool(_SECRET.search(str(path))) and not _HARMLESS.search(str(path))
 
 
 def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
     for step in steps:
-        for path in (*step.reads, *_printed_by_git(step)):
+        for path in (*step.reads, *_printed_by_git(step), *_printed_in_container(step)):
             if is_secret(path) or is_secret(real(path)):
                 return (
                     f"{path} may hold secrets, which must not enter the conversation. Read an "
                     "example file such as .env.example, or let the program load the file itself."
                 )
+        if found := _found_by_recursive_grep(step, policy):
+            return (
+                f"this search would print lines of {found}, which may hold secrets. "
+                f"Add `--exclude={Path(found).name}`, or search a narrower folder."
+            )
     return None
 
 
@@ -59,3 +76,41 @@ def _printed_by_git(step: Step) -> list[Path]:
         for name in names
         if not name.startswith(excluded)
     ]
+
+
+def _printed_in_container(step: Step) -> list[Path]:
+    command = command_inside(step)
+    steps = steps_of(shlex.join(command), Path("/", UNKNOWN), {}) if command else []
+    return [path for inner in steps for path in inner.reads]
+
+
+def _found_by_recursive_grep(step: Step, policy: Policy) -> str | None:
+    """Unlike rg, `grep -r` reads ignored files. Only a search that matches in one is denied."""
+    if step.program not in ("grep", "egrep", "fgrep"):
+        return None
+    arguments = split(step.argv[1:], SEARCHERS["grep"])
+    if not arguments.has("-r -R --recursive") or arguments.has(_GREP_NAMES_ONLY):
+        return None
+    skipped = (*_DEPENDENCIES, *arguments.values("--exclude-dir"))
+    secrets = [path for top in step.reads or [step.cwd] for path in _secrets_in(top, skipped)]
+    if not secrets:
+        return None
+    given = arguments.has("-e -f --regexp --file")
+    patterns = arguments.values("-e --regexp") if given else arguments.operands[:1]
+    options = [
+        *(name for name in _GREP_MATCHING.split() if arguments.has(name)),
+        *(f"{k}={v}" for k, v in arguments.options if k in ("--include", "--exclude")),
+        *(f"--regexp={pattern}" for pattern in patterns),
+        *(f"--file={name}" for name in arguments.values("-f --file")),
+    ]
+    matched = policy.ask([step.program, "-l", *options, "--", *secrets], step.cwd)
+    return matched.splitlines()[0] if matched else None
+
+
+def _secrets_in(top: Path, skipped: Sequence[str]) -> Iterator[str]:
+    for _, (folder, folders, names) in zip(range(_MAX_FOLDERS), os.walk(top), strict=False):
+        folders[:] = [name for name in folders if not any(fnmatch(name, s) for s in skipped)]
+        paths = (f"{folder}/{name}" for name in names)
+        # Not a pipe, as which some password managers serve `.env`.
+        files = filter(os.path.isfile, filter(is_secret, paths))
+        yield from (path for path in files if os.access(path, os.R_OK))

@@ -3,13 +3,12 @@
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from router.guards.call import Step, ToolCall, locate
+from router.guards.call import Step, ToolCall, locate, small_text
 from router.guards.options import split
 from router.guards.policy import Policy
-from router.guards.shell.walk import Walk, start
+from router.guards.shell.walk import steps_of
 
 _AGENT = re.compile(r"claude(-code)?(\.cmd|@.*)?")
 _MENTION = re.compile(r"(?<![\w.-])claude(\.exe|\.cmd)?(?![\w./\\-])", re.IGNORECASE)
@@ -21,7 +20,6 @@ _SYSTEMD_RUN = (
     "-u -p -E --unit --property --setenv --description --working-directory --timer-property "
     "--on-active --on-boot --on-startup --on-calendar --on-unit-active --on-unit-inactive"
 )
-_MAX_JOB_FILE = 64 * 1024
 
 
 def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
@@ -68,17 +66,10 @@ def _definitions(call: ToolCall, step: Step) -> Iterator[str]:
 
 
 def _contents(names: Sequence[str], cwd: Path) -> str:
-    texts = []
-    for path in (locate(name, cwd) for name in names):
-        with suppress(OSError):
-            if path.is_file() and path.stat().st_size <= _MAX_JOB_FILE:
-                texts.append(path.read_text(encoding="utf-8-sig", errors="replace"))
-    return "\n" + "\n".join(texts)
+    return "".join(f"\n{small_text(locate(name, cwd))}" for name in names)
 
 
 def _starts_agent(job: str, cwd: Path, policy: Policy) -> bool:
     if "claude" not in job.lower():
         return False
-    walk = Walk()
-    walk.script(job, start(cwd, policy.environ))
-    return any(_AGENT.fullmatch(step.program) for step in walk.steps)
+    return any(_AGENT.fullmatch(step.program) for step in steps_of(job, cwd, policy.environ))

@@ -1,4 +1,4 @@
-"""external-write-fence: no push, no change of remote, no web request off this machine."""
+"""external-write-fence: no push or release, no change of remote, no request off this machine."""
 
 import re
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from router.guards.call import UNKNOWN, Step, ToolCall
+from router.guards.containers import engine_words
 from router.guards.git import GitCommand, git_command
 from router.guards.options import split
 from router.guards.policy import Policy
@@ -29,11 +30,20 @@ _WGET = (
     "--user-agent --input-file --load-cookies --save-cookies --ca-certificate"
 )
 _POWERSHELL = ("iwr", "irm", "invoke-webrequest", "invoke-restmethod")
+_PUBLISHES = re.compile(
+    r"((npm|pnpm|yarn( npm)?|bun|deno|lerna|cargo|uv|poetry|pdm|hatch|flit) publish"
+    r"|(dart|flutter) pub publish|mix hex\.publish|(python[\d.]* )?twine upload"
+    r"|(gem|helm|(dotnet )?nuget) push)( .*)?",
+    re.DOTALL,
+)
+_REGISTRY = "--registry --repository-url --publish-url --source --host"
+_COPIERS = {"scp": "-P -i -o -F -J", "rsync": "-e -f --rsh --exclude --include --filter"}
 
 
 def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
     for step in steps:
-        if reason := _git(git) if (git := git_command(step)) else _gh(step) or _request(step):
+        git = git_command(step)
+        if reason := _git(git) if git else _gh(step) or _request(step) or _upload(step):
             return reason
     return None
 
@@ -65,10 +75,15 @@ def _sets_url(git: GitCommand) -> bool:
     return False
 
 
+def gh_command(step: Step) -> str:
+    """Such as `pr view`."""
+    return " ".join(split(step.argv[1:], "-R --repo").operands[:2])
+
+
 def _gh(step: Step) -> str | None:
     if step.program != "gh":
         return None
-    command = " ".join(split(step.argv[1:], "-R --repo").operands[:2])
+    command = gh_command(step)
     if _GH_ALLOWED.fullmatch(command) or step.argv[1:4] == (*command.split(), "--help"):
         return None
     return (
@@ -99,6 +114,33 @@ def _request(step: Step) -> str | None:
     return (
         f"`{step.program}` may reach only this machine, by an address written out, such as "
         "http://127.0.0.1:8000. Use a package manager for downloads, or ask the user."
+    )
+
+
+def _upload(step: Step) -> str | None:
+    """A release to a registry, or a copy to another host. Neither can be taken back."""
+    words = step.argv[1:]
+    if (engine := engine_words(step))[:1] == ("push",):
+        arguments = split(engine[1:])
+        places = list(arguments.operands[-1:]) or [UNKNOWN]
+    elif engine[:1] in (("build",), ("buildx",)) and "--push" in engine:
+        arguments = split(engine[1:], "-t --tag")
+        places = arguments.values("-t --tag") or [UNKNOWN]
+    elif step.program in _COPIERS:
+        arguments = split(words, _COPIERS[step.program])
+        places = re.findall(r"^(\w+://.*|\[.*\]|[^/:]+(?=:))", "".join(arguments.operands[-1:]))
+    else:
+        arguments = split(words, f"{_REGISTRY} --filter --workspace")
+        command = " ".join([step.program, *arguments.operands])
+        urls = [word for word in arguments.operands if "://" in word]
+        registries = arguments.values(_REGISTRY) or urls or [UNKNOWN]
+        places = registries if _PUBLISHES.fullmatch(command) else []
+    rehearsal = "--dry-run --help" + " -n" * (step.program in ("rsync", "cargo"))
+    if arguments.has(rehearsal) or all(map(_is_local, places)):
+        return None
+    return (
+        f"`{step.program}` would send work off this machine, which is left to the user. "
+        "Build it or use `--dry-run`, and say that it is ready."
     )
 
 

@@ -246,7 +246,7 @@ class Walk:
             self._inner(inner, scope.copy(), "")
         if source := inline_code(argv, stdin):
             self.code(source, scope)
-        return self._builtin(argv, scope) or files.printed(argv, stdin)
+        return self._builtin(argv, scope, stdin) or files.printed(argv, stdin)
 
     def _inner(self, inner: Inner, scope: Scope, stdin: str) -> str:
         if inner.directory:
@@ -289,7 +289,7 @@ class Walk:
             step = evolve(step, stdin=words.bounded(texts))
         self.steps.append(step)
 
-    def _builtin(self, argv: Sequence[str], scope: Scope) -> str:
+    def _builtin(self, argv: Sequence[str], scope: Scope, stdin: str) -> str:
         match [argv[0], *split(argv[1:]).operands]:
             case ["popd", *_] | ["cd", "-"]:
                 scope.enter(scope.variables.get("OLDPWD", UNKNOWN))
@@ -299,6 +299,8 @@ class Walk:
                 given = scope.variables.get("@", "").split(words.ITEM)
                 skipped = int(count[0]) if count and re.fullmatch("[0-9]", count[0]) else 1
                 scope.variables |= _parameters([UNKNOWN, *given[skipped:]])
+            case ["read", name] if stdin:
+                scope.variables[name] = stdin.partition("\n")[0]
             case ["read", *names]:
                 scope.variables |= dict.fromkeys(names, UNKNOWN)
             case ["pwd"]:
@@ -308,6 +310,13 @@ class Walk:
             case ["git", "rev-parse"] if "--show-toplevel" in argv:
                 return str(checkout.root) if (checkout := find_checkout(scope.cwd)) else ""
         return ""
+
+
+def steps_of(script: str, cwd: Path, environ: Mapping[str, str]) -> list[Step]:
+    """For a script that runs apart from the call, such as in a container or from a scheduler."""
+    walk = Walk()
+    walk.script(script, start(cwd, environ))
+    return walk.steps
 
 
 def _parameters(argv: Sequence[str]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import product
 
 from attrs import frozen
 
@@ -15,6 +16,7 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 # Each with the options that take a value, and the number of operands before the command.
 _PREFIXES = {
     **dict.fromkeys(("nohup", "setsid", "builtin", "busybox", "unbuffer", "chronic"), ("", 0)),
+    **dict.fromkeys(("cross-env", "proxychains", "proxychains4", "torsocks", "winpty"), ("", 0)),
     # Keywords reach here from a statement that the grammar rejects.
     **dict.fromkeys(("if", "then", "elif", "else", "while", "until", "do", "!", "{"), ("", 0)),
     "sudo": ("-u -g -h -p -C -D -R -T -U --user --group --chdir", 0),
@@ -32,17 +34,40 @@ _PREFIXES = {
     "xvfb-run": ("-n -s --server-args", 0),
     "parallel": ("-j -n --jobs", 0),
     "sshpass": ("-p -f", 0),
-    "npx": ("-p --package", 0),
+    **dict.fromkeys(("npx", "bunx", "uvx"), ("-p --package --from --with --python", 0)),
+    "dotenv": ("-e -f -v --file", 0),
+    "env-cmd": ("-e -f --file", 0),
+    "entr": ("", 0),
+    "wsl": ("-d -u --cd", 0),
     "timeout": ("-s -k --signal --kill-after", 1),
     "gtimeout": ("-s -k --signal --kill-after", 1),
     "taskset": ("", 1),
     "flock": ("-w -E --timeout", 1),
 }
+# Each with the number of operands before the command.
 _RUNNERS = {
-    *((tool, "run") for tool in ("uv", "poetry", "pipenv", "pdm", "hatch", "conda", "pixi")),
-    *((tool, "exec") for tool in ("bundle", "npm", "pnpm", "yarn", "mise")),
+    **dict.fromkeys(product(("uv", "poetry", "pipenv", "pipx", "pdm", "hatch", "rye"), ["run"]), 0),
+    **dict.fromkeys(product(("conda", "mamba", "micromamba", "pixi", "devbox"), ["run"]), 0),
+    **dict.fromkeys(product(("volta", "doppler", "op", "infisical", "dotenvx"), ["run"]), 0),
+    **dict.fromkeys(product(("bundle", "npm", "pnpm", "yarn", "mise", "opam"), ["exec"]), 0),
+    **dict.fromkeys(product(("asdf", "pyenv", "rbenv", "fnm", "stack", "cabal"), ["exec"]), 0),
+    **dict.fromkeys(product(("direnv", "nvm", "aws-vault", "chamber"), ["exec"]), 1),
+    **dict.fromkeys(product(("pnpm", "yarn"), ["dlx"]), 0),
+    ("dotenv", "run"): 0,
+    ("rustup", "run"): 1,
 }
-_RUNNER_OPTIONS = "-n -p --name --with --python --project --group --extra --env-file --package"
+# As in `mise exec node@22 -- make`. With the others, such a `--` belongs to the command.
+_NAMES_BEFORE_DASHES = ("mise", "aws-vault", "chamber", "doppler", "infisical", "op")
+_RUNNER_OPTIONS = (
+    "-n -p -f --name --with --python --project --group --extra --env-file --package --filter "
+    "--directory --dir --prefix --workspace"
+)
+# Programs that take a script as the value of an option.
+_SCRIPT_OPTIONS = {
+    **dict.fromkeys(("su", "script", "runuser"), "-c --command"),
+    "nix-shell": "--run --command",
+    "nodemon": "-x --exec",
+}
 _SSH_OPTIONS = "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -R -S -W -w"
 _XARGS_OPTIONS = "-a -d -E -I -L -n -P -s --max-args --max-procs --delimiter --arg-file"
 
@@ -61,10 +86,16 @@ class Inner:
 def unwrap(argv: Sequence[str], stdin: str) -> list[Inner] | None:
     """What `argv` would start, or None if it is not a wrapper."""
     program, words = program_name(argv[0]), argv[1:]
+    verb, *rest = split(words, _RUNNER_OPTIONS, leading=True).operands or [""]
+    if (skipped := _RUNNERS.get((program, verb))) is not None:
+        operands = split(rest, _RUNNER_OPTIONS, leading=True).operands
+        if "--" in operands and program in _NAMES_BEFORE_DASHES:
+            skipped = operands.index("--") + 1
+        return [Inner(argv=operands[skipped:])]
     if program in _PREFIXES:
         return _prefixed(program, words)
-    if words and (program, words[0]) in _RUNNERS:
-        return [Inner(argv=split(words[1:], _RUNNER_OPTIONS, leading=True).operands)]
+    if names := _SCRIPT_OPTIONS.get(program):
+        return [Inner(script=script) for script in split(words, names).values(names)] or None
     if program in SHELLS:
         return _shell(words, stdin)
     match program:
@@ -74,9 +105,10 @@ def unwrap(argv: Sequence[str], stdin: str) -> list[Inner] | None:
             return [Inner(script=action) for action in split(words).operands[:1]]
         case "watch":
             return [Inner(script=" ".join(split(words, "-n --interval", leading=True).operands))]
-        case "su" | "script" | "runuser":
-            scripts = split(words, "-c --command").values("-c --command")
-            return [Inner(script=script) for script in scripts] or None
+        case "concurrently" | "hyperfine":
+            return [Inner(script=script) for script in split(words, "-n -c -w -r").operands]
+        case "nix" if marker := next((word for word in words if word in ("-c", "--command")), ""):
+            return [Inner(argv=words[words.index(marker) + 1 :])]
         case "pwsh" | "powershell" | "cmd":
             for index, word in enumerate(words, 1):
                 if word.lower() in ("-c", "-command", "/c", "//c"):
@@ -92,12 +124,16 @@ def side_commands(argv: Sequence[str], stdin: str) -> list[Inner]:
     match program_name(argv[0]), *words[:2]:
         case "find", *_:
             return _find(words)
+        case "fd" | "fdfind", *_:
+            return _fd(words)
         case "ssh", *_:
             remote = split(words, _SSH_OPTIONS, leading=True).operands[1:]
             return [Inner(script=" ".join(remote) or stdin, directory=UNKNOWN)]
         case "git", "submodule", "foreach":
             script = " ".join(split(words[2:], leading=True).operands)
             return [Inner(script=script, directory=UNKNOWN)]
+        case "git", "bisect", "run":
+            return [Inner(argv=words[2:])]
         case "git", "rebase", *_:
             return [Inner(script=each) for each in split(words, "-x --exec").values("-x --exec")]
         case "tmux", "send-keys" | "send" | "new" | "new-session" | "new-window", *_:
@@ -157,3 +193,17 @@ def _find(words: Sequence[str]) -> list[Inner]:
         for command in commands
         for path in found_by(words)
     ]
+
+
+def _fd(words: Sequence[str]) -> list[Inner]:
+    for index, word in enumerate(words):
+        if word in ("-x", "-X", "--exec", "--exec-batch"):
+            search = split(words[:index], "-e -t -d -E --extension --type --max-depth --exclude")
+            pattern = next(iter(search.operands), UNKNOWN)
+            root = next(iter(search.operands[1:]), ".")
+            name = re.sub(r"[\\^$]", "", pattern)
+            suffix = "".join(f".{each}" for each in search.values("-e --extension")[:1])
+            path, command = f"{root}/{UNKNOWN}/{name}{suffix}", words[index + 1 :]
+            command = command if "{}" in "".join(command) else [*command, "{}"]
+            return [Inner(argv=[each.replace("{}", path) for each in command])]
+    return []
