@@ -12,7 +12,7 @@ from router.guards import client
 from router.guards.call import FAILED, Denial
 from router.guards.policy import READ_ONLY, Policy, policy_for
 from router.lanes.adapter import Launch
-from router.lanes.hooking import Hooks, hooks_of
+from router.lanes.hooking import ALLOW, Hooks, hooks_of
 from router.lanes.rulefiles import missed_rules
 
 SOCKET = "guard.sock"
@@ -21,9 +21,9 @@ _UNREACHABLE = Denial(FAILED, "the guards do not answer. Stop, and report this."
 
 
 def previewed(config: Config, prepared: Prepared) -> Launch:
-    launch, guarded = prepared.launch, run_policy(config, prepared).enabled
-    hooks = hooks_of(prepared.route.via.cli)
-    return wired(launch, hooks, launch.scratch / SOCKET if guarded else None)
+    launch, hooks = prepared.launch, hooks_of(prepared.route.via.cli)
+    policy = run_policy(config, prepared)
+    return wired(launch, hooks, launch.scratch / SOCKET, policy) if hooks else launch
 
 
 def run_policy(config: Config, prepared: Prepared) -> Policy:
@@ -37,10 +37,9 @@ def run_policy(config: Config, prepared: Prepared) -> Policy:
     return evolve(policy, enabled=enabled, own=launch.cwd, environ=launch.environ)
 
 
-def wired(launch: Launch, hooks: Hooks | None, address: Path | None) -> Launch:
-    if hooks is None:
-        return launch
+def wired(launch: Launch, hooks: Hooks, address: Path, policy: Policy) -> Launch:
+    """With every guard off the hook still runs: it counts commands, and consents to MCP tools."""
+    unanswered = hooks.denial(str(_UNREACHABLE)) if policy.enabled else ALLOW
     # -S skips `site`, which is most of the interpreter's start-up.
-    python = (sys.executable, "-I", "-S", client.__file__)
-    hook = (*python, str(address), hooks.denial(str(_UNREACHABLE))) if address else ()
+    hook = (sys.executable, "-I", "-S", client.__file__, str(address), unanswered)
     return evolve(launch, hook=hook, rules=missed_rules(hooks, launch.cwd))

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, define, evolve
 
 from receipts.schema import Failure, Guards, Receipt
 from router.config.loader import Config
@@ -41,9 +41,11 @@ async def guarding(
     launch, hooks = prepared.launch, hooks_of(prepared.route.via.cli)
     policy = evolve(run_policy(config, prepared), started=time.time())
     receipt.guards = record = Guards(enabled=list(policy.enabled))
-    if not (hooks and policy.enabled):
-        yield _Unguarded(hooks)
+    if not hooks:
+        yield _Unguarded()
         return
+    if not policy.enabled:  # the hook only observes: nothing hangs on it, and nothing is claimed
+        record = Guards(enabled=[], live=True)
     with ExitStack() as stack:
         address = launch.scratch / SOCKET
         if len(os.fsencode(address)) > _MAX_SOCKET_PATH:
@@ -56,14 +58,11 @@ async def guarding(
         yield guard
 
 
-@frozen
 class _Unguarded:
-    """With every guard off, the project's rule files still reach the CLI."""
-
-    hooks: Hooks | None
+    """For a CLI with no hooks."""
 
     def extend(self, launch: Launch) -> Launch:
-        return wired(launch, self.hooks, None)
+        return launch
 
     def notice(self, seen: Seen) -> None:
         return None
@@ -79,12 +78,12 @@ class _Guard:
     address: Path
     gate: Gate
     record: Guards
-    """The receipt's own, kept up to date."""
+    """The receipt's own while any guard is on, kept up to date."""
     abort: Abort
     seen: Seen = Factory(Seen)
 
     def extend(self, launch: Launch) -> Launch:
-        return wired(launch, self.hooks, self.address)
+        return wired(launch, self.hooks, self.address, self.gate.policy)
 
     def notice(self, seen: Seen) -> None:
         self.seen = seen

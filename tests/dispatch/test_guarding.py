@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from receipts.schema import Guards
 from router.guards import client
 from router.guards.policy import GUARDS
 from router.wire.provider import Step
@@ -19,6 +20,11 @@ HOOKS_OFF = {
     "codex": "args = [word.replace('sha256:', 'sha256:0') for word in args]",
     "hermes": "os.environ['HERMES_SAFE_MODE'] = '1'",
 }
+
+
+def switch_off(stage, name):
+    file = Path(stage.environ["XDG_CONFIG_HOME"], "modelbind/config.toml")
+    stage.write(file, f'[guards]\ndisabled = ["{name}"]\n')
 
 
 def results(stage):
@@ -105,13 +111,13 @@ def test_a_run_whose_hooks_are_not_live_is_stopped(stage, dispatch, lane):
 
 @pytest.mark.real
 def test_hermes_is_held_to_read_only_even_with_every_guard_off(stage, dispatch):
-    stage.write("modelbind.toml", '[guards]\ndisabled = ["all"]\n')
+    switch_off(stage, "all")
     steps = [edit("hermes", "a"), Step(shell="touch b"), Step(shell="cat README.md")]
     stage.provider.play(steps)
     receipt = dispatch(MODELS["hermes"], access="read-only").receipt
     assert receipt.guards.denials == {"read-only": 2}
     assert "# Sample" in results(stage)[2]
-    assert stage.git("status", "--short") == "?? modelbind.toml"
+    assert stage.git("status", "--short") == ""
 
 
 @pytest.mark.real
@@ -155,19 +161,27 @@ def test_a_cli_that_reports_no_tool_call_is_not_taken_for_unguarded(stage, stand
     assert (receipt.outcome, receipt.guards.live) == ("succeeded", None)
 
 
-def test_with_every_guard_off_no_hook_is_wired(stage, modelbind):
-    def command():
-        return modelbind("run", "executor", "x", "--model", "gpt-5.5", "--dry-run").stdout
+@pytest.mark.real
+@pytest.mark.parametrize("lane", MODELS)
+def test_with_every_guard_off_nothing_is_denied_or_claimed(stage, dispatch, lane):
+    switch_off(stage, " ALL ")
+    stage.write(".env", "NAME=invented\n")
+    stage.provider.play([Step(shell="cat .env")])
+    receipt = dispatch(MODELS[lane]).receipt
+    assert (receipt.outcome, receipt.guards) == ("succeeded", Guards(enabled=[]))
+    assert "NAME=" in results(stage)[0]
 
-    assert "hooks.PreToolUse" in command()
-    stage.write("modelbind.toml", '[guards]\ndisabled = [" ALL "]\n')
-    assert "--model gpt-5.5" in command()
-    assert "hooks.PreToolUse" not in command()
+
+@pytest.mark.real
+def test_with_every_guard_off_a_command_that_codex_drops_still_fails_the_run(stage, dispatch):
+    switch_off(stage, "all")
+    stage.provider.play([Step(shell="touch a")])
+    assert dispatch(MODELS["codex"], access="read-only").receipt.outcome == "failed"
 
 
 def test_a_misspelt_guard_is_refused_with_the_likely_name(stage, dispatch, stand_in):
     stand_in("finish()")
-    stage.write("modelbind.toml", '[guards]\ndisabled = ["block-read-secret"]\n')
+    switch_off(stage, "block-read-secret")
     failure = dispatch(MODELS["claude"]).receipt.failure
     assert (failure.exit_code, failure.fix) == (78, "did you mean 'block-read-secrets'?")
 
