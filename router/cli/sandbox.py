@@ -10,7 +10,7 @@ import typer
 
 from router.cli.common import command_app, say
 from router.dispatch.sandbox import sandbox as sandboxed
-from router.errors import Exit
+from router.errors import Exit, UsageError
 
 app = command_app()
 
@@ -23,7 +23,7 @@ def sandbox(
     ctx: typer.Context,
     command: Annotated[list[str], typer.Argument(metavar="CMD", help="What to run, after `--`.")],
     root: Annotated[
-        Path | None,
+        str | None,
         typer.Option(metavar="DIR", help="Keep the sandbox in DIR. The default is temporary."),
     ] = None,
 ) -> None:
@@ -32,7 +32,10 @@ def sandbox(
     Exits with the command's own status, 78 for an unsafe root, or 70 if a real unit changed.
     """
     directory: Path = ctx.obj.directory
-    with sandboxed(os.environ, directory / root.expanduser() if root else None) as environ:
+    if root == "":  # an unset variable, which Path would take for the working directory
+        raise UsageError("usage", "--root is empty", fix="name a folder, or leave it out")
+    kept = directory / os.path.expanduser(root) if root else None  # noqa: PTH111
+    with sandboxed(os.environ, kept) as environ:
         status = _run(command, directory, environ)
     if status in (Exit.TRIPWIRE, Exit.BAD_CONFIG):
         say(f"note: {status} is the command's own status; the sandbox found nothing wrong")

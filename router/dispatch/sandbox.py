@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from router.errors import ConfigError, Exit, ModelbindError
+from router.guards.call import real
 
 FOLDERS = {
     "HOME": "home",
@@ -39,16 +40,16 @@ def sandbox(environ: Mapping[str, str], root: Path | None = None) -> Iterator[di
     leaving, however that came about, if a real home's units have changed.
     """
     homes = _real_homes(environ)
-    units = {_real(home / folder) for home in homes for folder in _UNITS}
+    units = {real(home / folder) for home in homes for folder in _UNITS}
     if config_home := environ.get("XDG_CONFIG_HOME"):
-        units.add(_real(Path(config_home, "systemd/user")))
+        units.add(real(Path(config_home, "systemd/user")))
     with ExitStack() as stack:
         if root is None:
-            _vet(_real(Path(tempfile.gettempdir(), _PREFIX)), homes, units)
+            _vet(real(Path(tempfile.gettempdir(), _PREFIX)), homes, units)
             folder = tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
-            root = _real(Path(stack.enter_context(folder)))
+            root = real(Path(stack.enter_context(folder)))
         else:
-            root = _real(root)
+            root = real(root)
             _vet(root, homes, units)
         _create(root)
         before = _fingerprints(units)
@@ -66,15 +67,11 @@ def _environment(environ: Mapping[str, str], root: Path) -> dict[str, str]:
     }
 
 
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
-
-
 def _real_homes(environ: Mapping[str, str]) -> set[Path]:
     homes = [environ.get("HOME"), *environ.get(WATCH_VARIABLE, "").split(os.pathsep)]
     with suppress(KeyError):  # a container may run under an id that has no account
         homes.append(pwd.getpwuid(os.getuid()).pw_dir)
-    return {_real(Path(home)) for home in homes if home}
+    return {real(Path(home)) for home in homes if home}
 
 
 def _unsafe(problem: str) -> ConfigError:
@@ -93,13 +90,16 @@ def _vet(root: Path, homes: set[Path], units: set[Path]) -> None:
     folders = (root / folder for folder in FOLDERS.values())
     for path in (root, *folders, *own_units):
         _vet_place(path, root, units)
+    real_files = [path for folder in units for path in _tree(folder) if path.is_file()]
     for folder in own_units:
         for path in _tree(folder):
             _vet_place(path, root, units)
+            if path.is_file() and any(map(path.samefile, real_files)):  # as `cp -al` leaves it
+                raise _unsafe(f"{path} is a hard link to a real unit")
 
 
 def _vet_place(path: Path, root: Path, units: set[Path]) -> None:
-    target = _real(path)
+    target = real(path)
     if not target.is_relative_to(root):
         raise _unsafe(f"{path} leads outside the root, to {target}")
     for unit_folder in units:
@@ -109,7 +109,7 @@ def _vet_place(path: Path, root: Path, units: set[Path]) -> None:
 
 def _create(root: Path) -> None:
     try:
-        for folder in (root, *(_real(root / name) for name in FOLDERS.values())):
+        for folder in (root, *(real(root / name) for name in FOLDERS.values())):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise _unsafe(f"cannot make the folder {error.filename}: {error.strerror}") from error
@@ -120,9 +120,9 @@ def _tree(top: Path) -> Iterator[Path]:
     pending, entered = [top], set()
     while pending:
         folder = pending.pop()
-        if (real := _real(folder)) in entered:
+        if (target := real(folder)) in entered:
             continue
-        entered.add(real)
+        entered.add(target)
         with suppress(OSError):  # not a folder, or not there
             for entry in sorted(folder.iterdir()):
                 yield entry

@@ -161,3 +161,20 @@ def test_a_signal_ends_the_command_and_the_tripwire_is_still_read(home, number, 
         process.send_signal(number)
         assert process.wait(30) == status
     assert not inner.exists()
+
+
+def test_a_hard_link_to_a_real_unit_is_refused(home, tmp_path):
+    units = tmp_path / "root/home" / UNITS
+    units.mkdir(parents=True)
+    (units / "copy.service").hardlink_to(home / UNITS / "gateway.service")
+    with (
+        pytest.raises(ConfigError, match="hard link"),
+        sandbox({"HOME": str(home)}, tmp_path / "root"),
+    ):
+        pytest.fail("started")
+
+
+def test_an_empty_root_is_not_taken_for_the_working_directory(stage, modelbind):
+    assert modelbind("sandbox", "--root", "", "--", "true").returncode == 2
+    assert not (stage.project / "home").exists()
+    assert modelbind("sandbox", "--root", "~no-such-user", "--", "true").returncode == 0
