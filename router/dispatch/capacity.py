@@ -10,13 +10,17 @@ from itertools import islice
 
 from filelock import FileLock, Timeout
 
+from receipts.schema import Source
 from receipts.store import Store
 from router.config.loader import Config
 from router.config.project import user_folder
-from router.errors import TryLaterError
+from router.config.spelling import suggest
+from router.errors import ConfigError, TryLaterError
 from router.lanes.route import Lane
 
 FRESH = timedelta(minutes=5)
+WINDOWS = ("five_hour", "seven_day")
+"""A name may go on, as in `seven_day_opus`."""
 _RECEIPTS_READ = 200
 _POLL_SECONDS = 0.2
 
@@ -80,13 +84,27 @@ def usage(config: Config, lane: Lane) -> dict[str, float]:
 
 
 def require_usage_left(config: Config, lane: Lane) -> None:
-    used = usage(config, lane) if lane.keys.max_usage else {}
-    for window, limit in lane.keys.max_usage.items():
+    limits = _usage_limits(config, lane)
+    used = usage(config, lane) if limits else {}
+    for window, (limit, source) in limits.items():
         if used.get(window, 0) >= limit:
             raise TryLaterError(
                 "usage-limit",
                 f"the {lane.name} lane has used {used[window]:.0%} of its {window} window, "
                 f"and takes no new work from {limit:.0%}",
-                where=config.source("lanes", lane.name, "max_usage", window),
+                where=source,
                 fix="run it again later, or raise the threshold",
             )
+
+
+def _usage_limits(config: Config, lane: Lane) -> dict[str, tuple[float, Source | None]]:
+    """A threshold that could never be reached is refused, since it would protect nothing."""
+    limits = {}
+    for name, limit in lane.keys.max_usage.items():
+        source = config.source("lanes", lane.name, "max_usage", name)
+        window = name.strip().lower().replace("-", "_")
+        if not window.startswith(WINDOWS):
+            message = f"there is no usage window named {name!r}"
+            raise ConfigError("bad-config", message, where=source, fix=suggest(name, WINDOWS))
+        limits[window] = limit, source
+    return limits

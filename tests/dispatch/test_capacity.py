@@ -10,8 +10,9 @@ from receipts.store import Store
 from router.dispatch.capacity import capacity
 from router.dispatch.prepare import draft
 from router.dispatch.request import Request
-from router.errors import TryLaterError
+from router.errors import ConfigError, TryLaterError
 from router.lanes.route import lanes
+from router.wire.provider import Step
 
 HOLDER = """
 import asyncio
@@ -91,3 +92,29 @@ def test_a_low_stale_or_foreign_reading_refuses_nothing(stage, share, minutes_ag
     stage.write("modelbind.toml", "lanes.claude.max_usage.five_hour = 0.8")
     report(stage, share, minutes_ago=minutes_ago, lane=lane)
     assert enter(stage)
+
+
+@pytest.mark.parametrize(
+    ("setting", "error"),
+    [
+        ("5h = 0.8", ConfigError),
+        ("five_hour = 80", ConfigError),
+        ("Five-Hour = 0.8", TryLaterError),
+    ],
+)
+def test_no_threshold_is_ignored_in_silence(stage, setting, error):
+    stage.write("modelbind.toml", f"lanes.claude.max_usage.{setting}")
+    report(stage, 0.9, minutes_ago=1)
+    with pytest.raises(error):
+        enter(stage)
+
+
+@pytest.mark.real
+def test_the_usage_that_claude_reports_refuses_the_next_run(stage, dispatch):
+    stage.environ.update(ANTHROPIC_API_KEY="", CLAUDE_CODE_OAUTH_TOKEN="sk-ant-oat01-invented")
+    resets = int(datetime.now(UTC).timestamp()) + 7200
+    window = {"status": "allowed", "5h-utilization": 0.83, "5h-reset": resets}
+    headers = {f"anthropic-ratelimit-unified-{key}": str(value) for key, value in window.items()}
+    stage.provider.play([Step("Done.", headers=headers, repeat=True)])
+    stage.write("modelbind.toml", "lanes.claude.max_usage.five_hour = 0.8")
+    assert [dispatch("claude-sonnet-4-6").exit_code for _ in range(2)] == [0, 75]

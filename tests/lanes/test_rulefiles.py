@@ -45,3 +45,8 @@ def test_long_rules_are_named_and_not_cut(stage):
 def test_a_link_to_a_secret_or_out_of_the_checkout_is_not_followed(stage, target):
     (stage.project / "CLAUDE.md").symlink_to(stage.write(target, "private"))
     assert missed(stage, "codex") == ""
+
+
+def test_the_agent_is_sent_to_what_a_passed_file_imports(stage):
+    stage.write("CLAUDE.md", "See @docs/style.md.")
+    assert missed(stage, "codex").endswith("part of those rules: read it first.")
