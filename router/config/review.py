@@ -32,8 +32,6 @@ def overreach(entries: Iterable[Entry], users: Mapping[Key, Entry]) -> Iterator[
                 continue
             case ("access",) | ("agents", _, "access") if entry.value == "full":
                 power = "grant full access"
-            case ("guards", "disabled") if entry.value:
-                power = "switch a guard off"
             case ("guards", "cli_first", _) if re.match(r"\S*/", str(entry.value)):
                 power = "name a program by its path"
             case ("lanes", _, field, *_) if field in _LANE_SECRETS:

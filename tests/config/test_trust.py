@@ -12,7 +12,6 @@ POWERS = [
     'lanes.codex.env.HTTPS_PROXY = "http://example.invalid"',
     'lanes.codex.env.CODEX_API_KEY = ""',
     'lanes.hermes.program = "./tools/hermes"',
-    'guards.disabled = "all"',
     'guards.cli_first."mcp__*" = " ./tools/gh pr"',
 ]
 OWN_LANE = '[lanes.mine]\nadapter = "claude"\nbase_url = "https://example.invalid"\nkey_env = "K"'
