@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from receipts.schema import Receipt
@@ -17,6 +18,7 @@ _HELD_BACK = 1 << 15
 _FREE_TEXT = {"message", "fix", "notes", "argv", "pins"}
 _HASHES = {"id", "run_id", "sha256", "plan_sha256", "before", "after", "merge_commit"}
 _UNMISTAKABLE_LENGTH = 16
+_SHORT = 256
 
 
 class _Find(NamedTuple):
@@ -65,8 +67,8 @@ def redacted(receipt: Receipt, environ: Mapping[str, str] = os.environ) -> Recei
     Names are evidence, so they lose only what is unmistakably a secret: a test database whose
     password is `claude` must not rewrite the lane.
     """
-    values = values_in(environ)
-    long_values = {value for value in values if len(value) >= _UNMISTAKABLE_LENGTH}
+    values = frozenset(values_in(environ))
+    long_values = frozenset(value for value in values if len(value) >= _UNMISTAKABLE_LENGTH)
     evidence = ("--model", receipt.route.cli_model if receipt.route else None)
 
     def clean(key: str, value: Any) -> Any:
@@ -76,20 +78,27 @@ def redacted(receipt: Receipt, environ: Mapping[str, str] = os.environ) -> Recei
             return [clean(key, item) for item in value]
         if not isinstance(value, str) or key in _HASHES:
             return value
+        scrub = _scrub_short if len(value) <= _SHORT else _scrub
         if key in _FREE_TEXT and value not in evidence:
-            value = _mask(value, _find(value, SHAPES + NAMED, values))
-        else:
-            value = _mask(value, _find(value, SHAPES, long_values))
-        return value.encode(errors="backslashreplace").decode()  # a file name that is not UTF-8
+            return scrub(value, SHAPES + NAMED, values)
+        return scrub(value, SHAPES, long_values)
 
     return Receipt.model_validate(clean("", receipt.model_dump()))
+
+
+def _scrub(text: str, patterns: Iterable[str], values: Collection[str]) -> str:
+    masked = _mask(text, _find(text, patterns, values))
+    return masked.encode(errors="backslashreplace").decode()  # a file name that is not UTF-8
+
+
+_scrub_short = lru_cache(maxsize=4096)(_scrub)  # most strings recur in every receipt
 
 
 def _find(text: str, patterns: Iterable[str], values: Collection[str]) -> Iterator[_Find]:
     for pattern in patterns:
         for match in re.finditer(pattern, text):
             yield _Find(match.start(), *match.span(match.lastindex or 0), match.end())
-    for value in values:
+    for value in filter(text.__contains__, values):
         for match in re.finditer(re.escape(value), text):
             yield _Find(match.start(), *match.span(), match.end())
 

@@ -8,6 +8,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from urllib.parse import quote
 
 # Escaped JSON, URL encoding and colour codes all put a letter or digit before a word.
@@ -77,9 +78,7 @@ def values_in(environ: Mapping[str, str]) -> set[str]:
     lines = {
         line.strip()
         for name, value in environ.items()
-        if re.search(_SECRET_VARIABLE, name)
-        and not re.search(_HARMLESS_VARIABLE, name)
-        and not (value.startswith("/") and os.path.exists(value))  # noqa: PTH110 (never raises)
+        if _looks_secret(name) and not (value.startswith("/") and os.path.exists(value))  # noqa: PTH110 (never raises)
         for line in value.splitlines()
     }
     return {
@@ -88,3 +87,8 @@ def values_in(environ: Mapping[str, str]) -> set[str]:
         if len(line) >= SHORTEST_VALUE
         for spelling in (line, json.dumps(line)[1:-1], quote(line, safe="", errors="replace"))
     }
+
+
+@lru_cache(maxsize=1024)
+def _looks_secret(name: str) -> bool:
+    return bool(re.search(_SECRET_VARIABLE, name) and not re.search(_HARMLESS_VARIABLE, name))

@@ -177,3 +177,9 @@ def test_a_receipt_loses_its_secrets_and_keeps_its_evidence():
     assert safe.layers.wire.evidence.calls[0].request_id == MASK
     assert (safe.route.lane, safe.route.argv[-2:]) == ("claude", ["--model", "claude-opus"])
     assert KEYS[0] in original.notes[0]
+
+
+def test_text_that_was_clean_once_is_judged_again_in_another_environment():
+    run = receipt(**failed("saw s3cr3t-value"))
+    assert redacted(run, {}) == run
+    assert redacted(run, {"A_TOKEN": "s3cr3t-value"}).failure.message == f"saw {MASK}"
