@@ -155,7 +155,10 @@ def _show_run(config: Config, done: Run, as_json: bool) -> None:
         print_json(receipt.model_dump(mode="json"))
     elif done.answer:
         answer = redact(done.answer, config.environ) if ci else done.answer
-        print(inert(answer) if ci or sys.stdout.isatty() else answer)
+        answer = inert(answer) if ci or sys.stdout.isatty() else answer
+        # A model can send half of an emoji, which no encoding has.
+        sys.stdout.buffer.write(f"{answer}\n".encode(errors="replace"))
+        sys.stdout.flush()
     if ci:
         announce(receipt, config.environ)
         return

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 Document = dict[str, Any]
+_LARGEST_COUNT = 10**11
 
 
 def read(path: Path, parse: Callable[[str], object] = json.loads) -> Document:
@@ -49,7 +50,8 @@ def text(document: object, *keys: str) -> str:
 
 
 def count(document: object, *keys: str) -> int:
-    return find(document, int, *keys) or 0
+    number = find(document, int, *keys) or 0
+    return number if 0 <= number <= _LARGEST_COUNT else 0
 
 
 def table(document: object, *keys: str) -> Document:

@@ -111,3 +111,14 @@ def test_a_closed_stream_does_not_fail_the_work(stage, stand_in, redirection):
 def test_a_bad_flag_is_one_json_document_too(modelbind):
     done = modelbind("run", "executor", "task", "--timeout", "0", "--json")
     assert (done.returncode, done.json["refusal"]["kind"]) == (2, "usage")
+
+
+def test_odd_values_in_events_lose_neither_answer_nor_receipt(stand_in, modelbind):
+    stand_in(
+        "windows = {'a': {'utilization': float('inf')}}\n"
+        "emit(type='rate_limit_event', rate_limit_info={'unifiedWindows': windows})\n"
+        "usage = {model: {'inputTokens': -1, 'outputTokens': 10**400}}\n"
+        "finish('half \\ud83d', modelUsage=usage, session_id='\\ud83d')"
+    )
+    done = modelbind("run", "executor", "task", "--transcript", "log")
+    assert (done.returncode, done.stdout) == (0, "half ?\n")

@@ -1,5 +1,6 @@
 """claude's `stream-json` events."""
 
+import math
 from datetime import UTC, datetime
 
 from receipts.names import same_model
@@ -123,7 +124,8 @@ class ClaudeReader:
     def _limits(self, info: Document) -> None:
         for name, window in table(info, "unifiedWindows").items():
             used = find(window, float, "utilization") or count(window, "utilization")
-            self.seen.usage_windows[name] = float(used)
+            if math.isfinite(used):
+                self.seen.usage_windows[name] = float(used)
         if info.get("status") == "rejected" and 0 < count(info, "resetsAt") < _LAST_EPOCH_SECOND:
             self._resets_at = datetime.fromtimestamp(count(info, "resetsAt"), UTC)
 
