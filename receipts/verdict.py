@@ -123,11 +123,14 @@ def _wire(receipt: Receipt) -> Status:
 
 def _missent(receipt: Receipt) -> Iterator[str]:
     bound = receipt.route.cli_model if receipt.route else None
-    for turn, call in enumerate(main_calls(receipt), 1):
-        if differs(receipt.route, call.requested_model):
+    calls = main_calls(receipt)
+    names = {call.requested_model for call in calls} | {call.served_model for call in calls}
+    others = {name for name in names if differs(receipt.route, name)}
+    for turn, call in enumerate(calls if others else (), 1):
+        if call.requested_model in others:
             stopped = " (stopped before it was sent)" if call.stopped else ""
             yield f"turn {turn} asked {call.host} for {call.requested_model}, not {bound}{stopped}"
-        elif differs(receipt.route, call.served_model):
+        elif call.served_model in others:
             yield f"turn {turn} was answered by {call.served_model}, not {bound}"
 
 

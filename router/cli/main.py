@@ -1,5 +1,6 @@
 """The entry point. It imports only the command that was asked for."""
 
+import os
 from importlib import import_module
 from itertools import takewhile
 from pathlib import Path
@@ -75,4 +76,5 @@ def options(
     ] = False,
 ) -> None:
     """Run each coding agent on the model you chose, and get a receipt of what is proven."""
-    ctx.obj = Globals(directory=directory.resolve(), config_file=config, workstream=ws)
+    os.chdir(directory)  # as with git, every relative path starts there
+    ctx.obj = Globals(directory=Path.cwd(), config_file=config, workstream=ws)

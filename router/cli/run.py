@@ -1,24 +1,28 @@
 """`modelbind run`: one dispatch, or its preview."""
 
+import os
 import sys
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NoReturn
 
 import typer
 
-from receipts.joblog import announce, in_ci
+from receipts.joblog import announce, frame, in_ci
 from receipts.redact import redact, redacted
 from receipts.store import Store, new_id, short_id
 from receipts.text import inert
 from router.cli.ask_lane import load_with_a_lane
-from router.cli.common import AsJson, command_app, explain, print_json, say
+from router.cli.common import AsJson, command_app, explain, load, print_json, say
 from router.config.keys import MAX_SECONDS, Access
 from router.config.loader import Config
+from router.config.project import find_project
 from router.dispatch.outcome import settle
-from router.dispatch.prepare import PROMPT_LIMIT, draft
+from router.dispatch.prepare import PROMPT_LIMIT, draft, refused
 from router.dispatch.preview import preview
 from router.dispatch.request import Request, Run
-from router.errors import ModelbindError, UsageError
+from router.errors import ConfigError, ModelbindError, UsageError
 
 app = command_app()
 
@@ -85,13 +89,19 @@ def run(
         transcript=transcript,
         run_id=new_id(),
     )
-    config = load_with_a_lane(ctx, [agent], ask=not (dry_run or lane or model or parent_model))
     if dry_run:
-        _show_preview(config, request, check, as_json)
+        _show_preview(load(ctx), request, check, as_json)
         return
-    done = _dispatch(config, request)
-    _show_run(config, done, as_json)
-    raise typer.Exit(done.exit_code)
+    try:
+        config = load_with_a_lane(ctx, [agent], ask=not (lane or model or parent_model))
+    except ConfigError as error:
+        receipt = refused(request, error.failure)
+        with suppress(OSError):
+            Store(find_project(Path.cwd())).save(receipt)
+        _show_run(Run(receipt), os.environ, as_json)
+    if in_ci(config.environ):  # else the log of a job that was killed would pass on its other runs
+        print(frame(draft(request), config.environ), file=sys.stderr, flush=True)
+    _show_run(_dispatch(config, request), config.environ, as_json)
 
 
 def _prompt(given: str | None, file: typer.FileBinaryRead | None, dry_run: bool) -> tuple[str, str]:
@@ -103,9 +113,8 @@ def _prompt(given: str | None, file: typer.FileBinaryRead | None, dry_run: bool)
     if file is None:
         return "PROMPT" if given is None else given, "the command line"
     data = file.read(PROMPT_LIMIT + 4)  # enough to be refused, past a byte order mark
-    return data.decode(
-        "utf-8-sig", errors="surrogateescape"
-    ), "stdin" if file.fileno() == 0 else file.name
+    source = "stdin" if file.fileno() == 0 else file.name
+    return data.decode("utf-8-sig", errors="surrogateescape"), source
 
 
 def _show_preview(config: Config, request: Request, check: bool, as_json: bool) -> None:
@@ -147,23 +156,24 @@ def _dispatch(config: Config, request: Request) -> Run:
         return Run(Store(config.project).get(request.run_id or ""))
 
 
-def _show_run(config: Config, done: Run, as_json: bool) -> None:
+def _show_run(done: Run, environ: Mapping[str, str], as_json: bool) -> NoReturn:
     from receipts import words
 
-    receipt, ci = redacted(done.receipt, config.environ), in_ci(config.environ)
+    receipt, ci = redacted(done.receipt, environ), in_ci(environ)
     if as_json:
         print_json(receipt.model_dump(mode="json"))
     elif done.answer:
-        answer = redact(done.answer, config.environ) if ci else done.answer
+        answer = redact(done.answer, environ) if ci else done.answer
         answer = inert(answer) if ci or sys.stdout.isatty() else answer
         # A model can send half of an emoji, which no encoding has.
         sys.stdout.buffer.write(f"{answer}\n".encode(errors="replace"))
         sys.stdout.flush()
     if ci:
-        announce(receipt, config.environ)
-        return
-    if receipt.failure:
-        explain(receipt.failure)
-    where = f" on {words.lane(receipt)}, {words.model(receipt)}" if receipt.route else ""
-    proof = f"proof: {words.proof(receipt)}; receipt {short_id(receipt.id)}"
-    say(f"{receipt.outcome}: {receipt.agent}{where}; {proof}")
+        announce(receipt, environ)
+    else:
+        if receipt.failure:
+            explain(receipt.failure)
+        where = f" on {words.lane(receipt)}, {words.model(receipt)}" if receipt.route else ""
+        proof = f"proof: {words.proof(receipt)}; receipt {short_id(receipt.id)}"
+        say(f"{receipt.outcome}: {receipt.agent}{where}; {proof}")
+    raise typer.Exit(done.exit_code)

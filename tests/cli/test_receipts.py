@@ -77,3 +77,12 @@ def test_prune_takes_an_age(modelbind, store):
     assert modelbind("receipts", "prune", "--older-than", "30").returncode == 2
     assert modelbind("receipts", "prune", "--older-than", "1d", "--json").json["pruned"]
     assert list(store) == []
+
+
+def test_the_log_of_a_killed_job_does_not_pass_on_its_earlier_run(modelbind, stand_in):
+    stand_in("turn(); finish()")
+    log = modelbind("run", "executor", "One.", env={"CI": "true"}).stderr
+    assert modelbind("receipts", "verify", "-", stdin=log).returncode == 0
+    stand_in("import os; os.kill(os.getppid(), 9)")
+    log += modelbind("run", "executor", "Two.", env={"CI": "true"}).stderr
+    assert modelbind("receipts", "verify", "-", stdin=log).returncode == 76

@@ -122,3 +122,20 @@ def test_odd_values_in_events_lose_neither_answer_nor_receipt(stand_in, modelbin
     )
     done = modelbind("run", "executor", "task", "--transcript", "log")
     assert (done.returncode, done.stdout) == (0, "half ?\n")
+
+
+def test_a_bad_config_leaves_a_receipt_so_that_an_earlier_pass_is_not_the_latest(
+    stage, stand_in, modelbind
+):
+    stand_in("finish()")
+    modelbind("run", "executor", "task")
+    stage.write("modelbind.toml", "model_profil = 1")
+    assert modelbind("run", "executor", "task", "--json").json["outcome"] == "refused"
+    stage.write("modelbind.toml", "")
+    assert modelbind("receipts", "verify").returncode == 76
+
+
+def test_relative_paths_start_in_the_directory_given_with_c(stage, stand_in, modelbind):
+    stand_in("finish(prompt)")
+    stage.write("sub/task", "inner")
+    assert modelbind("-C", "sub", "run", "executor", "--prompt-file", "task").stdout == "inner\n"
