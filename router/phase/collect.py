@@ -7,6 +7,7 @@ from pathlib import Path
 from attrs import frozen
 
 from router.errors import ModelbindError
+from router.phase.history import committed_since, purge
 from router.phase.repo import Tree, listed
 from router.phase.worktrees import DEPENDENCY_FOLDERS
 
@@ -17,6 +18,8 @@ _SECRET_NAME = re.compile(
     r"|\.?(credentials|secrets?|auth|service[-_]account.*)\.(json|ya?ml|toml)|\.?credentials",
     re.IGNORECASE,
 )
+_TRANSLATIONS = frozenset({"locale", "locales", "i18n", "lang", "translations", "messages"})
+_NEVER_MEANT = (".env", ".env.local")
 _SECRET_TEXT = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[\w+/:-]{8}|_authToken=[^$\s]")
 
 
@@ -24,6 +27,8 @@ _SECRET_TEXT = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[\w+/:-]{8}|_a
 class Rules:
     is_foreign: Callable[[str], bool]
     """True for a path that must stay out of the plan's branch."""
+    listed: Collection[str]
+    """The plan's files. One that the agent commits is meant, even if it looks like a secret."""
     message: str
     hooks: bool
 
@@ -34,18 +39,24 @@ def collect(tree: Tree, base: str, rules: Rules) -> list[str]:
     if unresolved := [p for p, code in dirty.items() if "U" in code or code in ("AA", "DD")]:
         raise ModelbindError("conflict", f"a merge is unresolved in {listed(unresolved)}")
     own = [path for path in dirty if not rules.is_foreign(path)]
-    own = [path for path in own if dirty[path] != "??" or not _is_by_product(path)]
-    withheld = [path for path in own if _is_unfit(tree.project / path, dirty[path])]
+    own = [path for path in own if dirty[path] != "??" or not is_by_product(path)]
+    withheld = [path for path in own if _is_unfit(tree, path, dirty[path])]
     tree.on_paths("reset", "--quiet", "HEAD", paths=[p for p in withheld if dirty[p] != "??"])
     unstaged = [path for path in own if path not in withheld and dirty[path][1] != " "]
     tree.on_paths("add", "--all", paths=unstaged)
     # `git add -A` is a habit of agents. What it swept in is taken out again, and stays on disk.
-    staged = tree.fields("diff", "--cached", "--name-only", "-z", "--no-renames", base, "--")
-    swept = [path for path in map(tree.local, staged) if rules.is_foreign(path)]
-    tree.on_paths("reset", "--quiet", base, paths=swept)
-    if dirty or swept:
+    staged = [path for path, code in dirty.items() if code[0] not in " ?"]
+    tree.on_paths("reset", "--quiet", "HEAD", paths=filter(rules.is_foreign, staged))
+    if dirty:
         _commit(tree, rules, set(own) - set(withheld))
-    return withheld
+    swept = set(filter(rules.is_foreign, committed_since(tree, base)))
+    secrets = {
+        path
+        for path in committed_since(tree, base, only_new=True) - swept
+        if _is_secret(tree, path) and (path not in rules.listed or Path(path).name in _NEVER_MEANT)
+    }
+    purge(tree, base, swept | secrets)
+    return sorted({*withheld, *secrets})
 
 
 def _commit(tree: Tree, rules: Rules, paths: Collection[str]) -> None:
@@ -62,14 +73,26 @@ def _commit(tree: Tree, rules: Rules, paths: Collection[str]) -> None:
         raise ModelbindError("commit-refused", f"git would not commit the work:\n{said}".strip())
 
 
-def _is_by_product(path: str) -> bool:
+def is_by_product(path: str) -> bool:
     return any(part in _BY_PRODUCTS or part.endswith(".egg-info") for part in path.split("/"))
 
 
-def _is_unfit(path: Path, code: str) -> bool:
-    if path.is_symlink() or not path.exists():
+def _is_unfit(tree: Tree, path: str, code: str) -> bool:
+    file = tree.project / path
+    if file.is_dir() and not file.is_symlink():
+        return code == "??"  # git would store a pointer to a repository that nobody else has
+    return file.exists() and _is_secret(tree, path)
+
+
+def _is_secret(tree: Tree, path: str) -> bool:
+    """By its name alone, once the file is gone."""
+    file = tree.project / path
+    if file.is_symlink() or file.is_dir():
         return False
-    if path.is_dir():  # git would store a pointer to a repository that nobody else has
-        return code == "??"
-    with path.open("rb") as file:
-        return bool(_SECRET_NAME.fullmatch(path.name) or _SECRET_TEXT.search(file.read(65536)))
+    is_wording = file.stem == "auth" and not _TRANSLATIONS.isdisjoint(path.split("/"))
+    if _SECRET_NAME.fullmatch(file.name) and not is_wording:
+        return True
+    if not file.is_file():
+        return False
+    with file.open("rb") as content:
+        return bool(_SECRET_TEXT.search(content.read(65536)))

@@ -84,10 +84,8 @@ class Integration:
         """Commit the tree of `tree`'s HEAD, which has passed the gate, as the plan's merge."""
         values = (f"{self.repo.layout.key}/{plan}", receipt_id, gate)
         trailers = "\n".join(map(": ".join, zip(TRAILERS, values, strict=True)))
-        sign = ["-S"] if tree.ask("config", "--bool", "commit.gpgSign") == "true" else []
-        links = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
         message = f"chore({plan}): merge {plan}\n\n{trailers}\n"
-        commit = tree.git("commit-tree", *sign, *links, "HEAD^{tree}", stdin=message)
+        commit = tree.commit_tree("HEAD^{tree}", parents, message)
         self.advance(commit, parents[0])
         return Landing(commit, receipt_id, gate)
 

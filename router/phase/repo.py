@@ -58,6 +58,12 @@ class Tree:
     def contains(self, outer: str, inner: str) -> bool:
         return self.ask("merge-base", "--is-ancestor", inner, outer) is not None
 
+    def commit_tree(self, content: str, parents: Iterable[str], message: str) -> str:
+        """A new commit, on no branch. Git's own command ignores `commit.gpgSign`."""
+        sign = ["-S"] if self.ask("config", "--bool", "commit.gpgSign") == "true" else []
+        links = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
+        return self.git("commit-tree", *sign, *links, content, stdin=message)
+
     def dirty(self, untracked: str = "all") -> dict[str, str]:
         """Git's two-letter status, by path."""
         flags = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=none", f"-u{untracked}")

@@ -21,6 +21,7 @@ def checkout_for(config: Config, integration: Integration, plan: Plan, in_place:
 
     rules = Rules(
         is_foreign=is_foreign,
+        listed=plan.files,
         message=f"chore({plan.id}): commit what the agent left uncommitted",
         hooks=not config.settings.workflow.worktree_skip_hooks,
     )

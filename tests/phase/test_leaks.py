@@ -1,0 +1,65 @@
+"""What an agent's `git add -A` sweeps up must reach no commit of the user's branch."""
+
+import pytest
+
+from tests.phase.project import DO_IT, PHASE, job_of
+
+both_ways = pytest.mark.parametrize("worktrees", [True, False], ids=["worktree", "in-place"])
+KEY = "-----BEGIN ' 'PRIVATE KEY-----\\nMIIEvQIBADAN"
+
+
+def ever_committed(project):
+    return set(project.git("log", "-m", "--format=", "--name-only").split())
+
+
+@both_ways
+def test_a_secret_that_the_agent_commits_is_in_no_commit(project, worktrees):
+    first = "write('first.txt'); commit(); sh('git tag first')"
+    leak = f"write('.env'); write('id_rsa'); write('deploy', '{KEY}'); work(); commit()"
+    project.plan("03-01", f"{first}; {leak}; os.remove('id_rsa'); {DO_IT}", files_modified=[".env"])
+    project.configure(workflow={"use_worktrees": worktrees})
+    project.commit()
+    report = project.run()
+    assert report.exit_code == 0 and project.has("03-01.txt")
+    assert not {".env", "id_rsa", "deploy"} & ever_committed(project)
+    assert ".env, deploy, id_rsa" in job_of(report).notes[0]
+    assert [path.read_text() for path in project.path.rglob(".env")] == ["03-01\n"]
+    assert project.git("log", "--format=%s").count("feat(03-01)") == 3
+    assert "main" in project.git("branch", "--contains", "first")
+
+
+def test_the_users_own_files_are_in_no_commit(project):
+    project.plan("03-01")
+    project.configure(workflow={"use_worktrees": False})
+    before = project.commit()
+    project.write("diary.txt", "mine")
+    project.write("README.md", "mine")
+    assert project.run().exit_code == 0
+    assert "diary.txt" not in ever_committed(project)
+    assert project.git("log", f"{before}..", "--full-history", "--", "README.md") == ""
+    assert project.status == [" M README.md", "?? diary.txt"]
+
+
+def test_private_planning_files_are_in_no_commit(project):
+    project.configure(commit_docs=False)
+    project.plan("03-01")
+    assert project.run().exit_code == 0 and project.has(f"{PHASE}/03-01-SUMMARY.md")
+    assert ever_committed(project) == {"README.md", "03-01.txt"}
+
+
+def test_a_secret_is_taken_out_of_a_branch_that_holds_a_merge(project):
+    merge = "sh('git merge --no-commit modelbind/03-auth/integration')"
+    project.plan("03-01")
+    project.plan("03-02", f"work(); commit(); wait_for('in'); {merge}; write('.env'); {DO_IT}")
+    project.commit()
+    report = project.run(lambda r: r.plans[0].result and (project.shared / "in").touch())
+    assert report.exit_code == 0 and ".env" not in ever_committed(project)
+    assert project.merges == ["03-01", "03-02"] and project.has("03-01.txt")
+
+
+def test_files_that_only_look_like_secrets_are_merged(project):
+    names = ["fixtures/test.key", "locales/en/auth.json"]
+    do = f"write('{names[0]}'); {DO_IT}; write('{names[1]}')"
+    project.plan("03-01", do, files_modified=names[:1])
+    project.commit()
+    assert project.run().exit_code == 0 and all(map(project.has, names))
