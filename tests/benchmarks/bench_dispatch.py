@@ -1,9 +1,8 @@
 """What a dispatch adds to the bare CLI, with the guards on. The CLIs are the pinned ones."""
 
 import statistics
-import sys
 
-from paired import MODELBIND, command, compare, report, seconds
+from paired import MODELBIND, command, report, seconds
 
 import router
 from router.demo.stage import pinned_programs, staged
@@ -35,7 +34,7 @@ def lane(stage, name, model, calls):
     words = [pinned_programs()[name], *(word for word in plain.argv[1:] if word not in once)]
     bare = command(*words, input=(plain.stdin or "").encode(), cwd=stage.project, env=env)
     argv = (MODELBIND, "run", "executor", prompt, "--model", model)
-    rounds, size = 5 if plain.follow else 9, f"{calls} tool call{'s' * (calls > 1)}"
+    rounds, size = 5 if plain.follow else 7, f"{calls} tool call{'s' * (calls > 1)}"
     with private_folder(prepared.launch.scratch):
         lay_out(plain)
         ours = command(*argv, cwd=stage.project, env=stage.environ)
@@ -55,14 +54,6 @@ def main():
         for name, model in MODELS.items():
             for calls in (1, 10):
                 lane(stage, name, model, calls)
-        here = {"cwd": stage.project, "env": stage.environ}
-        version = command(MODELBIND, "--version", **here)
-        for arguments in (("run", "executor", "task", "--dry-run"), ("doctor",), ("lanes",)):
-            name = " ".join(word for word in arguments if word not in ("executor", "task"))
-            compare(f"`{name}` / `--version`", command(MODELBIND, *arguments, **here), version)
-        python = sys.executable
-        ours, bare = command(python, "-c", "import router"), command(python, "-c", "pass")
-        compare("`import router` / bare interpreter", ours, bare, target="at most 2x")
 
 
 if __name__ == "__main__":

@@ -20,14 +20,19 @@ def command(*argv, **options):
     return lambda: subprocess.run(argv, check=True, capture_output=True, **options)
 
 
-def compare(name, ours, baseline, *, rounds=15, target=None):
-    """Print and return the median, over `rounds` pairs, of our time divided by the baseline's."""
+def ratio(ours, baseline, rounds):
+    """The median, over `rounds` pairs, of our time divided by the baseline's; then both medians."""
     ours(), baseline()
     pairs = [(seconds(ours), seconds(baseline)) for _ in range(rounds)]
-    ratio = statistics.median(a / b for a, b in pairs)
-    a, b = (statistics.median(side) * 1000 for side in zip(*pairs, strict=True))
-    report(name, f"{ratio:.2f}x ({a:.1f} ms / {b:.1f} ms)", target)
-    return ratio
+    return statistics.median(a / b for a, b in pairs), *map(
+        statistics.median, zip(*pairs, strict=True)
+    )
+
+
+def compare(name, ours, baseline, *, rounds=15, target=None):
+    found, a, b = ratio(ours, baseline, rounds)
+    report(name, f"{found:.2f}x ({a * 1000:.1f} ms / {b * 1000:.1f} ms)", target)
+    return found
 
 
 def report(name, figure, target=None):
