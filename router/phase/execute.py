@@ -10,6 +10,7 @@ from router.dispatch.environment import marked
 from router.dispatch.signals import until_signalled
 from router.errors import Exit, ModelbindError, PlanError
 from router.lanes.nesting import require_a_way_out
+from router.phase import documents
 from router.phase.bindings import Bindings
 from router.phase.branching import switch_to
 from router.phase.effects import blocking
@@ -24,7 +25,7 @@ from router.phase.plans import VERIFICATION
 from router.phase.progress import commit_progress, write_progress
 from router.phase.prompts import Prompts
 from router.phase.recovery import finish_landings, return_checkout
-from router.phase.repo import Repo, open_repo, unseen_changes
+from router.phase.repo import Repo, checkout_notices, open_repo
 from router.phase.report import COMPLETE, QUEUED, Options, Report, Status, Watch
 from router.phase.scheduler import Scheduler
 from router.phase.survey import survey
@@ -50,7 +51,7 @@ def execute_phase(
             notice = switch_to(config, repo.main, found, branch)
             session, report, landings = _prepare(config, repo, found, options, watch)
             report.notices.append(notice)
-        report.notices += unseen_changes(repo, report)
+        report.notices += checkout_notices(repo, report)
         session.watch()
         try:
             until_signalled(_work(session, report, landings))
@@ -66,6 +67,7 @@ def _prepare(
 ) -> tuple[Session, Report, dict[str, Landing]]:
     """Read the phase, and preflight every binding that the run can use."""
     integration = begin(repo)
+    documents.release(repo, "HEAD")  # the user may have merged by hand
     landings = integration.landings()
     kept = repo.branches()
     is_unverified = bool(landings) or repo.layout.branch(VERIFICATION) in kept

@@ -12,6 +12,7 @@ from attrs import define, frozen
 
 from receipts.store import new_id
 from router.errors import ModelbindError, TryLaterError
+from router.phase import documents
 from router.phase.layout import BRANCHES
 from router.phase.repo import Repo, Tree, listed
 
@@ -91,9 +92,19 @@ class Integration:
 
     def deliver(self) -> None:
         """Fast-forward the user's branch. Git refuses rather than touch an uncommitted change."""
-        main, tip = self.repo.main, self.tip()
-        if main.contains(self.home if self.home == "HEAD" else f"refs/heads/{self.home}", tip):
-            return
+        tip, home = self.tip(), self.home if self.home == "HEAD" else f"refs/heads/{self.home}"
+        if not self.repo.main.contains(home, tip):
+            self._fast_forward(tip)
+        documents.release(self.repo, home)
+
+    def waiting_summaries(self) -> list[Path]:
+        if not (folders := list(documents.waiting_room(self.repo).glob("*"))):
+            return []
+        merged = {landing.commit for landing in self.landings().values()}
+        return [folder for folder in folders if folder.name in merged]
+
+    def _fast_forward(self, tip: str) -> None:
+        main = self.repo.main
         if self.is_at_home():
             flags = ("--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore")
             done = main.attempt("merge", *flags, tip)
@@ -119,10 +130,11 @@ class Integration:
     def _undelivered(self, reason: str) -> TryLaterError:
         is_there = self.is_at_home() or self.home == "HEAD"
         switch = "" if is_there else f"git switch {shlex.quote(self.home)} && "
+        again = ", then run the command again for the summaries" if self.waiting_summaries() else ""
         return TryLaterError(
             "not-fast-forward",
             f"the work is on {self.branch}, but {self.home} cannot be fast-forwarded: {reason}",
-            fix=f"{switch}git merge {self.branch}",
+            fix=f"{switch}git merge {self.branch}{again}",
         )
 
     def delivered(self) -> str:
@@ -174,7 +186,7 @@ def _is_rebasing(main: Tree) -> bool:
 
 
 def merge(tree: Tree, commit: str) -> None:
-    """Merge into a private checkout's detached HEAD."""
+    """Merge into a HEAD of ours. A conflict is left in the checkout."""
     flags = ("--quiet", "--ff", "--no-edit", "--no-verify", "--no-autostash")
     done = tree.attempt("merge", *flags, commit)
     if done.returncode:

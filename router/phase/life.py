@@ -24,6 +24,7 @@ from router.lanes.adapter import Activity
 from router.phase.bindings import Bindings
 from router.phase.checkouts import checkout_for
 from router.phase.checkouts.base import Checkout
+from router.phase.checkouts.in_place import InPlace
 from router.phase.checkouts.worktree import Worktree
 from router.phase.cross_ai import run_cross_ai
 from router.phase.effects import blocking
@@ -176,7 +177,7 @@ class Life:
     async def _record(self) -> Status:
         assert self.landing
         await blocking(self.checkout.leave)
-        self._note(await blocking(self.checkout.hand_over))
+        self._note(await blocking(self.checkout.hand_over, self.landing))
         if self.receipt:
             await blocking(self.session.ledger.succeed, self.receipt, self.landing)
         return Status.CLEANING
@@ -217,7 +218,7 @@ class Life:
 
     def _catch_up(self) -> bool:
         try:
-            self.checkout.collect()
+            self._note(self.checkout.collect())
         except ModelbindError:
             return False
         return self.checkout.catch_up()
@@ -245,6 +246,8 @@ class Life:
             await blocking(checkout.leave)
         except (ModelbindError, OSError) as error:
             self._note([f"its checkout could not be put back: {error}"])
+        if isinstance(checkout, InPlace) and checkout.parked.is_dir():
+            self._note([f"until it is merged, its summary is under {checkout.parked}"])
         return cause
 
     def _adopt(self, receipt: Receipt) -> None:

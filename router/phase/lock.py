@@ -73,9 +73,9 @@ def _clear_up(repo: Repo, git_marker: str) -> None:
         time.sleep(0.05)
     end_run(git_marker)
     stale = list((repo.common / "refs/heads" / repo.layout.integration).parent.glob("*.lock"))
-    for link in repo.common.glob("worktrees/*/gitdir"):
-        if link.read_text(errors="surrogateescape").startswith(f"{repo.layout.worktrees}/"):
-            stale += link.parent.glob("*.lock")
+    for root, folder in repo.registered_worktrees().items():
+        if root.is_relative_to(repo.layout.worktrees):
+            stale += folder.glob("*.lock")
     for path in stale:
         path.unlink(missing_ok=True)
 

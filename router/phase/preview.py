@@ -38,9 +38,9 @@ def preview_phase(
             if check or error.failure.kind != "no-lane":
                 job.status, report.failure = Status.REFUSED, report.failure or error.failure
     if check:
-        from router.phase.repo import open_repo, unseen_changes
+        from router.phase.repo import checkout_notices, open_repo
 
-        report.notices += unseen_changes(open_repo(config, layout), report)
+        report.notices += checkout_notices(open_repo(config, layout), report)
     return report
 
 

@@ -70,13 +70,7 @@ def _changes(tree: Tree, paths: Iterable[str], report: Report) -> dict[str, byte
 
 def _write(project: Path, changes: dict[str, bytes]) -> None:
     for path, data in changes.items():
-        target = (project / path).resolve()
-        draft = target.with_name(f".{target.name}.tmp")
-        try:
-            draft.write_bytes(data)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        documents.put((project / path).resolve(), data)
 
 
 def _progress(report: Report) -> Progress:

@@ -3,6 +3,7 @@
 import json
 import posixpath
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from subprocess import CompletedProcess
 from typing import Any
@@ -20,6 +21,7 @@ from router.phase.report import QUEUED, Report
 # No clean-up in the background, which would outlive us and race with the agents' commits.
 _SETTINGS = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "submodule.recurse=false")
 _IDENTITY = {"NAME": "modelbind", "EMAIL": "modelbind@localhost"}
+_HANDS_OFF = "agents will work in your checkout, so leave it alone until the run ends"
 
 
 @frozen
@@ -115,6 +117,15 @@ class Repo:
         )
         return dict(line.split(" ", 1) for line in listed.splitlines())
 
+    def registered_worktrees(self) -> dict[Path, Path]:
+        """Git's folder for each, by its root. Asking git would race with one being added."""
+        found = {}
+        for link in self.common.glob("worktrees/*/gitdir"):
+            with suppress(FileNotFoundError):
+                target = link.parent / link.read_text(errors="surrogateescape").strip()
+                found[target.resolve().parent] = link.parent
+        return found
+
     def note_path(self, name: str) -> Path:
         return self.notes / f"{safe(name)}.json"
 
@@ -150,12 +161,14 @@ def open_repo(config: Config, layout: Layout) -> Repo:
     return Repo(layout=layout, main=main, common=common)
 
 
-def unseen_changes(repo: Repo, report: Report) -> list[str]:
-    """A notice of the uncommitted files that a worktree will lack. Planning files are copied."""
-    if all(job.in_place for job in report.plans if job.status in QUEUED):
-        return []
-    paths = [path for path in repo.main.dirty("normal") if not is_planning(path)]
-    return [f"the agents will not see your uncommitted changes: {listed(paths)}"] if paths else []
+def checkout_notices(repo: Repo, report: Report) -> list[str]:
+    """What the run means for the user's own edits. Planning files are copied to a worktree."""
+    places = {job.in_place for job in report.plans if job.status in QUEUED}
+    notices = [_HANDS_OFF] if True in places else []
+    dirty = repo.main.dirty("normal") if False in places else {}
+    if paths := [path for path in dirty if not is_planning(path)]:
+        notices.append(f"the agents will not see your uncommitted changes: {listed(paths)}")
+    return notices
 
 
 def listed(paths: Iterable[str], most: int = 8) -> str:

@@ -30,11 +30,9 @@ def add(repo: Repo, tree: Tree, *how: str) -> list[str]:
 
 
 def remove(repo: Repo, tree: Tree) -> None:
-    if not (tree.root.exists() or _is_registered(repo, tree)):
-        return
-    if tree.root.exists() and not _is_registered(repo, tree):
-        # From an earlier clone at the same path: git has no copy of what it holds.
-        tree.root.rename(f"{tree.root}.orphan-{time.time_ns()}")
+    if tree.root not in repo.registered_worktrees():
+        if tree.root.exists():  # from an earlier clone at the same path: git has no copy of it
+            tree.root.rename(f"{tree.root}.orphan-{time.time_ns()}")
         return
     shutil.rmtree(tree.root, ignore_errors=True)  # the slow part, so outside the lock
     with worktree_lock(repo):
@@ -42,7 +40,7 @@ def remove(repo: Repo, tree: Tree) -> None:
 
 
 def is_present(repo: Repo, tree: Tree) -> bool:
-    return (tree.root / ".git").is_file() and _is_registered(repo, tree)
+    return (tree.root / ".git").is_file() and tree.root in repo.registered_worktrees()
 
 
 def copy(source: Path, target: Path) -> None:
@@ -66,18 +64,6 @@ def update_submodules(source: Tree, tree: Tree) -> None:
             local = ("-c", url, "-c", "protocol.file.allow=always")
             tree.git(*local, "submodule", "--quiet", "update", "--init", "--checkout", "--", path)
             update_submodules(source.inner(path), tree.inner(path))
-
-
-def _is_registered(repo: Repo, tree: Tree) -> bool:
-    # Asking git would race with a worktree being added.
-    for link in repo.common.glob("worktrees/*/gitdir"):
-        try:
-            target = link.read_text(errors="surrogateescape").strip()
-        except FileNotFoundError:
-            continue
-        if (link.parent / target).resolve() == tree.root / ".git":
-            return True
-    return False
 
 
 def _included(main: Tree) -> list[str]:

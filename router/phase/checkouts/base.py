@@ -1,5 +1,6 @@
 """What every checkout of a plan's branch can do."""
 
+import os
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 from attrs import define, evolve
 
 from router.errors import ModelbindError, TryLaterError
+from router.phase import documents, worktrees
 from router.phase.collect import Rules, collect
-from router.phase.integration import Integration
+from router.phase.integration import Integration, Landing, merge
 from router.phase.layout import BRANCHES, safe, submodule_paths
 from router.phase.lock import worktree_lock
-from router.phase.plans import Plan, covers
+from router.phase.plans import Plan, covers, summaries_in
 from router.phase.repo import Repo, Tree
 
 
@@ -54,11 +56,11 @@ class Checkout(ABC):
         """End a stay, keeping all the work."""
 
     @abstractmethod
-    def hand_over(self) -> list[str]:
+    def hand_over(self, landing: Landing) -> list[str]:
         """Give the user the planning files that git does not carry. Returns notes."""
 
     def written_documents(self) -> list[str]:
-        return []
+        return documents.edited(self.tree, self.note.get("lent", {}))
 
     def exists(self) -> bool:
         return self.repo.main.tip(f"refs/heads/{self.branch}") is not None
@@ -80,8 +82,9 @@ class Checkout(ABC):
         tree = self.tree
         if tree.tip("MERGE_HEAD"):
             return False
-        flags = ("--quiet", "--ff", "--no-edit", "--no-verify", "--no-autostash")
-        if tree.ask("merge", *flags, self.repo.layout.integration) is None:
+        try:
+            merge(tree, self.repo.layout.integration)
+        except ModelbindError:
             tree.attempt("merge", "--abort")
             return False
         return True
@@ -118,6 +121,16 @@ class Checkout(ABC):
             self.repo.main.git("branch", "--no-track", name, self.branch)
         self.discard()
         return name
+
+    def _copy_to(self, folder: Path, path: str) -> None:
+        source = Path(os.path.normpath(self.tree.project / path))
+        worktrees.copy(source, folder / source.relative_to(self.tree.root))
+
+    def _summary(self) -> str | None:
+        """The plan's summary in this checkout, under any name that counts."""
+        project = self.tree.project
+        found = summaries_in((project / self.plan.output).parent).get(self.plan.id)
+        return found.relative_to(project).as_posix() if found else None
 
     def _return_to_branch(self) -> None:
         if (found := self.tree.branch()) == self.branch:

@@ -1,5 +1,7 @@
 """A plan in the user's own checkout."""
 
+import shutil
+import time
 from pathlib import Path
 
 from attrs import evolve
@@ -7,10 +9,13 @@ from attrs import evolve
 from router.errors import TryLaterError
 from router.phase import documents, worktrees
 from router.phase.checkouts.base import Checkout
-from router.phase.collect import collect
+from router.phase.collect import collect, is_by_product
+from router.phase.integration import Landing
 from router.phase.layout import safe
-from router.phase.plans import covers
+from router.phase.plans import covers, is_planning
 from router.phase.repo import Tree, listed
+
+LARGEST_COPY = 32 * 2**20
 
 
 class InPlace(Checkout):
@@ -22,7 +27,8 @@ class InPlace(Checkout):
 
     @property
     def parked(self) -> Path:
-        return self.repo.notes / f"{safe(self.plan.id)}.parked"
+        """Between two stays, it holds a summary that git does not."""
+        return self.repo.notes / "parked" / safe(self.plan.id)
 
     def overlap(self) -> list[str]:
         """The user's uncommitted files that this plan lists."""
@@ -44,13 +50,16 @@ class InPlace(Checkout):
         staged = [path for path, code in dirty.items() if code[0] not in " ?"]
         index = tree.git("write-tree") if staged else None
         plan = {"id": self.plan.id, "output": self.plan.output}
-        self.write_note(foreign=sorted(dirty), staged=staged, index=index, in_place=plan)
+        lent = {p: documents.fingerprint(tree.project / p) for p in documents.uncommitted(tree)}
+        copies = self._save({*dirty, *lent})
+        self.write_note(
+            foreign=sorted(dirty), staged=staged, index=index, in_place=plan, lent=lent, **copies
+        )
         # Until we leave, so that the agent's first commit does not take the user's staged files.
         tree.on_paths("reset", "--quiet", "HEAD", paths=staged)
         how = () if tree.tip(self.branch) else ("--no-track", "--create")
         tree.git("switch", "--quiet", "--no-overwrite-ignore", *how, self.branch)
-        self.hand_over()
-        self.parked.unlink(missing_ok=True)
+        self._unpark(tree.project)
         return False
 
     def leave(self) -> None:
@@ -60,19 +69,32 @@ class InPlace(Checkout):
         if tree.branch() == self.branch:
             if not note.get("collected"):
                 self.collect()
-            output = self.plan.output
             # Left lying there, a summary would tell GSD and us that the plan is done.
-            if output not in note["foreign"] and output in documents.uncommitted(tree):
-                worktrees.copy(tree.project / output, self.parked)
-                if output.endswith("SUMMARY.md"):
-                    (tree.project / output).unlink()
+            if (summary := self._summary()) and summary in documents.uncommitted(tree):
+                worktrees.copy(tree.project / summary, self.parked / summary)
+                (tree.project / summary).unlink()
             self.integration.go_home()
         if self.integration.is_at_home():
             tree.on_paths("reset", "--quiet", note["index"], paths=note["staged"])
+        if not self._disturbed():
+            shutil.rmtree(note["copies"], ignore_errors=True)
         self.drop_note()
 
     def collect(self) -> list[str]:
+        before = self.tree.dirty()
         notes = super().collect()
+        taken = before.keys() - self.tree.dirty().keys()
+        # Nothing tells the agent's edits from those that the user made meanwhile.
+        if unlisted := [p for p in taken if not (is_planning(p) or self.plan.declares(p))]:
+            notes.append(
+                f"committed on {self.branch} as the agent's, though the plan does not list them: "
+                f"{listed(unlisted)}"
+            )
+        if disturbed := self._disturbed():
+            notes.append(
+                f"files of yours changed during the run, and are not committed: "
+                f"{listed(disturbed)}; your earlier versions are in {self.note['copies']}"
+            )
         self.write_note(**self.note | {"collected": True})  # what appears later is the tests'
         return notes
 
@@ -80,13 +102,38 @@ class InPlace(Checkout):
         self.write_note(**self.note | {"collected": False})
         return super().catch_up()
 
-    def hand_over(self) -> list[str]:
-        worktrees.copy(self.parked, self.tree.project / self.plan.output)
+    def hand_over(self, landing: Landing) -> list[str]:
+        self._unpark(documents.waiting_room(self.repo) / landing.commit)
         return []
 
     def discard(self) -> None:
-        self.parked.unlink(missing_ok=True)
+        shutil.rmtree(self.parked, ignore_errors=True)
         super().discard()
+
+    def _unpark(self, project: Path) -> None:
+        if self.parked.is_dir():
+            worktrees.copy(self.parked, project)
+            shutil.rmtree(self.parked)
+
+    def _save(self, paths: set[str]) -> dict[str, object]:
+        """Copy the user's uncommitted files, which one `git clean` of the agent's would end."""
+        folder, saved = self.repo.notes / "yours" / str(time.time_ns()), {}
+        for path in paths:
+            file = self.tree.project / path
+            if not is_by_product(path) and file.is_file() and file.stat().st_size <= LARGEST_COPY:
+                self._copy_to(folder, path)
+                saved[path] = documents.fingerprint(file)
+        return {"copies": str(folder), "saved": saved}
+
+    def _disturbed(self) -> list[str]:
+        """Those that have changed since. A planning file is the agent's to edit, not to delete."""
+        now = {p: documents.fingerprint(self.tree.project / p) for p in self.note["saved"]}
+        return [
+            path
+            for path, digest in self.note["saved"].items()
+            if now[path] != digest
+            and (not is_planning(path) or not now[path] or path.endswith("/config.json"))
+        ]
 
     def _dirty(self) -> dict[str, str]:
         dirty = self.tree.dirty()

@@ -1,13 +1,11 @@
 """A plan in a worktree of its own."""
 
-import os
-from pathlib import Path
-
 from attrs import evolve
 
 from router.errors import ModelbindError
 from router.phase import documents, worktrees
 from router.phase.checkouts.base import Checkout
+from router.phase.integration import Landing
 from router.phase.layout import safe
 from router.phase.plans import is_planning
 from router.phase.repo import Tree, listed
@@ -28,7 +26,7 @@ class Worktree(Checkout):
             how = ("--no-track", "-b", self.branch, repo.layout.integration)
             included = worktrees.add(repo, tree, *([self.branch] if self.exists() else how))
             note = {"foreign": included, "lent": {}}
-        lent = documents.lend(repo.main, tree, note["lent"])
+        lent = documents.lend(repo.main, tree, note["lent"], self.integration.waiting_summaries())
         self.write_note(**note | {"foreign": sorted({*note["foreign"], *lent}), "lent": lent})
         return is_new
 
@@ -53,15 +51,16 @@ class Worktree(Checkout):
             notes.append(f"not committed, because git ignores it: {self._keep(ignored)}")
         return notes
 
-    def written_documents(self) -> list[str]:
-        return documents.edited(self.tree, self.note.get("lent", {}))
-
-    def hand_over(self) -> list[str]:
+    def hand_over(self, landing: Landing) -> list[str]:
         if not self.note or not worktrees.is_present(self.repo, self.tree):
             return []
         paths = [p for p in self.written_documents() if not is_tracking(p) or p in self.plan.files]
-        lent = self.note["lent"]
-        return documents.give_back(self.tree, self.repo.main, paths, lent, safe(self.plan.id))
+        project, lent, summary = self.tree.project, self.note["lent"], self._summary()
+        if summary and summary in paths:
+            paths.remove(summary)
+            room = documents.waiting_room(self.repo) / landing.commit
+            documents.put(room / summary, (project / summary).read_bytes())
+        return documents.give_back(project, self.repo.main, paths, lent, safe(self.plan.id))
 
     def discard(self) -> None:
         self.drop_note()
@@ -96,8 +95,7 @@ class Worktree(Checkout):
     def _keep(self, paths: list[str]) -> str:
         folder = self.repo.notes / "withheld" / safe(self.plan.id)
         for path in paths:
-            source = Path(os.path.normpath(self.tree.project / path))
-            worktrees.copy(source, folder / source.relative_to(self.tree.root))
+            self._copy_to(folder, path)
         return f"{listed(paths)}; copies are in {folder}"
 
 

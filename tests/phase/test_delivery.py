@@ -1,0 +1,81 @@
+"""A summary never reaches the checkout before its work, and an agent there loses nothing."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.phase.project import DO_IT, PHASE, job_of, states
+
+SUMMARY = f"{PHASE}/03-01-SUMMARY.md"
+
+
+@pytest.fixture
+def undelivered(project):
+    project.write(".gitignore", ".planning/\n")
+    project.plan("03-01", f"sh('git -C {project.path} commit -q --allow-empty -m Mine'); {DO_IT}")
+    project.commit()
+    report = project.run()
+    assert report.exit_code == 75 and "run the command again" in report.failure.fix
+    return project
+
+
+def test_undelivered_work_fails_the_gate_though_planning_is_ignored(undelivered, modelbind):
+    assert not undelivered.has(SUMMARY)
+    assert "merge the branch that holds it" in modelbind("receipts", "verify").stdout
+    assert undelivered.run().exit_code == 0 and undelivered.started == ["03-01"]
+    assert modelbind("receipts", "verify").returncode == 0
+
+
+def test_work_merged_by_hand_gets_its_summary(undelivered):
+    undelivered.git("merge", "--no-edit", "modelbind/03-auth/integration")
+    undelivered.git("branch", "-d", "modelbind/03-auth/integration")
+    assert undelivered.run().exit_code == 0 and undelivered.started == ["03-01"]
+    assert undelivered.has(SUMMARY)
+
+
+def test_abandoned_work_is_not_done(undelivered):
+    undelivered.git("branch", "-D", "modelbind/03-auth/integration")
+    assert states(undelivered.preview()) == {"03-01": "ready"}
+
+
+def in_place(project, do, name="03-01", ignored="", **workflow):
+    project.write(".gitignore", ignored)
+    project.plan(name, do)
+    project.configure(workflow={"use_worktrees": False, **workflow})
+    project.commit()
+
+
+def test_a_failed_plans_summary_leaves_the_checkout_under_any_name(project):
+    do = f"work(); write('{SUMMARY}')"
+    in_place(project, do, "03-01-login", ".planning/", test_command="! ls 03-01-login.txt")
+    assert project.run().exit_code == 1
+    assert states(project.preview()) == {"03-01-login": "ready"}
+
+
+def test_the_users_files_outlive_an_agent_that_cleans_the_checkout(project):
+    in_place(project, f"sh('git checkout -q . && git clean -fdq'); {DO_IT}")
+    project.write("README.md", "edited")
+    project.write("draft/idea.txt", "new")
+    (note,) = job_of(project.run()).notes
+    copies = Path(note.rpartition(" ")[2])
+    assert "README.md, draft/idea.txt" in note
+    assert [(copies / p).read_text() for p in ("README.md", "draft/idea.txt")] == ["edited", "new"]
+
+
+def test_copies_of_undisturbed_files_are_not_kept(project):
+    in_place(project, DO_IT)
+    project.write("idea.txt", "new")
+    assert job_of(project.run()).notes == []
+    assert len(list(project.path.rglob("idea.txt"))) == 1
+
+
+def test_edits_that_may_be_the_users_are_named(project):
+    in_place(project, "write('README.md'); summarize()")
+    report = project.run()
+    assert "leave it alone" in report.notices[0] and "README.md" in job_of(report).notes[0]
+
+
+def test_a_change_to_an_ignored_config_is_caught_in_place_too(project):
+    in_place(project, f"write('.planning/config.json', '{{}}'); {DO_IT}", ignored=".planning/")
+    job = job_of(project.run())
+    assert job.failure.kind == "config-changed" and "your earlier versions" in job.notes[0]
