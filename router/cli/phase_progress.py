@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from receipts import words
-from receipts.joblog import announce
+from receipts.joblog import announce, in_ci
 from receipts.text import one_line
 from router.cli.common import say
 from router.cli.progress import brief
@@ -24,7 +24,9 @@ _SILENT = QUEUED | {Status.SKIPPED, Status.SUPERSEDED}
 
 @contextmanager
 def progress(environ: Mapping[str, str] = os.environ) -> Iterator[Watch]:
-    log = _Log(environ, plain=not sys.stderr.isatty())
+    # Some CI runners offer a terminal, and would log every redrawing of the table.
+    is_watched = sys.stderr.isatty() and environ.get("TERM") != "dumb" and not in_ci(environ)
+    log = _Log(environ, plain=not is_watched)
     if log.plain:
         yield log.watch
         return
@@ -75,7 +77,9 @@ class _Log:
         shown = set(by_interest[: max(1, height - 4)])
         for job in (job for job in jobs if job in shown):
             at_work = job.status not in _ENDED | _SILENT and job.id in self.started
-            spent = words.duration(time.monotonic() - self.started[job.id]) if at_work else ""
+            took = job.receipt and job.receipt.duration_s
+            seconds = time.monotonic() - self.started[job.id] if at_work else took
+            spent = words.duration(seconds) if seconds else ""
             doing = brief(Activity("tool", job.activity))
             cells = (one_line(job.id), job.status, job.lane, job.model, spent, doing)
             style = "" if at_work else "red" if job.failure else "dim"
@@ -98,7 +102,18 @@ class _Log:
             key = (receipt.id, receipt.outcome)
             if receipt.outcome != "running" and key not in self.said:
                 self.said.add(key)
-                announce(receipt, self.environ)
+                with self._group(f"{job.id}: {receipt.outcome}, {words.model(receipt)}"):
+                    announce(receipt, self.environ)
+
+    @contextmanager
+    def _group(self, title: str) -> Iterator[None]:
+        """On GitHub, a section that folds. `say` would defuse it."""
+        if self.environ.get("GITHUB_ACTIONS") != "true":
+            yield
+            return
+        print(f"::group::{one_line(title).replace('%', '%25')}", file=sys.stderr)
+        yield
+        print("::endgroup::", file=sys.stderr, flush=True)
 
     def _once(self, line: str) -> None:
         if (line,) not in self.said:

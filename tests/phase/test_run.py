@@ -1,5 +1,7 @@
 """A phase that goes well, and the order in which its plans start."""
 
+import re
+
 import pytest
 
 from receipts.plans import plan_hash
@@ -190,3 +192,13 @@ def test_ci_logs_hold_each_judged_receipt(project, modelbind):
     log.write_text(done.stderr)
     assert done.stderr.count('" 1/') == 2
     assert modelbind("receipts", "verify", log).returncode == 0
+
+
+def test_on_github_each_attempt_is_one_whole_group(project, modelbind):
+    project.plan("03-01")
+    project.plan("03-02-100%", "pass")
+    project.commit()
+    log = modelbind("execute-phase", "3", env={"GITHUB_ACTIONS": "true"}).stderr
+    groups = dict(re.findall(r"(?ms)^::group::(.*?)$(.*?)^::endgroup::$", log))
+    assert groups.keys() == {"03-01: succeeded, sonnet", "03-02-100%25: failed, sonnet"}
+    assert all(text.count('" 1/') == 1 and "::group" not in text for text in groups.values())
