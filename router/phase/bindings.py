@@ -62,7 +62,10 @@ class Bindings:
         if job.cross_ai:
             job.command = redact(self.config.settings.workflow.cross_ai_command or "")
             return None
-        shown = preview(self.config, self.request(job))
+        request = self.request(job)
+        if request.cwd and not request.cwd.is_dir():  # above it may lie some other repository
+            request = evolve(request, cwd=self.config.project)
+        shown = preview(self.config, request)
         job.command = redact(shown.display, self.config.environ)
         return shown.receipt
 

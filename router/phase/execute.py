@@ -14,14 +14,13 @@ from router.phase import documents
 from router.phase.bindings import Bindings
 from router.phase.branching import switch_to
 from router.phase.effects import blocking
-from router.phase.integration import Landing, begin
+from router.phase.integration import begin, require_idle
 from router.phase.layout import layout_of
 from router.phase.ledger import Ledger
 from router.phase.life import Session
 from router.phase.locate import Phase, find_phase
 from router.phase.lock import sole_run, sole_user_of_checkout
 from router.phase.merger import Merger
-from router.phase.plans import VERIFICATION
 from router.phase.progress import commit_progress, write_progress
 from router.phase.prompts import Prompts
 from router.phase.recovery import finish_landings, return_checkout
@@ -40,21 +39,23 @@ def execute_phase(
     """
     require_a_way_out(config.environ)
     options, found = options or Options(), find_phase(config.planning, phase)
+    watch = watch or (lambda report: None)
     with ExitStack() as locks:
         repo = locks.enter_context(sole_run(open_repo(config, layout_of(config, found))))
         config = evolve(config, environ=marked(config.environ, repo.marker))
         return_checkout(config, repo)
-        session, report, landings = _prepare(config, repo, found, options, watch)
+        session, report = _prepare(config, repo, found, options, watch)
         if any(job.in_place for job in report.everything if job.status in QUEUED):
             locks.enter_context(sole_user_of_checkout(repo))
+            require_idle(repo.main)
         if (branch := report.target_branch) and branch != repo.main.branch():
             notice = switch_to(config, repo.main, found, branch)
-            session, report, landings = _prepare(config, repo, found, options, watch)
+            session, report = _prepare(config, repo, found, options, watch)
             report.notices.append(notice)
         report.notices += checkout_notices(repo, report)
         session.watch()
         try:
-            until_signalled(_work(session, report, landings))
+            until_signalled(_work(session, report))
         finally:
             session.merger.close()
         if report.failure is None and not _is_unrecorded(report):
@@ -63,19 +64,12 @@ def execute_phase(
 
 
 def _prepare(
-    config: Config, repo: Repo, phase: Phase, options: Options, watch: Watch | None
-) -> tuple[Session, Report, dict[str, Landing]]:
+    config: Config, repo: Repo, phase: Phase, options: Options, watch: Watch
+) -> tuple[Session, Report]:
     """Read the phase, and preflight every binding that the run can use."""
     integration = begin(repo)
     documents.release(repo, "HEAD")  # the user may have merged by hand
-    landings = integration.landings()
-    kept = repo.branches()
-    is_unverified = bool(landings) or repo.layout.branch(VERIFICATION) in kept
-    report = survey(config, phase, repo.layout, options, landings, is_unverified)
-    for job in report.plans:
-        branch = repo.layout.branch(job.id)
-        if job.status in COMPLETE and job.id not in landings and branch in kept:
-            report.notices.append(f"{job.id} is {job.status}, and {branch} was never merged")
+    report = survey(config, phase, repo.layout, options, integration.earlier())
     if not report.plans:
         fix = f"plan it with GSD; a plan is a file such as {phase.number}-01-PLAN.md"
         raise PlanError("no-plans", f"{phase.directory} holds no plans", fix=fix)
@@ -90,7 +84,7 @@ def _prepare(
         except ModelbindError as error:
             job.stop(Status.REFUSED, error.failure)
             ledger.refuse(job, last)
-            (watch or _ignore)(report)
+            watch(report)
             raise
     session = Session(
         config=config,
@@ -98,13 +92,14 @@ def _prepare(
         integration=integration,
         merger=Merger(config, integration, report.notices),
         ledger=ledger,
-        watch=lambda: (watch or _ignore)(report),
+        watch=lambda: watch(report),
         last=last,
     )
-    return session, report, landings
+    return session, report
 
 
-async def _work(session: Session, report: Report, landings: dict[str, Landing]) -> None:
+async def _work(session: Session, report: Report) -> None:
+    landings = await blocking(session.integration.landings)
     if not await blocking(session.integration.open):
         await blocking(session.merger.take_in_users_commits)
     await finish_landings(session, report, landings)
@@ -165,7 +160,3 @@ def _record_refusals(session: Session, report: Report) -> None:
 
 def _is_unrecorded(report: Report) -> bool:
     return any(job.result and job.status != Status.DONE for job in report.everything)
-
-
-def _ignore(report: Report) -> None:
-    pass

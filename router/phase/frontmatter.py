@@ -15,6 +15,7 @@ from receipts.schema import Source
 from router.errors import PlanError
 
 MAX_FILE_BYTES = 4 * 2**20
+MAX_LINES = 100_000
 MAX_VALUE_CHARACTERS = 256 * 2**10
 MAX_NESTING = 20
 
@@ -90,6 +91,8 @@ def read(path: Path, shown: str) -> bytes:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         problem, fix = f"larger than {MAX_FILE_BYTES // 2**20} MB", "split it"
+    elif max(data.count(b"\n"), data.count(b"\r")) > MAX_LINES:
+        problem, fix = f"longer than {MAX_LINES:,} lines", "split it"
     elif b"\0" in data[:200]:
         problem, fix = "not UTF-8 text", "save it as UTF-8"
     else:

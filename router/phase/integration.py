@@ -15,8 +15,17 @@ from router.errors import ModelbindError, TryLaterError
 from router.phase import documents
 from router.phase.layout import BRANCHES
 from router.phase.repo import Repo, Tree, listed
+from router.phase.survey import Earlier
 
 TRAILERS = ("Modelbind-Plan", "Modelbind-Receipt", "Modelbind-Gate")
+_OPERATIONS = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "BISECT_LOG": "bisection",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
 
 
 @frozen
@@ -63,6 +72,11 @@ class Integration:
                 found.pop(plan.removeprefix(prefix), None)
                 found[plan.removeprefix(prefix)] = Landing(commit, receipt_id, gate)
         return found
+
+    def earlier(self) -> Earlier:
+        if not (branches := self.repo.branches()):
+            return Earlier()
+        return Earlier(self.landings(), branches, documents.uncommitted(self.repo.main))
 
     def open(self) -> bool:
         """Start the branch at the user's. False if it exists and lacks commits of theirs."""
@@ -161,9 +175,11 @@ def begin(repo: Repo) -> Integration:
             f"the checkout is on {home}, which belongs to a run of modelbind",
             fix="run that phase again to resume it, or switch to your own branch",
         )
-    if home == "HEAD" and _is_rebasing(main):
-        fix = "finish or abort it, and run the command again"
-        raise TryLaterError("git-busy", "the checkout is in a rebase or a bisection", fix=fix)
+    if home == "HEAD":
+        require_idle(main)
+    if main.tip(f"refs/heads/{BRANCHES.rstrip('/')}"):
+        message = f"your branch modelbind keeps git from making any under {BRANCHES}"
+        raise TryLaterError("git-busy", message, fix="git branch -m modelbind NEW-NAME")
     earlier, branches = unfinished_run(repo), repo.branches()
     if not earlier or not branches:
         return Integration(repo, new_id(), home, head)
@@ -180,9 +196,12 @@ def begin(repo: Repo) -> Integration:
     return Integration(repo, earlier.run_id, home, earlier.base)
 
 
-def _is_rebasing(main: Tree) -> bool:
+def require_idle(main: Tree) -> None:
     folder = Path(main.git("rev-parse", "--absolute-git-dir"))
-    return any((folder / name).exists() for name in ("rebase-merge", "rebase-apply", "BISECT_LOG"))
+    for marker, operation in _OPERATIONS.items():
+        if (folder / marker).exists():
+            fix = "finish or abort it, and run the command again"
+            raise TryLaterError("git-busy", f"the checkout is in a {operation}", fix=fix)
 
 
 def merge(tree: Tree, commit: str) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import frozen
 
 from receipts.plans import plan_hash
+from receipts.schema import Source
 from router.config.loader import Config
 from router.config.project import PLANNING
 from router.errors import PlanError
@@ -21,8 +22,9 @@ VERIFICATION = "verification"
 """The id under which the verifier's work goes through the same steps as a plan's."""
 
 _SHORT_ID = re.compile(rf"(?:[a-z][a-z0-9_]*-)?({NUMBER}-\d+[a-z]?(?:\.\d+)*)(?:-.*)?")
+_NESTED_NAME = re.compile(r"(?:[^.].*-)?PLAN-\d(?!.*(?:OUTLINE|SUMMARY|pre-bounce)\.md).*\.md")
 _FAILED_CHECK = re.compile(
-    r"(?m)^[#>*_ \t-]{0,20}(?i:self[- ]?check)(?:[^\w\n]{0,12}(?i:fail)|\W{0,20}FAILED(?!\W*0\b))"
+    r"(?m)^[#>*_ \t-]{0,20}(?i:self[-_ ]?check)(?:[^\w\n]{0,12}(?i:fail)|\W{0,20}FAILED(?!\W*0\b))"
 )
 
 
@@ -128,6 +130,7 @@ def read_plans(project: Path, phase: Phase) -> list[Plan]:
     for stem in files.keys() & {VERIFICATION, "integration"}:
         message = f"{folder}/{files[stem]} has a name that modelbind uses for its own branch"
         raise PlanError("bad-plan", message, fix=f"rename it to {phase.number}-{files[stem]}")
+    _refuse_nested(phase, folder)
     return [_read(project, folder, stem, files[stem]) for stem in sorted(files, key=natural)]
 
 
@@ -136,6 +139,19 @@ def plans_of(config: Config, name: str) -> tuple[str, list[str]]:
     phase = find_phase(config.planning, name)
     ids = [plan.id for plan in read_plans(config.project, phase) if not plan.superseded]
     return phase.directory.relative_to(config.project).as_posix(), ids
+
+
+def _refuse_nested(phase: Phase, folder: str) -> None:
+    """GSD counts these as plans, but does not run them. Passed over, they would look done."""
+    names = names_in(phase.directory / "plans")
+    strays = [*filter(_NESTED_NAME.fullmatch, names), *stems(names, "PLAN").values()]
+    if strays:
+        raise PlanError(
+            "bad-plan",
+            "plans in a nested folder cannot be run",
+            fix=f"move each plan and summary up to {folder}, named like {phase.number}-01-PLAN.md",
+            where=Source(file=f"{folder}/plans/{min(strays)}"),
+        )
 
 
 def _read(project: Path, folder: str, stem: str, name: str) -> Plan:

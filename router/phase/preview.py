@@ -1,7 +1,5 @@
 """What a run of a phase would do. It changes nothing."""
 
-from collections.abc import Collection
-
 from router.config.loader import Config
 from router.errors import ModelbindError
 from router.phase.bindings import Bindings
@@ -9,7 +7,7 @@ from router.phase.layout import Layout, layout_of
 from router.phase.locate import find_phase
 from router.phase.prompts import Prompts
 from router.phase.report import COMPLETE, QUEUED, Options, Report, Status
-from router.phase.survey import survey
+from router.phase.survey import Earlier, survey
 
 
 def preview_phase(
@@ -18,8 +16,7 @@ def preview_phase(
     """`check` adds preflight. A refusal that would stop the run is the report's `failure`."""
     options, found = options or Options(), find_phase(config.planning, phase)
     layout = layout_of(config, found)
-    merged = _merged_earlier(config, layout)
-    report = survey(config, found, layout, options, merged, is_unverified=bool(merged))
+    report = survey(config, found, layout, options, _earlier(config, layout))
     report.is_preview = True
     bindings = Bindings(config, options, layout, Prompts(config, found, options.auto))
     passed: set[tuple[str, str | None]] = set()
@@ -44,11 +41,11 @@ def preview_phase(
     return report
 
 
-def _merged_earlier(config: Config, layout: Layout) -> Collection[str]:
+def _earlier(config: Config, layout: Layout) -> Earlier:
     if not layout.worktrees.is_dir():  # no unfinished run, so no need to start git
-        return ()
+        return Earlier()
     from router.phase.integration import unfinished_run
     from router.phase.repo import open_repo
 
-    earlier = unfinished_run(open_repo(config, layout))
-    return earlier.landings() if earlier else ()
+    run = unfinished_run(open_repo(config, layout))
+    return run.earlier() if run else Earlier()

@@ -13,7 +13,7 @@ from attrs import evolve, frozen
 from receipts.store import write_atomically
 from router.config.loader import Config
 from router.dispatch import git as spawn
-from router.errors import UsageError
+from router.errors import ModelbindError, UsageError
 from router.phase.layout import Layout, digest, safe
 from router.phase.plans import is_planning
 from router.phase.report import QUEUED, Report
@@ -33,7 +33,11 @@ class Tree:
     environ: Mapping[str, str]
 
     def git(self, *args: str, stdin: str = "") -> str:
-        return spawn.git(self._cwd, *_SETTINGS, *args, environ=self.environ, stdin=stdin)
+        try:
+            return spawn.git(self._cwd, *_SETTINGS, *args, environ=self.environ, stdin=stdin)
+        except ModelbindError as error:
+            error.failure.message = error.failure.message.replace(f" {' '.join(_SETTINGS)}", "")
+            raise
 
     def attempt(self, *args: str) -> CompletedProcess[str]:
         return spawn.attempt(self._cwd, *_SETTINGS, *args, environ=self.environ)

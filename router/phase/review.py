@@ -11,26 +11,27 @@ from router.config.project import PROJECT_FILE
 from router.errors import ModelbindError, TryLaterError
 from router.phase.checkouts.base import Checkout
 from router.phase.frontmatter import decode, read
-from router.phase.plans import Plan, is_planning, objection, status_of, summaries_in
+from router.phase.plans import Plan, is_planning, objection, status_of
 from router.phase.repo import listed
 
 VERDICTS = ("passed", "human_needed", "gaps_found")
+_NOT_DONE = ("failed", "failure", "error", "blocked", "incomplete")
 
 
 def review_plan(config: Config, checkout: Checkout) -> tuple[Plan, list[str]]:
     """Raises unless the work may be merged. Returns the plan as it will be merged, and notes."""
     plan, project = checkout.plan, checkout.tree.project
     changed, deleted = _changes(checkout)
-    summary = summaries_in((project / plan.file).parent).get(plan.id)
-    if summary is None:
+    shown = checkout.summaries().get(plan.id)
+    if shown is None:
         did = "wrote no summary" if changed else "did nothing: no change, and no summary"
         raise ModelbindError("no-summary", f"the agent {did} at {plan.output}")
-    shown = summary.relative_to(project).as_posix()
+    summary = project / shown
     if not decode(read(summary, shown)).strip():
         raise ModelbindError("no-summary", "the summary is empty", where=Source(file=shown))
-    if status_of(summary) == "halted":
+    if (status := status_of(summary)) == "halted":
         raise TryLaterError("halted", "the agent halted for a person", where=Source(file=shown))
-    if problem := objection(summary):
+    if problem := objection(summary) or (status in _NOT_DONE and f"status: {status}"):
         raise ModelbindError("self-check", f"it reports {problem}", where=Source(file=shown))
     if lost := [path for path in deleted if not plan.declares(path)]:
         raise ModelbindError(
@@ -44,6 +45,10 @@ def review_plan(config: Config, checkout: Checkout) -> tuple[Plan, list[str]]:
             "config-changed",
             f"it changed {listed(settings)}, which decides how agents run",
             fix="if that is meant, add it to the plan's files_modified",
+        )
+    if claims := _claims_for_others(checkout, touched):
+        raise ModelbindError(
+            "overreach", f"it wrote {listed(claims)}, for work that is not its own"
         )
     notes = _require_work(plan, project, changed)
     if plan.file in touched and (project / plan.file).is_file():  # the agent ticked its boxes
@@ -61,6 +66,20 @@ def review_verification(checkout: Checkout, receipt: Receipt) -> str:
         message = f"the report's status is {verdict or 'missing'}, not one of {', '.join(VERDICTS)}"
         raise ModelbindError("no-verdict", message, where=where)
     return verdict
+
+
+def _claims_for_others(checkout: Checkout, touched: set[str]) -> list[str]:
+    """Merged, these would mark a plan as done, or the phase as verified, though neither ran."""
+    plan, tree = checkout.plan, checkout.tree
+    others = {path for name, path in checkout.summaries().items() if name != plan.id}
+    claims = []
+    for path in touched:
+        if path in others and path not in checkout.note.get("lent", {}):
+            if tree.ask("cat-file", "-e", f"{checkout.base()}:./{path}") is None:
+                claims.append(path)
+        elif is_planning(path) and path.endswith("VERIFICATION.md") and not plan.declares(path):
+            claims += [path] if status_of(tree.project / path) == "passed" else []
+    return claims
 
 
 def _require_work(plan: Plan, project: Path, changed: list[str]) -> list[str]:

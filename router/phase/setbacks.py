@@ -15,6 +15,7 @@ _REMEDIES = {
     "undeclared-deletion": "restore the files",
     "undeclared-submodule": "undo the change, or list the submodule in the plan",
     "config-changed": "undo the change",
+    "overreach": "undo the change",
     "commit-refused": "fix what the hook reports",
     "wrong-branch": "switch back, bringing the work along",
     "self-check": "finish the work and correct the summary",
@@ -52,6 +53,8 @@ def is_worth_retrying(cause: Failure) -> bool:
 
 def with_way_on(cause: Failure, checkout: Checkout, in_place: bool) -> Failure:
     """`cause`, with where the work is and how to go on."""
+    if cause.kind == "cli-error":  # its fix names a flag of `run`
+        cause = cause.model_copy(update={"fix": None})
     if checkout.plan.id == VERIFICATION:
         return cause.model_copy(update={"fix": cause.fix or "run the command again"})
     way = f"its work is kept on {checkout.branch}; run the command again to go on from there"

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Collection
 
+from attrs import frozen
+
 from receipts.schema import Failure, Source
 from router.config.loader import Config
 from router.errors import Exit, TryLaterError, UsageError
@@ -29,18 +31,24 @@ from router.phase.toolchain import toolchain
 DEFAULT_JOBS = 4
 
 
+@frozen
+class Earlier:
+    """What git holds of an unfinished run."""
+
+    merged: Collection[str] = ()
+    """The plans that it merged, but may not have handed over."""
+    branches: Collection[str] = ()
+    uncommitted: Collection[str] = ()
+    """The planning files of the user's checkout that are in no commit."""
+
+
 def survey(
     config: Config,
     phase: Phase,
     layout: Layout,
     options: Options,
-    merged: Collection[str],
-    is_unverified: bool,
+    earlier: Earlier,
 ) -> Report:
-    """`merged` names the plans that an earlier run merged but may not have handed over.
-
-    `is_unverified` says that a verification report in the checkout predates that run's work.
-    """
     graph = build_graph(phase, read_plans(config.project, phase), options.barrier)
     use_worktrees = config.settings.workflow.use_worktrees
     modules = [
@@ -57,7 +65,7 @@ def survey(
         )
         for plan in graph.plans
     ]
-    _mark_finished(config, phase, jobs, merged)
+    notices = [*graph.notices, *_mark_finished(phase, layout, jobs, earlier)]
     _select(phase, jobs, options)
     settle(jobs)
     priority = remaining_work(graph, {job.id for job in jobs if job.status in QUEUED})
@@ -69,13 +77,15 @@ def survey(
         steps=toolchain(config, config.project),
         priority=priority,
         critical_path=critical_path(graph, priority),
-        notices=list(graph.notices),
+        notices=notices,
         target_branch=target_branch(config, phase),
     )
     if not jobs:
         report.notices.append(f"{phase.directory.name} holds no plans")
     if not use_worktrees:
         report.steps.pop("setup", None)
+    # A verification report in the checkout then predates that run's work.
+    is_unverified = bool(earlier.merged) or layout.branch(VERIFICATION) in earlier.branches
     _add_verifier(config, report, options, is_unverified)
     return report
 
@@ -104,25 +114,35 @@ def _blocked_by(cause: Job, reason: str) -> Failure:
     return Failure(kind="blocked", message=message, fix=fix, exit_code=Exit.TRY_LATER)
 
 
-def _halted(summary: str, problem: str) -> Failure:
-    return Failure(
-        kind="halted",
-        message=f"its summary reports {problem}",
-        fix="finish the work and correct the summary, or delete it to run the plan again",
-        where=Source(file=summary),
-        exit_code=Exit.TRY_LATER,
-    )
+def _halt(job: Job, summary: str, message: str, fix: str) -> None:
+    cause = TryLaterError("halted", message, fix=fix, where=Source(file=summary))
+    job.stop(Status.HALTED, cause.failure)
 
 
-def _mark_finished(config: Config, phase: Phase, jobs: list[Job], merged: Collection[str]) -> None:
-    summaries = summaries_in(phase.directory)
+def _mark_finished(phase: Phase, layout: Layout, jobs: list[Job], earlier: Earlier) -> list[str]:
+    """Returns notices."""
+    summaries, notices = summaries_in(phase.directory), []
     for job in jobs:
-        summary = summaries.get(job.id)
-        if job.plan.superseded or not (summary or job.id in merged):
-            continue
-        job.status = Status.DONE
-        if summary and (problem := objection(summary)):
-            job.stop(Status.HALTED, _halted(str(summary.relative_to(config.project)), problem))
+        summary, branch = summaries.get(job.id), layout.branch(job.id)
+        shown = summary.relative_to(layout.project).as_posix() if summary else ""
+        is_unmerged = branch in earlier.branches and job.id not in earlier.merged
+        if job.plan.superseded:
+            pass
+        elif summary and (problem := objection(summary)):
+            fix = "finish the work and correct the summary, or delete it to run the plan again"
+            _halt(job, shown, f"its summary reports {problem}", fix)
+        elif is_unmerged and shown in earlier.uncommitted:
+            # A failed agent may have written it there, by an absolute path or through a link.
+            fix = (
+                "delete the summary to go on from that branch; or, if the work was done "
+                "some other way, remove the branch and its worktree"
+            )
+            _halt(job, shown, f"it has a summary, but {branch} was never merged", fix)
+        elif summary or job.id in earlier.merged:
+            job.status = Status.DONE
+        if is_unmerged and job.status in COMPLETE:
+            notices.append(f"{job.id} is {job.status}, and {branch} was never merged")
+    return notices
 
 
 def _select(phase: Phase, jobs: list[Job], options: Options) -> None:

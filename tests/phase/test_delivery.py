@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from router.errors import TryLaterError
 from tests.phase.project import DO_IT, PHASE, job_of, states
 
 SUMMARY = f"{PHASE}/03-01-SUMMARY.md"
@@ -50,6 +51,9 @@ def test_a_failed_plans_summary_leaves_the_checkout_under_any_name(project):
     in_place(project, do, "03-01-login", ".planning/", test_command="! ls 03-01-login.txt")
     assert project.run().exit_code == 1
     assert states(project.preview()) == {"03-01-login": "ready"}
+    project.git("branch", "-D", "modelbind/03-auth/03-01-login")
+    project.plan("03-01-login", "pass")
+    assert job_of(project.run(), "03-01-login").failure.kind == "no-summary"
 
 
 def test_the_users_files_outlive_an_agent_that_cleans_the_checkout(project):
@@ -79,3 +83,45 @@ def test_a_change_to_an_ignored_config_is_caught_in_place_too(project):
     in_place(project, f"write('.planning/config.json', '{{}}'); {DO_IT}", ignored=".planning/")
     job = job_of(project.run())
     assert job.failure.kind == "config-changed" and "your earlier versions" in job.notes[0]
+
+
+def test_a_summary_that_a_failed_agent_put_in_the_checkout_is_not_believed(project):
+    stray = project.path / SUMMARY
+    project.plan("03-01", f"work(); write('{stray}') if once() else summarize()")
+    project.commit()
+    assert project.run().exit_code == 1
+    assert states(project.preview()) == {"03-01": "halted"}
+    assert project.run().exit_code == 75
+    stray.unlink()
+    assert project.run().exit_code == 0 and project.has("03-01.txt")
+
+
+@pytest.mark.parametrize("worktrees", [True, False])
+@pytest.mark.parametrize("ignored", ["", ".planning/"])
+def test_an_agent_cannot_mark_another_plan_done(project, worktrees, ignored):
+    project.plan("03-02", "pass", depends_on=["01"])
+    do = f"write('{PHASE}/03-02-SUMMARY.md'); {DO_IT}"
+    in_place(project, do, ignored=ignored, use_worktrees=worktrees)
+    assert job_of(project.run()).failure.kind == "overreach"
+    assert states(project.preview()) == {"03-01": "ready", "03-02": "waiting"}
+
+
+@pytest.mark.parametrize("ignored", ["", ".planning/"])
+def test_an_agent_may_correct_an_earlier_summary(project, ignored):
+    project.plan("03-02", f"write('{SUMMARY}'); {DO_IT}", depends_on=["01"])
+    in_place(project, DO_IT, ignored=ignored, use_worktrees=True)
+    assert project.run().exit_code == 0 and project.read(SUMMARY) == "03-02\n"
+
+
+def test_a_merge_of_the_users_is_left_alone(project):
+    in_place(project, DO_IT)
+    project.write(".git/MERGE_HEAD", project.head)
+    with pytest.raises(TryLaterError, match="in a merge"):
+        project.run()
+
+
+def test_a_branch_in_the_way_of_ours_is_named(project):
+    in_place(project, DO_IT)
+    project.git("branch", "modelbind")
+    with pytest.raises(TryLaterError, match="your branch modelbind"):
+        project.run()

@@ -3,12 +3,17 @@
 import pytest
 
 from router.errors import ModelbindError
-from tests.phase.project import DO_IT, job_of, states
+from tests.phase.project import DO_IT, PHASE, job_of, states
 
 ROUTING = {"enabled": True, "tier_models": {"standard": "sonnet", "heavy": "opus"}}
 NOT_DONE = {
     "no-summary": ["pass", "work(); commit()", "work(); summarize(' \\n')"],
-    "self-check": ["work(); summarize('## Self-Check: FAILED')"],
+    "self-check": [
+        "work(); summarize('## Self-Check: FAILED')",
+        "work(); summarize('---\\nself_check: failed\\n---')",
+        "work(); summarize('---\\nstatus: blocked\\n---')",
+    ],
+    "overreach": [f"write('{PHASE}/03-VERIFICATION.md', '---\\nstatus: passed\\n---'); {DO_IT}"],
     "undeclared-deletion": [f"os.remove('README.md'); {DO_IT}"],
     "config-changed": [f"write('modelbind.toml', 'pin = false'); {DO_IT}"],
     "gate": [f"write('broken'); {DO_IT}"],

@@ -115,3 +115,37 @@ def test_a_terminal_gets_a_live_table(project):
                 seen += chunk
             raise EOFError
     assert process.returncode == 0 and re.search(rb"03-01.*running.*claude.*sonnet", seen)
+
+
+@pytest.mark.parametrize("name", ["PLAN-05-login.md", "3-PLAN-05.md", "03-05-PLAN.md"])
+def test_plans_in_a_nested_folder_are_not_passed_over(planned, name):
+    planned.write(f"{PHASE}/plans/PLAN-01-OUTLINE.md", "")
+    assert planned.preview().exit_code == 0
+    planned.write(f"{PHASE}/plans/{name}", "")
+    with pytest.raises(ModelbindError) as refusal:
+        planned.preview()
+    assert (refusal.value.exit_code, refusal.value.failure.where.file[-len(name) :]) == (65, name)
+
+
+def test_the_preview_does_not_name_a_repository_above_the_worktrees(planned):
+    planned.git("init", "-q", str(planned.stage.root))
+    command = planned.preview().plans[1].command
+    assert f"--add-dir {planned.path}/.git" in command
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
+@pytest.mark.parametrize(
+    ("front", "code"),
+    [
+        (lambda: "\n" * 4_000_000, 65),
+        (lambda: "a:\n" * 1_300_000, 65),
+        (lambda: "depends_on: " + "[" * 1_000_000, 65),
+        (lambda: "".join(f"key{n:032}: x\n" for n in range(99_000)), 0),
+    ],
+    ids=["blank lines", "keys", "nesting", "just within the limits"],
+)
+def test_a_huge_plan_is_read_or_refused_within_400_mb(project, front, code):
+    project.write(f"{PHASE}/03-01-PLAN.md", f"---\n{front()}\n---\n")
+    command = ["sh", "-c", 'ulimit -v 400000 && exec "$0" execute-phase 3 --dry-run', MODELBIND]
+    done = subprocess.run(command, cwd=project.path, env=project.stage.environ, capture_output=True)
+    assert done.returncode == code, done.stderr

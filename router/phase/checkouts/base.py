@@ -59,6 +59,12 @@ class Checkout(ABC):
     def hand_over(self, landing: Landing) -> list[str]:
         """Give the user the planning files that git does not carry. Returns notes."""
 
+    def summaries(self) -> dict[str, str]:
+        """Those of the phase in this checkout, by plan."""
+        project = self.tree.project
+        found = summaries_in((project / self.plan.output).parent)
+        return {plan: path.relative_to(project).as_posix() for plan, path in found.items()}
+
     def written_documents(self) -> list[str]:
         return documents.edited(self.tree, self.note.get("lent", {}))
 
@@ -126,15 +132,11 @@ class Checkout(ABC):
         source = Path(os.path.normpath(self.tree.project / path))
         worktrees.copy(source, folder / source.relative_to(self.tree.root))
 
-    def _summary(self) -> str | None:
-        """The plan's summary in this checkout, under any name that counts."""
-        project = self.tree.project
-        found = summaries_in((project / self.plan.output).parent).get(self.plan.id)
-        return found.relative_to(project).as_posix() if found else None
-
     def _return_to_branch(self) -> None:
         if (found := self.tree.branch()) == self.branch:
             return
+        if not self.tree.tip("HEAD"):
+            raise ModelbindError("git", f"{self.tree.root} is no longer a checkout")
         if not self.tree.contains("HEAD", self.branch):
             place = found or f"commit {self.tree.tip('HEAD')}"
             raise ModelbindError("wrong-branch", f"the agent left {self.branch} for {place}")

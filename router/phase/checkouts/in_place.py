@@ -57,7 +57,9 @@ class InPlace(Checkout):
         )
         # Until we leave, so that the agent's first commit does not take the user's staged files.
         tree.on_paths("reset", "--quiet", "HEAD", paths=staged)
-        how = () if tree.tip(self.branch) else ("--no-track", "--create")
+        how = () if self.exists() else ("--no-track", "--create")
+        if how:  # any summary is of work that the user has abandoned
+            shutil.rmtree(self.parked, ignore_errors=True)
         tree.git("switch", "--quiet", "--no-overwrite-ignore", *how, self.branch)
         self._unpark(tree.project)
         return False
@@ -70,7 +72,8 @@ class InPlace(Checkout):
             if not note.get("collected"):
                 self.collect()
             # Left lying there, a summary would tell GSD and us that the plan is done.
-            if (summary := self._summary()) and summary in documents.uncommitted(tree):
+            new = documents.uncommitted(tree) - note["lent"].keys()
+            for summary in new.intersection(self.summaries().values()):
                 worktrees.copy(tree.project / summary, self.parked / summary)
                 (tree.project / summary).unlink()
             self.integration.go_home()

@@ -55,8 +55,8 @@ class Worktree(Checkout):
         if not self.note or not worktrees.is_present(self.repo, self.tree):
             return []
         paths = [p for p in self.written_documents() if not is_tracking(p) or p in self.plan.files]
-        project, lent, summary = self.tree.project, self.note["lent"], self._summary()
-        if summary and summary in paths:
+        project, lent = self.tree.project, self.note["lent"]
+        if (summary := self.summaries().get(self.plan.id, "")) in paths:
             paths.remove(summary)
             room = documents.waiting_room(self.repo) / landing.commit
             documents.put(room / summary, (project / summary).read_bytes())
