@@ -112,14 +112,10 @@ class Repo:
         root = self.layout.worktree(name)
         return evolve(self.main, root=root, project=self.layout.project_in(root))
 
-    def branches(self) -> dict[str, str]:
-        """This phase's branches, each with the place where it is checked out, if any."""
-        listed = self.main.git(
-            "for-each-ref",
-            "--format=%(refname:lstrip=2) %(worktreepath)",
-            f"refs/heads/{self.layout.integration.rpartition('/')[0]}/",
-        )
-        return dict(line.split(" ", 1) for line in listed.splitlines())
+    def branches(self) -> list[str]:
+        """This phase's."""
+        folder = f"refs/heads/{self.layout.integration.rpartition('/')[0]}/"
+        return self.main.git("for-each-ref", "--format=%(refname:lstrip=2)", folder).splitlines()
 
     def registered_worktrees(self) -> dict[Path, Path]:
         """Git's folder for each, by its root. Asking git would race with one being added."""

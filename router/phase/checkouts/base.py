@@ -72,7 +72,9 @@ class Checkout(ABC):
         return self.repo.main.tip(f"refs/heads/{self.branch}") is not None
 
     def require_unclaimed(self) -> None:
-        place = self.repo.branches().get(self.branch)
+        with worktree_lock(self.repo):
+            ref = f"refs/heads/{self.branch}"
+            place = self.repo.main.git("for-each-ref", "--format=%(worktreepath)", ref)
         if place and Path(place).resolve() != self.tree.root:
             raise TryLaterError(
                 "branch-in-use",
