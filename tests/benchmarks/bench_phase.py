@@ -79,7 +79,7 @@ def preview():
             for words in (("init", "execute-phase"), ("phase-plan-index",))
         )
         ours = modelbind(project, "--dry-run", "--json")
-        return compare(name, ours, lambda: (first(), second()), target="0.7x; aim 0.5x")
+        return compare(name, ours, lambda: (first(), second()), rounds=41, target="0.7x; aim 0.5x")
 
 
 def overhead():
