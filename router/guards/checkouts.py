@@ -33,8 +33,10 @@ class Checkout:
 
 def find_checkout(path: Path) -> Checkout | None:
     for folder in (path, *path.parents):
-        marker = folder / ".git"
         # os.path, because Path raises on a name that is too long or a folder that is closed.
+        if not os.path.exists(f"{folder}/.git"):  # noqa: PTH110
+            continue
+        marker = folder / ".git"
         if os.path.isfile(marker):  # noqa: PTH113
             target = marker.read_text(errors="replace").removeprefix("gitdir:").strip()
             return Checkout(folder, Path(os.path.realpath(folder / target)))

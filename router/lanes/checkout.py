@@ -1,34 +1,31 @@
 """Where a checkout keeps its git data, read from the files so that a preview starts nothing."""
 
-import os
-from contextlib import suppress
 from pathlib import Path
+
+from router.guards.checkouts import Checkout, find_checkout
 
 
 def git_dirs(cwd: Path) -> tuple[Path, ...]:
     """What a commit writes to. In a linked worktree that leaves out `config` and `hooks`."""
-    own, common = _own_and_common(_root(cwd))
-    if own is None or common is None:
-        return (own,) if own else ()
+    if not (checkout := find_checkout(cwd)):
+        return ()
+    if not (common := _common_dir(checkout)):
+        return (checkout.git_dir,)
     shared = (common / name for name in ("objects", "refs", "logs", "reftable", "lfs"))
-    return (own, *(path for path in shared if path.is_dir()))
+    return (checkout.git_dir, *(path for path in shared if path.is_dir()))
 
 
 def main_checkout(cwd: Path) -> Path:
     """The root of the checkout that `cwd` is in, or that its worktree was made from."""
-    _, common = _own_and_common(root := _root(cwd))
-    return common.parent if common and common.name == ".git" else root or cwd
+    if not (checkout := find_checkout(cwd)):
+        return cwd
+    common = _common_dir(checkout)
+    return common.parent if common and common.name == ".git" else checkout.root
 
 
-def _root(cwd: Path) -> Path | None:
-    # A preview asks this several times for each plan, and pathlib is slow to join.
-    return next((up for up in (cwd, *cwd.parents) if os.path.exists(f"{up}/.git")), None)  # noqa: PTH110
-
-
-def _own_and_common(root: Path | None) -> tuple[Path | None, Path | None]:
-    if root is None or (root / ".git").is_dir():
-        return root and root / ".git", None
-    own = (root / (root / ".git").read_text().removeprefix("gitdir:").strip()).resolve()
-    with suppress(FileNotFoundError):  # a submodule shares nothing
-        return own, (own / (own / "commondir").read_text().strip()).resolve()
-    return own, None
+def _common_dir(checkout: Checkout) -> Path | None:
+    """Only a linked worktree has one."""
+    try:
+        return (checkout.git_dir / (checkout.git_dir / "commondir").read_text().strip()).resolve()
+    except FileNotFoundError:
+        return None

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from router.lanes.adapter import Adapter
 
 PARENT_VARIABLE = "MODELBIND_PARENT_MODEL"
+_UNTUNED = LaneKeys.model_construct()
 
 
 @frozen(kw_only=True)
@@ -60,7 +61,7 @@ class Route:
 
 def lanes(config: Config) -> dict[str, Lane]:
     """The built-in lanes, then the user's own."""
-    defined = {name: LaneKeys.model_construct() for name in CLIS} | config.settings.lanes
+    defined = dict.fromkeys(CLIS, _UNTUNED) | config.settings.lanes
     for name, keys in defined.items():
         if (keys.adapter or name) not in CLIS:
             raise ConfigError(
