@@ -7,13 +7,16 @@ CODEX_VERSION := 0.177.4
 HERMES_VERSION := 0.19.0
 CLIS := .tools/clis-$(CLAUDE_VERSION)-$(CODEX_VERSION)-$(HERMES_VERSION)
 
+# Where the system allows it, the real CLIs run with no network but loopback.
+OFFLINE := $(shell unshare -n true 2>/dev/null && echo unshare -n $(BIN)/python tests/offline.py)
+
 .PHONY: demo test lint bench setup
 
 demo: setup
-	@$(BIN)/modelbind demo
+	@$(OFFLINE) $(BIN)/modelbind demo
 
 test: setup
-	$(BIN)/pytest -n auto
+	$(OFFLINE) $(BIN)/pytest -n auto
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -23,7 +26,7 @@ lint: .venv/installed
 
 bench: setup
 	@$(BIN)/python -m compileall -q router receipts
-	@for script in tests/benchmarks/bench_*.py; do $(BIN)/python $$script || exit; done
+	@for script in tests/benchmarks/bench_*.py; do $(OFFLINE) $(BIN)/python $$script || exit; done
 
 setup: .venv/installed $(CLIS)
 
