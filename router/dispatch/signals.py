@@ -4,6 +4,7 @@ import asyncio
 import signal
 import threading
 from collections.abc import Coroutine
+from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -22,10 +23,10 @@ def until_signalled(work: Coroutine[Any, Any, T]) -> T:
 
     async def main() -> T:
         task = asyncio.ensure_future(work)
+        # Not `task.cancelling()`, which is also true while a time-out of the task's own expires.
+        cancel_once = cache(task.cancel)
         for number in before:
-            asyncio.get_running_loop().add_signal_handler(
-                number, lambda: task.cancelling() or task.cancel()
-            )
+            asyncio.get_running_loop().add_signal_handler(number, cancel_once)
         return await task
 
     try:

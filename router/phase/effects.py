@@ -69,7 +69,8 @@ async def shell(
             start_new_session=True,
         )
         try:
-            code = await asyncio.wait_for(process.wait(), timeout)
+            async with asyncio.timeout(timeout):
+                code = await process.wait()
         except TimeoutError:
             code = None
         finally:

@@ -62,7 +62,9 @@ class Scheduler:
                         self.active.add(job)
                         group.create_task(self._attempt(job))
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self.changed.wait(), self._until_a_lane_opens())
+                    # Not `wait_for`, which in Python 3.11 can swallow a cancellation.
+                    async with asyncio.timeout(self._until_a_lane_opens()):
+                        await self.changed.wait()
 
     async def _try_base(self) -> None:
         """Alongside the first agents. If it fails here, the first merge tries again and reports."""
