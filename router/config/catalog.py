@@ -60,10 +60,11 @@ def build_catalog(settings: Settings) -> Catalog:
 
 
 def overlay(*tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Lowest first. Tables merge key by key, and any other value replaces."""
     merged: dict[str, Any] = {}
     for table in tables:
         for key, value in table.items():
-            both = isinstance(value, dict) and key in merged
+            both = isinstance(value, dict) and isinstance(merged.get(key), dict)
             merged[key] = overlay(merged[key], value) if both else value
     return merged
 

@@ -60,11 +60,3 @@ def table(document: object, *keys: str) -> Document:
 
 def items(document: object, *keys: str) -> list[Any]:
     return find(document, list, *keys) or []
-
-
-def merged(low: Document, high: Document) -> Document:
-    """Tables merge key by key; any other value of `high` replaces that of `low`."""
-    return low | {
-        key: merged(table(low, key), value) if isinstance(value, dict) else value
-        for key, value in high.items()
-    }

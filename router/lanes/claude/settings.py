@@ -8,9 +8,10 @@ from attrs import evolve, frozen
 
 from receipts.names import canonical, same_model
 from receipts.schema import Source
+from router.config.catalog import overlay
 from router.lanes.adapter import Host, Login
 from router.lanes.checkout import main_checkout
-from router.lanes.documents import Document, merged, parsed, read, table, text
+from router.lanes.documents import Document, parsed, read, table, text
 from router.lanes.hazards import Hazard, HazardTable, hazards_in
 
 CREDENTIALS: tuple[str, ...] = (
@@ -95,7 +96,7 @@ def load(host: Host) -> Settings:
     files = {path: read(path) for path in paths}
     values: Document = {}
     for document in files.values():
-        values = merged(values, document)
+        values = overlay(values, document)
     env = {name: str(value) for name, value in table(values, "env").items()}
     return Settings(files, values, {**host.environ, **env})
 

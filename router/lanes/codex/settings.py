@@ -4,8 +4,9 @@ from pathlib import Path
 
 import tomli
 
+from router.config.catalog import overlay
 from router.lanes.adapter import Host, Login
-from router.lanes.documents import Document, merged, read, read_env, table, text
+from router.lanes.documents import Document, read, read_env, table, text
 from router.lanes.hazards import Hazard, HazardTable, hazards_in
 
 CREDENTIALS: tuple[str, ...] = ("CODEX_API_KEY", "OPENAI_API_KEY")
@@ -32,7 +33,7 @@ def home(host: Host) -> Path:
 def load(host: Host) -> Document:
     """The system's and the user's config. A project's may not choose the provider."""
     system, user = (read(path, tomli.loads) for path in _files(host))
-    return merged(system, user)
+    return overlay(system, user)
 
 
 def login(host: Host, prefer_stored: bool) -> Login:

@@ -5,8 +5,9 @@ from copy import deepcopy
 from pathlib import Path
 
 from receipts.names import same_model
+from router.config.catalog import overlay
 from router.lanes.adapter import HOOK_SECONDS, Launch
-from router.lanes.documents import Document, items, merged, text
+from router.lanes.documents import Document, items, text
 from router.lanes.hermes import settings as own
 
 Hooks = dict[str, list[Document]]
@@ -45,11 +46,11 @@ def config(launch: Launch, ours: Hooks) -> tuple[Document, list[str]]:
     providers, repinned = _providers(launch, theirs)
     # Our managed directory hides an administrator's, so theirs is carried over, and wins.
     policy = own.config_in(own.managed_dir(launch))
-    settings = merged({**_unattended(launch), **fallbacks, **providers}, policy)
+    settings = overlay({**_unattended(launch), **fallbacks, **providers}, policy)
     # A list replaces the user's, so each of these repeats theirs.
     both = {event: [*items(theirs, "hooks", event), *ours[event]] for event in ours}
     pins = [key for key in fallbacks if key not in policy] + repinned
-    return merged(settings, {"hooks": both}), pins
+    return overlay(settings, {"hooks": both}), pins
 
 
 def _unattended(launch: Launch) -> Document:

@@ -4,8 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from receipts.schema import Source
+from router.config.catalog import overlay
 from router.lanes.adapter import Host, Login
-from router.lanes.documents import Document, items, merged, read, read_env, table, text
+from router.lanes.documents import Document, items, read, read_env, table, text
 from router.lanes.hazards import Hazard, HazardTable, hazards_in
 
 _FALLBACK = "moves to another model, in silence, on the first 401, 404 or 429"
@@ -54,7 +55,7 @@ def env_in(folder: Path) -> dict[str, str]:
 
 
 def load(host: Host) -> Document:
-    return merged(config_in(home(host)), config_in(managed_dir(host)))
+    return overlay(config_in(home(host)), config_in(managed_dir(host)))
 
 
 def environment(host: Host) -> dict[str, str]:
