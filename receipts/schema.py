@@ -1,6 +1,7 @@
 """The receipt format. These fields are the allow-list: nothing else can be stored."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, NonNegativeFloat
 
@@ -80,6 +81,12 @@ class Usage(Record):
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+
+    @classmethod
+    def total(cls, parts: Sequence[Self]) -> Self | None:
+        """None when there is nothing to add up: no count is not a count of zero."""
+        sums = {name: sum(getattr(part, name) for part in parts) for name in cls.model_fields}
+        return cls(**sums) if parts else None
 
 
 class Cost(Record):

@@ -40,9 +40,7 @@ def estimate(receipt: Receipt) -> Cost | None:
 def wire_usage(receipt: Receipt) -> Usage | None:
     """The tokens of the run's own calls, as the tap saw them."""
     calls = receipt.layers.wire.evidence.calls
-    used = [call.usage for call in calls if call.usage and _is_billed(call)]
-    totals = {name: sum(getattr(usage, name) for usage in used) for name in Usage.model_fields}
-    return Usage(**totals) if used else None
+    return Usage.total([call.usage for call in calls if call.usage and _is_billed(call)])
 
 
 def price(usage: Usage, model: str | None, when: datetime, host: str | None = None) -> float | None:

@@ -19,6 +19,10 @@ REPOSITORY_VARIABLES = (
 )
 
 
+def without_repository(environ: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environ.items() if name not in REPOSITORY_VARIABLES}
+
+
 def attempt(
     cwd: Path, *args: str, environ: Mapping[str, str], stdin: str = ""
 ) -> subprocess.CompletedProcess[str]:
@@ -26,9 +30,7 @@ def attempt(
     try:
         return subprocess.run(
             ["git", "-C", cwd, *args],
-            env={
-                name: value for name, value in environ.items() if name not in REPOSITORY_VARIABLES
-            },
+            env=without_repository(environ),
             input=stdin,
             capture_output=True,
             encoding="utf-8",

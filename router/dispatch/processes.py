@@ -1,7 +1,7 @@
 """Find and end everything that a run started.
 
 Process groups are not enough: claude's tools get groups of their own, and a daemon leaves its
-session. Every descendant inherits the environment, though, so a marker there finds them all, even
+session. Descendants inherit the environment, though, so a marker there finds all that keep it, even
 after modelbind itself was killed.
 """
 
@@ -12,9 +12,7 @@ from contextlib import suppress
 
 import psutil
 
-from router.dispatch.environment import MARKER, marked
-
-__all__ = ["end_run", "marked", "members"]
+from router.dispatch.environment import MARKER
 
 GRACE_SECONDS = 3.0
 

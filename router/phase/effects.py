@@ -13,8 +13,9 @@ from attrs import frozen
 
 from receipts.redact import redact
 from receipts.store import new_id
-from router.dispatch.git import REPOSITORY_VARIABLES
-from router.dispatch.processes import end_run, marked
+from router.dispatch.environment import marked
+from router.dispatch.git import without_repository
+from router.dispatch.processes import end_run
 
 T = TypeVar("T")
 TAIL_BYTES = 16_000
@@ -54,7 +55,6 @@ async def shell(
 ) -> Exited:
     """Run a command that the user configured, and end all that it leaves running."""
     run_id = new_id()
-    kept = {name: value for name, value in environ.items() if name not in REPOSITORY_VARIABLES}
     with ExitStack() as files:
         # A file, not a pipe, which a child in the background would hold open.
         log = files.enter_context(TemporaryFile())
@@ -62,7 +62,7 @@ async def shell(
             command,
             executable=_bash(environ),
             cwd=cwd,
-            env=marked(kept, run_id),
+            env=marked(without_repository(environ), run_id),
             stdin=stdin or asyncio.subprocess.DEVNULL,
             stdout=stdout or log,
             stderr=log,

@@ -9,7 +9,8 @@ from attrs import evolve
 from filelock import FileLock, Timeout
 
 from receipts.liveness import this_process
-from router.dispatch.processes import end_run, marked, members
+from router.dispatch.environment import marked
+from router.dispatch.processes import end_run, members
 from router.errors import TryLaterError
 from router.phase.repo import Repo
 

@@ -165,9 +165,7 @@ class Report:
 
     @property
     def usage(self) -> Usage | None:
-        used = [receipt.usage for receipt in self.receipts if receipt.usage]
-        totals = {name: sum(getattr(one, name) for one in used) for name in Usage.model_fields}
-        return Usage(**totals) if used else None
+        return Usage.total([receipt.usage for receipt in self.receipts if receipt.usage])
 
     @property
     def cost(self) -> Cost | None:

@@ -156,6 +156,7 @@ def _project_files(host: Host) -> list[Path]:
 def _redirects(host: Host, settings: Settings) -> list[Hazard]:
     """Where a project's file would send the user's credential to a host that they did not name."""
     users = load(evolve(host, trusts_project=False)).env
+    project_files = _project_files(host)
     return [
         Hazard(
             Source(file=str(path), key=f"env.{name}"),
@@ -163,7 +164,7 @@ def _redirects(host: Host, settings: Settings) -> list[Hazard]:
             "refused",
         )
         for path in settings.files
-        if path in _project_files(host) and path.parent != config_dir(host)
+        if path in project_files and path.parent != config_dir(host)
         for name, url in table(settings.files[path], "env").items()
         if _REDIRECTING.fullmatch(name)
         and url != users.get(name)
