@@ -9,6 +9,7 @@ from typing import Any
 from attrs import frozen
 
 from router.config.settings import PhaseType, RoutingTier, Settings
+from router.documents import overlay
 
 TierTable = Mapping[str, Mapping[str, str]]
 
@@ -57,16 +58,6 @@ def build_catalog(settings: Settings) -> Catalog:
     own = frozenset(agents.keys() - tables.pop("agents").keys())
     runtime = settings.runtime or tables["default_runtime"]
     return Catalog(agents=agents, own_agents=own, runtime=runtime, **tables)
-
-
-def overlay(*tables: Mapping[str, Any]) -> dict[str, Any]:
-    """Lowest first. Tables merge key by key, and any other value replaces."""
-    merged: dict[str, Any] = {}
-    for table in tables:
-        for key, value in table.items():
-            both = isinstance(value, dict) and isinstance(merged.get(key), dict)
-            merged[key] = overlay(merged[key], value) if both else value
-    return merged
 
 
 def agent_name(spelled: str) -> str:

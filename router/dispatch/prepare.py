@@ -15,12 +15,12 @@ from receipts.store import new_id
 from receipts.verdict import NO_EVIDENCE, judge
 from router.binding.model import Binding
 from router.binding.resolver import resolve
+from router.checkouts import git_dirs
 from router.config.loader import Config
 from router.dispatch.environment import child_changes, login_of, with_changes
 from router.dispatch.request import Request
 from router.errors import ConfigError, DeniedError, UnavailableError, UsageError
 from router.lanes.adapter import Command, Launch, Login
-from router.lanes.checkout import git_dirs
 from router.lanes.route import Route, route
 from router.version import VERSION
 

@@ -1,17 +1,16 @@
 """A tool call in no lane's terms, the steps that it would take, and a guard's answer."""
 
-import os
-from contextlib import suppress
 from pathlib import Path
 
 from attrs import frozen
+
+from router.paths import real
 
 UNKNOWN = "\ue000"
 """Stands in a word for text that is known only once the command runs."""
 FAILED = "guard-failure"
 """The name under which a call is denied when no guard could judge it."""
 _PATH_MAX = 4096
-_READ_CHARACTERS = 1024 * 1024
 
 
 class UnreadableError(ValueError):
@@ -87,16 +86,3 @@ def locate(word: str, cwd: Path) -> Path:
 
 def expand_home(word: str, home: str) -> str:
     return home + word[1:] if word == "~" or word.startswith("~/") else word
-
-
-def real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
-
-
-def small_text(path: Path) -> str:
-    """The start of a regular file, or "" if there is none to read."""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open(encoding="utf-8-sig", errors="replace") as file:
-                return file.read(_READ_CHARACTERS).replace("\0", "").strip()
-    return ""

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from attrs import Factory, define, frozen
 
-from router.guards.call import Step, locate, real
-from router.guards.checkouts import Checkout, find_checkout
+from router.checkouts import Checkout, find_checkout
+from router.guards.call import Step, locate
 from router.guards.options import Arguments, split
 from router.guards.policy import Policy
+from router.paths import real
 
 _GLOBAL = "-C -c --git-dir --work-tree --namespace --config-env"
 _MESSAGE = "-m -F --message --file"

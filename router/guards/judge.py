@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from router.guards.call import Denial, Step, ToolCall, real, small_text
+from router.guards.call import Denial, Step, ToolCall
 from router.guards.code import INLINE_OPTIONS, is_python
 from router.guards.policy import DENY_PATHS, READ_ONLY, Policy
 from router.guards.rules import (
@@ -22,6 +22,7 @@ from router.guards.rules import (
 )
 from router.guards.shell.walk import Walk, start
 from router.guards.shell.wrappers import SHELLS
+from router.paths import real, small_text
 
 # Those that may start a helper program come last.
 RULES: dict[str, Callable[[ToolCall, Sequence[Step], Policy], str | None]] = {

@@ -6,7 +6,7 @@ from typing import Literal
 from attrs import frozen
 
 from receipts.schema import Source
-from router.lanes.documents import Document, find
+from router.documents import Document, find
 
 Handling = Literal["pinned", "caught", "refused", "wire-only", "unpinned", "billing"]
 HazardTable = dict[str, tuple[str, Handling]]

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from router.guards.call import real, small_text
-from router.guards.checkouts import find_checkout
+from router.checkouts import find_checkout
 from router.lanes.hooking import Hooks
+from router.paths import real, small_text
 
 NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
 # Rules can travel in an argument, which Linux limits to 128 KiB. Past this, the file is named.

@@ -8,6 +8,7 @@ from attrs import frozen
 
 from router.config.loader import Config
 from router.config.project import user_folder
+from router.paths import small_text
 from router.phase.locate import Phase
 
 BRANCHES = "modelbind/"
@@ -59,6 +60,4 @@ def digest(text: str) -> str:
 
 
 def submodule_paths(root: Path) -> list[str]:
-    file = root / ".gitmodules"
-    text = file.read_text("utf-8-sig", errors="replace") if file.is_file() else ""
-    return re.findall(r'(?m)^\s*path\s*=\s*"?(.+?)"?\s*$', text)
+    return re.findall(r'(?m)^\s*path\s*=\s*"?(.+?)"?\s*$', small_text(root / ".gitmodules"))

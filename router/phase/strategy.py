@@ -3,7 +3,7 @@
 import re
 
 from router.config.loader import Config
-from router.phase import frontmatter
+from router.paths import small_text
 from router.phase.locate import Phase
 
 
@@ -27,10 +27,7 @@ def target_branch(config: Config, phase: Phase) -> str | None:
 def _milestone(phase: Phase) -> tuple[str, str]:
     """The version and name: from STATE.md, else the roadmap's milestone in progress."""
     planning = phase.directory.parent.parent
-    state, road = (
-        frontmatter.decode(path.read_bytes()) if path.is_file() else ""
-        for path in (planning / "STATE.md", planning / "ROADMAP.md")
-    )
+    state, road = small_text(planning / "STATE.md"), small_text(planning / "ROADMAP.md")
     if version := re.search(r"(?m)^milestone: *[\"']?([\w.-]+)", state):
         name = re.search(r"(?m)^milestone_name: *(\S.*)", state)
         return version[1], name[1] if name else "milestone"

@@ -10,7 +10,8 @@ import tomli
 from attrs import frozen
 
 from router.config.loader import Config
-from router.lanes.documents import Document, items, read, table, text
+from router.documents import Document, items, read, table, text
+from router.paths import small_text
 
 NODE_LOCKS = {
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
@@ -131,7 +132,7 @@ def _gate(root: Path, name: str) -> str:
     if xcode := _xcode(root, name):
         return xcode
     for tool, files in (("make", ("Makefile", "makefile")), ("just", ("Justfile", "justfile"))):
-        if any(re.search(rf"^{name} *:(?!=)", _text(root / file), re.M) for file in files):
+        if any(re.search(rf"^{name} *:(?!=)", small_text(root / file), re.M) for file in files):
             return f"{tool} {name}"
     script = text(read(root / "package.json"), "scripts", name)
     manager = _by_lock(root, NODE_LOCKS).partition(" ")[0] or "npm"
@@ -162,7 +163,3 @@ def _is_python(root: Path) -> bool:
 def _has_python_tests(root: Path) -> bool:
     places = ("test_*.py", "tests/**/*.py", "test/**/*.py", "*/tests/*.py", "src/**/test_*.py")
     return any(next(root.glob(place), None) for place in places)
-
-
-def _text(path: Path) -> str:
-    return path.read_text("utf-8-sig", errors="replace") if path.is_file() else ""

@@ -6,20 +6,19 @@ import struct
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterator
-from typing import Any
 
 import brotli  # type: ignore[import-untyped]
 import msgspec
 import zstandard
 
-Json = dict[str, Any]
+from router.documents import Document
 
 MAX_DOCUMENT = 64 * 2**20
 """The largest request or single event that is read. Anthropic accepts requests of 32 MB."""
 
 Decoder = Callable[[bytes], Iterator[bytes]]
 _PIECE = 2**20
-_OBJECT = msgspec.json.Decoder(Json)
+_OBJECT = msgspec.json.Decoder(Document)
 _PARTS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
@@ -69,7 +68,7 @@ def _brotli() -> Decoder:
     return expand
 
 
-def document(data: bytes | bytearray | str, without: Collection[str] = ()) -> Json:
+def document(data: bytes | bytearray | str, without: Collection[str] = ()) -> Document:
     """The top-level keys in `without` are stepped over, which is several times faster."""
     try:
         try:
@@ -87,7 +86,7 @@ def document(data: bytes | bytearray | str, without: Collection[str] = ()) -> Js
     return value
 
 
-class Documents:
+class Body:
     """The JSON documents in one body: itself, its server-sent events, or its Bedrock frames."""
 
     def __init__(self, encoding: str = "", content_type: str = "") -> None:
@@ -98,7 +97,7 @@ class Documents:
         self._data_size = 0
         self._searched = 0
 
-    def feed(self, data: bytes) -> Iterator[Json]:
+    def feed(self, data: bytes) -> Iterator[Document]:
         for piece in self._decode(data):
             self._pending += piece
             if len(self._pending) + self._data_size > MAX_DOCUMENT:
@@ -108,7 +107,7 @@ class Documents:
             elif not self._is_one_document():
                 yield from self._events()
 
-    def end(self) -> Iterator[Json]:
+    def end(self) -> Iterator[Document]:
         if self._is_one_document():
             yield document(self._pending)
         elif not self._framed:
@@ -119,7 +118,7 @@ class Documents:
         # ChatGPT's backend streams events with no content-type, so the bytes decide.
         return not self._framed and self._pending[:64].lstrip().startswith(b"{")
 
-    def _events(self) -> Iterator[Json]:
+    def _events(self) -> Iterator[Document]:
         end = self._pending.rfind(b"\n", self._searched) + 1
         lines = bytes(self._pending[:end]).splitlines()
         del self._pending[:end]
@@ -134,7 +133,7 @@ class Documents:
                 if data not in (b"", b"[DONE]"):
                     yield document(data)
 
-    def _frames(self) -> Iterator[Json]:
+    def _frames(self) -> Iterator[Document]:
         while len(self._pending) >= 12:
             size, header_size = struct.unpack_from(">II", self._pending)
             if size > len(self._pending):
@@ -143,20 +142,3 @@ class Documents:
             del self._pending[:size]
             inner = payload.get("bytes")
             yield document(base64.b64decode(inner)) if isinstance(inner, str) else payload
-
-
-def dig(value: object, *path: str) -> object:
-    """What lies at `path`, or None. A peer may send any shape at all."""
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def text_at(value: object, *path: str) -> str | None:
-    found = dig(value, *path)
-    return found if found and isinstance(found, str) else None
-
-
-def objects_at(value: object, *path: str) -> list[Json]:
-    found = dig(value, *path)
-    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []

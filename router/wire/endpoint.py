@@ -9,7 +9,8 @@ from attrs import Factory, define
 from wsproto import ConnectionType, WSConnection
 from wsproto.events import AcceptConnection, CloseConnection, Ping, TextMessage
 
-from router.wire.bodies import UNREADABLE, Json, document
+from router.documents import Document
+from router.wire.bodies import UNREADABLE, document
 from router.wire.link import Link, headers_of, wants_websocket
 from router.wire.replies import INPUT_TOKENS, Reply, reply
 from router.wire.request import ModelRequest, endpoint, model_request, read_body
@@ -23,7 +24,9 @@ class Endpoint:
     script: Script
     websocket: bool = False
     """Otherwise an upgrade gets 426, and clients use HTTP at once."""
-    documents: dict[str, Json] = Factory(lambda: {"/count_tokens": {"input_tokens": INPUT_TOKENS}})
+    documents: dict[str, Document] = Factory(
+        lambda: {"/count_tokens": {"input_tokens": INPUT_TOKENS}}
+    )
     """Fixed answers to other requests, by the end of their path."""
     requests: list[ModelRequest] = Factory(list)
 

@@ -7,7 +7,8 @@ from typing import Protocol
 
 from receipts.names import same_model
 from receipts.schema import Call, CallClass, Usage
-from router.wire.bodies import UNREADABLE, Documents, Json, dig, objects_at, text_at
+from router.documents import Document, tables, text
+from router.wire.bodies import UNREADABLE, Body
 from router.wire.request import ModelRequest
 from router.wire.upstream import UnreachableError
 
@@ -37,7 +38,7 @@ class StoppedError(ConnectionAbortedError):
 class Exchange:
     def __init__(self, request: ModelRequest, kind: CallClass, witness: Witness) -> None:
         self._witness, self._began = witness, time.monotonic()
-        self._documents: Documents | None = None
+        self._body: Body | None = None
         self._understood = False
         self._names: set[str] = set()
         self._counts: dict[str, int] = {}
@@ -59,45 +60,45 @@ class Exchange:
             self._named_in(headers)
             try:
                 encoding, kind = headers.get("content-encoding"), headers.get("content-type")
-                self._documents = Documents(encoding or "", kind or "")
+                self._body = Body(encoding or "", kind or "")
             except UNREADABLE:
                 self.call.readable = False
 
     def body(self, data: bytes | None) -> None:
         """Read the next bytes of the reply; None is its end."""
-        if not (documents := self._documents):
+        if not (body := self._body):
             return
         try:
-            for event in documents.end() if data is None else documents.feed(data):
+            for event in body.end() if data is None else body.feed(data):
                 self.event(event)
         except UNREADABLE:
-            self.call.readable, self._documents = False, None
+            self.call.readable, self._body = False, None
         if data is None:
             self.call.readable &= self._understood
-            self._documents = None
+            self._body = None
 
-    def event(self, event: Json) -> None:
+    def event(self, event: Document) -> None:
         self._understood = True
         for part in (event, event.get("message"), event.get("response")):
             if isinstance(part, dict):
-                self._served(text_at(part, "model"))
+                self._served(text(part, "model"))
                 if isinstance(headers := part.get("headers"), dict):
                     self._named_in({name.lower(): value for name, value in headers.items()})
                 if isinstance(usage := part.get("usage"), dict):
                     self._count(usage)
         # Messages marks the point at which the server fell back to another model with a block.
-        for block in (event.get("content_block"), *objects_at(event, "content")):
-            if dig(block, "type") == "fallback":
-                self._served(text_at(block, "to", "model"))
+        for block in (event.get("content_block"), *tables(event, "content")):
+            if text(block, "type") == "fallback":
+                self._served(text(block, "to", "model"))
 
     def _named_in(self, headers: Mapping[str, object]) -> None:
         for header in _MODEL_HEADERS:
-            self._served(text_at(dict(headers), header))
+            self._served(text(dict(headers), header))
 
     def end(self) -> None:
         self.call.duration_s = round(time.monotonic() - self._began, 3)
 
-    def _served(self, name: str | None) -> None:
+    def _served(self, name: str) -> None:
         if not name or name in self._names:
             return
         self._names = {name}
@@ -108,7 +109,7 @@ class Exchange:
         if before and not same_model(self.call.requested_model or "", before):
             self.call.served_model = before
 
-    def _count(self, usage: Json) -> None:
+    def _count(self, usage: Document) -> None:
         details = usage.get("input_tokens_details") or usage.get("prompt_tokens_details")
         flat = {**usage, **details} if isinstance(details, dict) else usage
         found = ((key, flat.get(key)) for key in _COUNTS)

@@ -7,7 +7,8 @@ from functools import partial
 
 import h11
 
-from router.wire.bodies import MAX_DOCUMENT, Json
+from router.documents import Document
+from router.wire.bodies import MAX_DOCUMENT
 from router.wire.exchange import Exchange, Witness
 from router.wire.link import BROKEN, Link, headers_of, wants_websocket
 from router.wire.origins import Origin
@@ -75,7 +76,7 @@ class Relay:
     async def _begin(self, request: ModelRequest) -> Exchange:
         return Exchange(request, await self._witness.classify(request, self._port), self._witness)
 
-    async def _begin_on_socket(self, head: h11.Request, origin: Origin, body: Json) -> Exchange:
+    async def _begin_on_socket(self, head: h11.Request, origin: Origin, body: Document) -> Exchange:
         target, headers = head.target.decode(), headers_of(head)
         return await self._begin(model_request(str(origin), target, headers, body, websocket=True))
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from attrs import evolve, frozen
 
-from router.wire.bodies import Json
+from router.documents import Document
 from router.wire.request import ModelRequest
 from router.wire.script import Step
 
@@ -36,7 +36,7 @@ _ERROR_TYPES = {
 class Reply:
     status: int
     headers: Mapping[str, str]
-    events: list[Json]
+    events: list[Document]
     """For a WebSocket."""
     chunks: list[bytes]
     """For HTTP."""
@@ -47,7 +47,7 @@ def reply(step: Step, request: ModelRequest) -> Reply:
     if step.status != 200:
         kind = _ERROR_TYPES.get(step.status, "api_error")
         error = {"type": kind, "code": step.code, "message": step.message}
-        whole: Json = {"type": "error", "status": step.status, "error": error}
+        whole: Document = {"type": "error", "status": step.status, "error": error}
         events = [whole]
     else:
         build = {"messages": _messages, "responses": _responses}.get(request.api, _chat)
@@ -76,9 +76,9 @@ def _with_shell_tool(step: Step, offered: list[str]) -> Step:
     return evolve(step, text="No shell tool was offered.")
 
 
-def _messages(step: Step, model: str | None, key: str) -> tuple[Json, list[Json]]:
+def _messages(step: Step, model: str | None, key: str) -> tuple[Document, list[Document]]:
     if step.tool:
-        block: Json = {"type": "tool_use", "id": f"toolu_{key}", "name": step.tool}
+        block: Document = {"type": "tool_use", "id": f"toolu_{key}", "name": step.tool}
         empty, block = {**block, "input": {}}, {**block, "input": step.input}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(step.input)}
     else:
@@ -98,8 +98,8 @@ def _messages(step: Step, model: str | None, key: str) -> tuple[Json, list[Json]
     ]
 
 
-def _responses(step: Step, model: str | None, key: str) -> tuple[Json, list[Json]]:
-    item: Json
+def _responses(step: Step, model: str | None, key: str) -> tuple[Document, list[Document]]:
+    item: Document
     if not step.tool:
         content = [{"type": "output_text", "text": step.text, "annotations": []}]
         item = {"type": "message", "id": f"msg_{key}", "role": "assistant", "content": content}
@@ -122,8 +122,8 @@ def _responses(step: Step, model: str | None, key: str) -> tuple[Json, list[Json
     ]
 
 
-def _chat(step: Step, model: str | None, key: str) -> tuple[Json, list[Json]]:
-    message: Json = {"role": "assistant", "content": step.text}
+def _chat(step: Step, model: str | None, key: str) -> tuple[Document, list[Document]]:
+    message: Document = {"role": "assistant", "content": step.text}
     if step.tool:
         function = {"name": step.tool, "arguments": json.dumps(step.input)}
         call = {"index": 0, "id": f"call_{key}", "type": "function", "function": function}
@@ -139,11 +139,11 @@ def _chat(step: Step, model: str | None, key: str) -> tuple[Json, list[Json]]:
     ]
 
 
-def _totalled(**tokens: int) -> Json:
+def _totalled(**tokens: int) -> Document:
     return {**tokens, "total_tokens": sum(tokens.values())}
 
 
-def _stream_error(step: Step, request: ModelRequest, whole: Json) -> Json:
+def _stream_error(step: Step, request: ModelRequest, whole: Document) -> Document:
     error = {"type": step.stream_error, "code": step.stream_error, "message": step.message}
     if request.api == "responses":
         failed = {**whole, "status": "failed", "output": [], "error": error}
@@ -152,7 +152,7 @@ def _stream_error(step: Step, request: ModelRequest, whole: Json) -> Json:
 
 
 def _encoded(
-    step: Step, request: ModelRequest, whole: Json, events: list[Json]
+    step: Step, request: ModelRequest, whole: Document, events: list[Document]
 ) -> tuple[str, list[bytes]]:
     if step.status != 200 or not request.streamed:
         return "application/json", [json.dumps(whole).encode()]
@@ -166,7 +166,7 @@ def _encoded(
     return "text/event-stream", [text.encode() for text in texts]
 
 
-def _bedrock_frame(event: Json) -> bytes:
+def _bedrock_frame(event: Document) -> bytes:
     headers = b"\x0b:event-type\x07\x00\x05chunk\x0d:message-type\x07\x00\x05event"
     payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
     sizes = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))

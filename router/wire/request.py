@@ -8,7 +8,8 @@ from urllib.parse import unquote
 
 from attrs import field, frozen
 
-from router.wire.bodies import UNREADABLE, Json, document, expanded, objects_at, text_at
+from router.documents import Document, tables, text
+from router.wire.bodies import UNREADABLE, document, expanded
 
 Api = Literal["messages", "responses", "chat", "unknown"]
 
@@ -33,7 +34,7 @@ class ModelRequest:
     model: str | None
     headers: Mapping[str, str] = field(repr=False)
     """By lower-case name."""
-    body: Json = field(repr=False)
+    body: Document = field(repr=False)
     """Empty when it could not be read."""
     websocket: bool = False
 
@@ -53,46 +54,47 @@ class ModelRequest:
     @property
     def effort(self) -> str | None:
         return (
-            text_at(self.body, "output_config", "effort")
-            or text_at(self.body, "reasoning", "effort")
-            or text_at(self.body, "reasoning_effort")
+            text(self.body, "output_config", "effort")
+            or text(self.body, "reasoning", "effort")
+            or text(self.body, "reasoning_effort")
+            or None
         )
 
     @property
     def tools(self) -> list[str]:
         """The names of the tools on offer. Responses may also list them among the input."""
-        holders = [self.body, self.body.get("toolConfig"), *objects_at(self.body, "input")]
-        offered = [tool for holder in holders for tool in objects_at(holder, "tools")]
+        holders = [self.body, self.body.get("toolConfig"), *tables(self.body, "input")]
+        offered = [tool for holder in holders for tool in tables(holder, "tools")]
         return [
-            text_at(tool, "name") or text_at(tool, "function", "name") or str(tool.get("type"))
+            text(tool, "name") or text(tool, "function", "name") or str(tool.get("type"))
             for group in offered
-            for tool in objects_at(group, "tools") or [group]
+            for tool in tables(group, "tools") or [group]
         ]
 
     @property
     def prompt(self) -> str:
         """All that was said in the user's name."""
-        return "\n".join(_text(item) for item in self._items if item.get("role") == "user")
+        return "\n".join(_said(item) for item in self._items if item.get("role") == "user")
 
     @property
     def tool_results(self) -> list[str]:
         results = []
         for item in self._items:
             if item.get("role") == "tool" or str(item.get("type")).endswith("call_output"):
-                results.append(_text(item))
-            blocks = objects_at(item, "content")
-            results += [_text(block) for block in blocks if block.get("type") == "tool_result"]
+                results.append(_said(item))
+            blocks = tables(item, "content")
+            results += [_said(block) for block in blocks if block.get("type") == "tool_result"]
         return results
 
     @property
-    def _items(self) -> list[Json]:
-        return objects_at(self.body, "messages") or objects_at(self.body, "input")
+    def _items(self) -> list[Document]:
+        return tables(self.body, "messages") or tables(self.body, "input")
 
 
-def _text(item: Json) -> str:
+def _said(item: Document) -> str:
     key = "output" if "output" in item else "content"
-    parts = (text_at(part, "text") for part in objects_at(item, key))
-    return text_at(item, key) or "\n".join(filter(None, parts))
+    parts = (text(part, "text") for part in tables(item, key))
+    return text(item, key) or "\n".join(filter(None, parts))
 
 
 def endpoint(target: str) -> tuple[Api, str | None] | None:
@@ -105,21 +107,21 @@ def endpoint(target: str) -> tuple[Api, str | None] | None:
 
 
 def model_request(
-    host: str, target: str, headers: Mapping[str, str], body: Json, *, websocket: bool = False
+    host: str, target: str, headers: Mapping[str, str], body: Document, *, websocket: bool = False
 ) -> ModelRequest:
     api, in_path = endpoint(target) or ("unknown", None)
     return ModelRequest(
         api=api,
         host=host,
         path=target.partition("?")[0],
-        model=in_path or text_at(body, "model"),
+        model=in_path or text(body, "model") or None,
         headers=headers,
         body=body,
         websocket=websocket,
     )
 
 
-def read_body(data: bytes, headers: Mapping[str, str], without: Collection[str] = ()) -> Json:
+def read_body(data: bytes, headers: Mapping[str, str], without: Collection[str] = ()) -> Document:
     with suppress(*UNREADABLE):
         return document(expanded(data, headers.get("content-encoding", "")), without)
     return {}

@@ -7,7 +7,8 @@ from contextlib import suppress
 from wsproto.extensions import Extension, PerMessageDeflate
 from wsproto.frame_protocol import FrameProtocol, ParseFailed
 
-from router.wire.bodies import MAX_DOCUMENT, UNREADABLE, Json, document, text_at
+from router.documents import Document, text
+from router.wire.bodies import MAX_DOCUMENT, UNREADABLE, document
 from router.wire.exchange import Exchange, StoppedError
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "error")
@@ -28,7 +29,7 @@ class Messages:
         self.lost = False
         """The framing itself was not understood, so nothing more can be read."""
 
-    def feed(self, data: bytes) -> Iterator[Json]:
+    def feed(self, data: bytes) -> Iterator[Document]:
         if self.lost:
             return
         self._frames.receive_bytes(data)
@@ -47,7 +48,7 @@ class Messages:
             self.lost, self.unfinished, self._message = True, False, bytearray()
             yield {}
 
-    def _take(self) -> Json:
+    def _take(self) -> Document:
         message, self._message = self._message, bytearray()
         with suppress(*UNREADABLE):
             return document(message)
@@ -58,7 +59,7 @@ class Conversation:
     """Pairs each request on one socket with its events, which come in the same order."""
 
     def __init__(
-        self, begin: Callable[[Json], Awaitable[Exchange]], handshake: Mapping[str, str]
+        self, begin: Callable[[Document], Awaitable[Exchange]], handshake: Mapping[str, str]
     ) -> None:
         self._begin, self._handshake = begin, handshake
         self._extensions = handshake.get("sec-websocket-extensions", "")
@@ -89,14 +90,14 @@ class Conversation:
                     self._read(exchange, event)
             yield data
 
-    def _read(self, exchange: Exchange, event: Json) -> None:
-        call, kind = exchange.call, text_at(event, "type")
+    def _read(self, exchange: Exchange, event: Document) -> None:
+        call, kind = exchange.call, text(event, "type")
         call.readable &= bool(event)
         if kind == "error" and not call.status:
             status = event.get("status")
             call.status = status if isinstance(status, int) else 500
         elif "response" in event and not call.status:
-            request_id = text_at(event, "response", "id") or ""
+            request_id = text(event, "response", "id")
             exchange.head(200, {**self._handshake, "request-id": request_id})
         exchange.event(event)
         if kind in _LAST_EVENTS and self._waiting:

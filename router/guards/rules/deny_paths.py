@@ -6,11 +6,12 @@ from fnmatch import fnmatchcase
 from glob import escape
 from pathlib import Path
 
-from router.guards.call import Step, ToolCall, expand_home, locate, real
-from router.guards.checkouts import find_checkout
+from router.checkouts import find_checkout
+from router.guards.call import Step, ToolCall, expand_home, locate
 from router.guards.git import git_command
 from router.guards.policy import Policy
 from router.guards.shell.files import PRINTERS, SEARCHERS
+from router.paths import real
 
 # Their arguments are text, or are already told apart into patterns and files.
 _ACCOUNTED_FOR = {"echo", "printf", "gh", *PRINTERS, *SEARCHERS}

@@ -5,11 +5,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from router.guards.call import Step, ToolCall, expand_home, locate, real
-from router.guards.checkouts import find_checkout
+from router.checkouts import find_checkout
+from router.guards.call import Step, ToolCall, expand_home, locate
 from router.guards.containers import container_arguments
 from router.guards.options import Arguments
 from router.guards.policy import Policy
+from router.paths import real
 
 _ROOT_CAPABILITIES = {
     "ALL",

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from router.guards.call import Step, ToolCall, real
-from router.guards.checkouts import Checkout, find_checkout
+from router.checkouts import Checkout, find_checkout
+from router.guards.call import Step, ToolCall
 from router.guards.git import Branches, GitCommand, restores_files
 from router.guards.policy import Policy
 from router.guards.rules.read_secrets import is_secret
+from router.paths import real
 
 MAIN_BRANCHES = ("main", "master")
 SINGLE_WRITER = ".single-writer"

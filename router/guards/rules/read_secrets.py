@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
-from router.guards.call import UNKNOWN, Step, ToolCall, locate, real
+from router.guards.call import UNKNOWN, Step, ToolCall, locate
 from router.guards.containers import command_inside
 from router.guards.git import git_command
 from router.guards.options import split
 from router.guards.policy import Policy
 from router.guards.shell.files import SEARCHERS, searched
 from router.guards.shell.walk import steps_of
+from router.paths import real
 
 _SECRET = re.compile(
     r"""/(

@@ -5,10 +5,11 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from router.guards.call import Step, ToolCall, locate, small_text
+from router.guards.call import Step, ToolCall, locate
 from router.guards.options import split
 from router.guards.policy import Policy
 from router.guards.shell.walk import steps_of
+from router.paths import small_text
 
 _AGENT = re.compile(r"claude(-code)?(\.cmd|@.*)?")
 _MENTION = re.compile(r"(?<![\w.-])claude(\.exe|\.cmd)?(?![\w./\\-])", re.IGNORECASE)

@@ -9,22 +9,15 @@ from pathlib import Path
 from attrs import Factory, define, evolve
 from tree_sitter import Node
 
-from router.guards.call import (
-    UNKNOWN,
-    Step,
-    UnreadableError,
-    expand_home,
-    locate,
-    program_name,
-    real,
-)
-from router.guards.checkouts import find_checkout
+from router.checkouts import find_checkout
+from router.guards.call import UNKNOWN, Step, UnreadableError, expand_home, locate, program_name
 from router.guards.code import effects, inline_code
 from router.guards.options import split
 from router.guards.patches import patched_files
 from router.guards.shell import files, syntax, words
 from router.guards.shell.syntax import HEREDOC, Heredoc, adjoining, text
 from router.guards.shell.wrappers import SHELLS, Inner, side_commands, unwrap
+from router.paths import real
 
 MAX_DEPTH = 100
 MAX_NODES = 50_000

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 from receipts.names import same_model
 from receipts.schema import Failure, Usage
+from router.documents import Document, count, find, items, parsed, table, text
 from router.lanes.adapter import Launch, Stream
 from router.lanes.claude import settings
-from router.lanes.documents import Document, count, find, items, parsed, table, text
 from router.lanes.failures import failure, kind_of_status, unfinished
 from router.lanes.seen import Activity, Seen
 

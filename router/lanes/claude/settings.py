@@ -8,10 +8,9 @@ from attrs import evolve, frozen
 
 from receipts.names import canonical, same_model
 from receipts.schema import Source
-from router.config.catalog import overlay
+from router.checkouts import main_checkout
+from router.documents import Document, overlay, parsed, read, table, text
 from router.lanes.adapter import Host, Login
-from router.lanes.checkout import main_checkout
-from router.lanes.documents import Document, parsed, read, table, text
 from router.lanes.hazards import Hazard, HazardTable, hazards_in
 
 CREDENTIALS: tuple[str, ...] = (
@@ -94,9 +93,7 @@ def load(host: Host) -> Settings:
         MANAGED,
     )
     files = {path: read(path) for path in paths}
-    values: Document = {}
-    for document in files.values():
-        values = overlay(values, document)
+    values = overlay(*files.values())
     env = {name: str(value) for name, value in table(values, "env").items()}
     return Settings(files, values, {**host.environ, **env})
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from receipts.schema import CallClass, Source
+from router.documents import read, table
 from router.lanes import clouds
 from router.lanes.adapter import Launch
 from router.lanes.claude import settings as own
-from router.lanes.documents import read, table
 from router.lanes.wiring import Bypass, Caller, Wiring, bypass_in, first, origins, paths, proxy
 from router.wire.network import ClientCertificate, Network, public_roots, system_roots
 from router.wire.origins import Origin

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import tomli
 
-from router.config.catalog import overlay
+from router.documents import Document, overlay, read, read_env, table, text
 from router.lanes.adapter import Host, Login
-from router.lanes.documents import Document, read, read_env, table, text
 from router.lanes.hazards import Hazard, HazardTable, hazards_in
 
 CREDENTIALS: tuple[str, ...] = ("CODEX_API_KEY", "OPENAI_API_KEY")

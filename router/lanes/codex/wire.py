@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from receipts.schema import CallClass, Source
+from router.documents import Document, parsed, read_env, table, text
 from router.lanes import clouds
 from router.lanes.adapter import Launch
 from router.lanes.codex import settings as own
-from router.lanes.documents import Document, parsed, read_env, table, text
 from router.lanes.wiring import Bypass, Caller, Wiring, bypass_in, first, origins, paths, proxy
 from router.wire.network import Network, system_roots
 from router.wire.origins import Origin

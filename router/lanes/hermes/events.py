@@ -3,8 +3,8 @@
 import re
 
 from receipts.schema import Failure, Usage
+from router.documents import Document, count, find, parsed, table, text
 from router.lanes.adapter import Launch, Stream
-from router.lanes.documents import Document, count, find, parsed, table, text
 from router.lanes.failures import failure, kind_of_status, unfinished
 from router.lanes.seen import Activity, Seen
 

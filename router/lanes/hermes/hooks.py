@@ -10,10 +10,10 @@ from typing import Any
 
 from attrs import evolve
 
+from router.documents import read
 from router.guards.call import ToolCall
 from router.guards.patches import patched_files
 from router.lanes.adapter import Host, Launch
-from router.lanes.documents import read
 from router.lanes.hermes import settings as own
 from router.lanes.hermes.overlay import overlay
 from router.lanes.hooking import ALLOW, ToolInput, first_present

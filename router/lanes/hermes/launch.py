@@ -5,9 +5,9 @@ import re
 import time
 from pathlib import Path
 
+from router.documents import items, read
 from router.lanes.adapter import Command, Host, Launch
 from router.lanes.delivery import deliver, restoring_script
-from router.lanes.documents import items, read
 from router.lanes.hermes import managed
 from router.lanes.hermes import settings as own
 from router.lanes.hermes.overlay import ALLOWLIST, overlay

@@ -5,9 +5,8 @@ from copy import deepcopy
 from pathlib import Path
 
 from receipts.names import same_model
-from router.config.catalog import overlay
+from router.documents import Document, items, overlay, text
 from router.lanes.adapter import HOOK_SECONDS, Launch
-from router.lanes.documents import Document, items, text
 from router.lanes.hermes import settings as own
 
 Hooks = dict[str, list[Document]]

@@ -4,9 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from receipts.schema import Source
-from router.config.catalog import overlay
+from router.documents import Document, items, overlay, read, read_env, table, text
 from router.lanes.adapter import Host, Login
-from router.lanes.documents import Document, items, read, read_env, table, text
 from router.lanes.hazards import Hazard, HazardTable, hazards_in
 
 _FALLBACK = "moves to another model, in silence, on the first 401, 404 or 429"

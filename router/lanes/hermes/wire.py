@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from string import Template
 
 from receipts.schema import CallClass, Source
+from router.documents import Document, items, read, table, text
 from router.lanes import clouds
 from router.lanes.adapter import Launch
-from router.lanes.documents import Document, items, read, table, text
 from router.lanes.hermes import settings as own
 from router.lanes.hermes.providers import PROVIDERS, SIGN_IN_HOSTS
 from router.lanes.wiring import Bypass, Caller, Wiring, first, origins, paths, proxy

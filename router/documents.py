@@ -1,8 +1,8 @@
-"""Reading a CLI's own files and events, in which anything may be missing or of another type."""
+"""Other programs' files, events and messages, where anything may be missing or of another type."""
 
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -60,3 +60,17 @@ def table(document: object, *keys: str) -> Document:
 
 def items(document: object, *keys: str) -> list[Any]:
     return find(document, list, *keys) or []
+
+
+def tables(document: object, *keys: str) -> list[Document]:
+    return [item for item in items(document, *keys) if isinstance(item, dict)]
+
+
+def overlay(*documents: Mapping[str, Any]) -> Document:
+    """Lowest first. Tables merge key by key, and any other value replaces."""
+    merged: Document = {}
+    for document in documents:
+        for key, value in document.items():
+            both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+            merged[key] = overlay(merged[key], value) if both else value
+    return merged

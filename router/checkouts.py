@@ -1,9 +1,11 @@
-"""Which git checkout a path is in, read from `.git` itself so that a verdict starts no process."""
+"""Which git checkout a path is in, read from `.git` itself so that nothing is started."""
 
 import os
 from pathlib import Path
 
 from attrs import frozen
+
+from router.paths import real
 
 
 @frozen
@@ -39,7 +41,33 @@ def find_checkout(path: Path) -> Checkout | None:
         marker = folder / ".git"
         if os.path.isfile(marker):  # noqa: PTH113
             target = marker.read_text(errors="replace").removeprefix("gitdir:").strip()
-            return Checkout(folder, Path(os.path.realpath(folder / target)))
+            return Checkout(folder, real(folder / target))
         if os.path.isdir(marker / "objects"):  # noqa: PTH112
             return Checkout(folder, marker)
     return None
+
+
+def git_dirs(cwd: Path) -> tuple[Path, ...]:
+    """What a commit writes to. In a linked worktree that leaves out `config` and `hooks`."""
+    if not (checkout := find_checkout(cwd)):
+        return ()
+    if not (common := _common_dir(checkout)):
+        return (checkout.git_dir,)
+    shared = (common / name for name in ("objects", "refs", "logs", "reftable", "lfs"))
+    return (checkout.git_dir, *(path for path in shared if path.is_dir()))
+
+
+def main_checkout(cwd: Path) -> Path:
+    """The root of the checkout that `cwd` is in, or that its worktree was made from."""
+    if not (checkout := find_checkout(cwd)):
+        return cwd
+    common = _common_dir(checkout)
+    return common.parent if common and common.name == ".git" else checkout.root
+
+
+def _common_dir(checkout: Checkout) -> Path | None:
+    """Only a linked worktree has one."""
+    try:
+        return (checkout.git_dir / (checkout.git_dir / "commondir").read_text().strip()).resolve()
+    except FileNotFoundError:
+        return None
