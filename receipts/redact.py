@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from receipts.schema import Receipt
-from receipts.secrets import NAMED, SHAPES, values_in
+from receipts.secrets import NAMED, SHAPES, Sign, values_in
 
 MASK = "[redacted]"
 
@@ -86,17 +86,19 @@ def redacted(receipt: Receipt, environ: Mapping[str, str] = os.environ) -> Recei
     return Receipt.model_validate(clean("", receipt.model_dump()))
 
 
-def _scrub(text: str, patterns: Iterable[str], values: Collection[str]) -> str:
-    masked = _mask(text, _find(text, patterns, values))
+def _scrub(text: str, signs: Iterable[Sign], values: Collection[str]) -> str:
+    masked = _mask(text, _find(text, signs, values))
     return masked.encode(errors="backslashreplace").decode()  # a file name that is not UTF-8
 
 
 _scrub_short = lru_cache(maxsize=4096)(_scrub)  # most strings recur in every receipt
 
 
-def _find(text: str, patterns: Iterable[str], values: Collection[str]) -> Iterator[_Find]:
-    for pattern in patterns:
-        for match in re.finditer(pattern, text):
+def _find(text: str, signs: Iterable[Sign], values: Collection[str]) -> Iterator[_Find]:
+    lowered = text.casefold()
+    for sign in signs:
+        has_cue = any(map(lowered.__contains__, sign.cues.split()))
+        for match in re.finditer(sign.pattern, text) if has_cue else ():
             yield _Find(match.start(), *match.span(match.lastindex or 0), match.end())
     for value in filter(text.__contains__, values):
         for match in re.finditer(re.escape(value), text):

@@ -9,23 +9,44 @@ import os
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import quote
 
 # Escaped JSON, URL encoding and colour codes all put a letter or digit before a word.
 _START = r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%3D)|(?<=%20)|(?<=\dm))"
 
-# In each pattern, the last group that matched is the secret.
+
+class Sign(NamedTuple):
+    cues: str
+    """Each match holds one of these words, in some case. Most text has none, and is not scanned."""
+    pattern: str
+    """The last group that matched is the secret."""
+
+
 SHAPES = (
-    r"(sk-(?:ant|proj|or|svcacct|admin)-[\w-]{8,}|gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}"
-    r"|glpat-[\w.-]{16,}|xox[abeprs]-[\w-]{10,}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}"
-    r"|[sr]k_(?:live|test)_\w{16,}|pypi-AgE[\w-]{20,}|A[KS]IA[A-Z0-9]{16})",
-    rf"(?=[sxhnge]){_START}(sk-(?=[a-z-]{{0,40}}+[A-Z0-9])[\w-]{{16,}}"
-    r"|(?:xai-|hf_|npm_|gsk_)[A-Za-z0-9]{30,}"
-    r"|eyJ[\w-]{6,}+(?:\.[\w-]*+){0,4})",
+    Sign(
+        "sk- ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xox aiza ya29. k_live_ k_test_ pypi- "
+        "akia asia",
+        r"(sk-(?:ant|proj|or|svcacct|admin)-[\w-]{8,}|gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}"
+        r"|glpat-[\w.-]{16,}|xox[abeprs]-[\w-]{10,}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}"
+        r"|[sr]k_(?:live|test)_\w{16,}|pypi-AgE[\w-]{20,}|A[KS]IA[A-Z0-9]{16})",
+    ),
+    Sign(
+        "sk- xai- hf_ npm_ gsk_ eyj",
+        rf"(?=[sxhnge]){_START}(sk-(?=[a-z-]{{0,40}}+[A-Z0-9])[\w-]{{16,}}"
+        r"|(?:xai-|hf_|npm_|gsk_)[A-Za-z0-9]{30,}"
+        r"|eyJ[\w-]{6,}+(?:\.[\w-]*+){0,4})",
+    ),
     # A key that has no END line stops where prose resumes.
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
-    r"((?:(?!-----END| [a-z]{1,8} )[\s\S]){1,16000}+)(?:-----END[A-Z ]{0,40}-----)?",
-    r":\\?/\\?/(?!git@)(?:([^\s/\"]{1,512})|([^\s/:@\"]{0,128}:(?!\d{1,5}/)[^\s@\"]{1,256}))@",
+    Sign(
+        "-----begin",
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+        r"((?:(?!-----END| [a-z]{1,8} )[\s\S]){1,16000}+)(?:-----END[A-Z ]{0,40}-----)?",
+    ),
+    Sign(
+        "@",
+        r":\\?/\\?/(?!git@)(?:([^\s/\"]{1,512})|([^\s/:@\"]{0,128}:(?!\d{1,5}/)[^\s@\"]{1,256}))@",
+    ),
 )
 
 _PASSWORD = r"pass(?:word|wd|phrase)"
@@ -33,6 +54,7 @@ _NAME = (
     rf"(?:{_PASSWORD}|secret|credentials?|(?<!init_)(?<!legacy_)(?<!unexpected )token"
     r"|(?:api|access|account|secret|private|signing|subscription)[ _-]?key)"
 )
+_NAME_CUES = "pass secret credential token key"
 _IS = r"""\\{0,3}["']?[ \t]{0,32}(?::=|=>|[:=](?![:=]))[ \t]{0,32}+"""
 _NOT_PROSE = r"(?!(?<= )(?-i:[a-z]{1,10}[,;]? [A-Za-z`]))"
 _NOT_PATH_OR_MODEL = r"""(?!\\{0,3}["']?(?:~/|\.{1,2}/|(?-i:/[a-z._-]{2,32}/)|claude-|gpt-))"""
@@ -46,20 +68,29 @@ _VALUE = (
 _HEADER_VALUE = r"""\\{0,3}["']?((?:[^\r\n"\\]|(?<==)\\?"[^"\s]{1,4096}")++)"""
 
 NAMED = (
-    rf"(?i){_PASSWORD}{_IS}{_VALUE}",
-    rf"(?i)(?=[psact]){_NAME}{_IS}{_NOT_PROSE}{_NOT_PATH_OR_MODEL}{_VALUE}",
-    rf"(?i)--(?=[a-z])(?:[a-z]{{1,16}}+-){{0,4}}{_NAME}"
-    rf"[ \t]{{1,32}}(?=[^\s-])(?![a-z]{{1,4}}\s){_VALUE}",
-    rf"(?i)(?:authorization|cookies?){_IS}{_HEADER_VALUE}",
-    r"(?i)bearer[ \t]{1,32}(?![a-z]{1,16}(?![\w~+/=-]|\.\w))([\w.~+/=-]{8,})",
-    r"(?i)[?&;] ?(?:key|sig|pwd|pass|auth|[a-z-]{0,16}signature)=([^\s&;\"'\\]+)",
-    r"_(?:(?:PASS|PWD|PAT|KEY|AUTH|auth)=|(?:PASS|PWD): )[\"']?(?![$<])([^\s\"'\\]+)",
-    rf"(?i)<{_NAME}>([^<\s$\"\\]{{1,512}})</",
-    r"machine \S{1,256} login \S{1,256} password ([^\s\"\\]+)",
-    r"(?:mysql|mariadb)[a-z]{0,8} [^\n]{0,200}?(?<= )-p[\"']?([^\s\"'\\]+)",
-    r"jdbc:oracle:[a-z]{1,8}:\w{1,128}/([^\s@\"\\]{1,256})@",
-    r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]+)",
-    r"curl [^\n]{0,200}?(?:-u|--user) [\"']?[^\s:]{1,128}:([^\s\"']+)",
+    Sign("pass", rf"(?i){_PASSWORD}{_IS}{_VALUE}"),
+    Sign(_NAME_CUES, rf"(?i)(?=[psact]){_NAME}{_IS}{_NOT_PROSE}{_NOT_PATH_OR_MODEL}{_VALUE}"),
+    Sign(
+        _NAME_CUES,
+        rf"(?i)--(?=[a-z])(?:[a-z]{{1,16}}+-){{0,4}}{_NAME}"
+        rf"[ \t]{{1,32}}(?=[^\s-])(?![a-z]{{1,4}}\s){_VALUE}",
+    ),
+    Sign("authorization cookie", rf"(?i)(?:authorization|cookies?){_IS}{_HEADER_VALUE}"),
+    Sign("bearer", r"(?i)bearer[ \t]{1,32}(?![a-z]{1,16}(?![\w~+/=-]|\.\w))([\w.~+/=-]{8,})"),
+    Sign(
+        "key= sig= pwd= pass= auth= signature=",
+        r"(?i)[?&;] ?(?:key|sig|pwd|pass|auth|[a-z-]{0,16}signature)=([^\s&;\"'\\]+)",
+    ),
+    Sign(
+        "_pass _pwd _pat= _key= _auth=",
+        r"_(?:(?:PASS|PWD|PAT|KEY|AUTH|auth)=|(?:PASS|PWD): )[\"']?(?![$<])([^\s\"'\\]+)",
+    ),
+    Sign("</", rf"(?i)<{_NAME}>([^<\s$\"\\]{{1,512}})</"),
+    Sign("machine", r"machine \S{1,256} login \S{1,256} password ([^\s\"\\]+)"),
+    Sign("mysql mariadb", r"(?:mysql|mariadb)[a-z]{0,8} [^\n]{0,200}?(?<= )-p[\"']?([^\s\"'\\]+)"),
+    Sign("jdbc:", r"jdbc:oracle:[a-z]{1,8}:\w{1,128}/([^\s@\"\\]{1,256})@"),
+    Sign(".com/", r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]+)"),
+    Sign("curl", r"curl [^\n]{0,200}?(?:-u|--user) [\"']?[^\s:]{1,128}:([^\s\"']+)"),
 )
 
 _SECRET_VARIABLE = (

@@ -1,15 +1,14 @@
 """Which git checkout a path is in, read from `.git` itself so that nothing is started."""
 
 import os
+from itertools import chain
 from pathlib import Path
-
-from attrs import frozen
+from typing import NamedTuple
 
 from router.paths import real
 
 
-@frozen
-class Checkout:
+class Checkout(NamedTuple):
     root: Path
     git_dir: Path
 
@@ -34,7 +33,7 @@ class Checkout:
 
 
 def find_checkout(path: Path) -> Checkout | None:
-    for folder in (path, *path.parents):
+    for folder in chain([path], path.parents):
         # os.path, because Path raises on a name that is too long or a folder that is closed.
         if not os.path.exists(f"{folder}/.git"):  # noqa: PTH110
             continue

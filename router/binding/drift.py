@@ -3,9 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
-
-from attrs import frozen
+from typing import Any, NamedTuple
 
 from receipts.schema import Source
 from router.config.files import read_file
@@ -18,8 +16,7 @@ Snapshot = dict[str, Fields]
 """Each agent's fields, under dotted names such as `route.lane`."""
 
 
-@frozen
-class Change:
+class Change(NamedTuple):
     agent: str
     field: str | None
     """None when the whole agent came or went."""

@@ -1,6 +1,6 @@
 """Binds an agent to a model. Pure: it reads no file and no variable."""
 
-from attrs import frozen
+from typing import NamedTuple
 
 from receipts.schema import BindingKind
 from router.binding.attempts import escalations, providers
@@ -18,8 +18,7 @@ from router.errors import ConfigError, UsageError
 _EXPLICIT = ("flag", "override")
 
 
-@frozen(kw_only=True)
-class Explanation:
+class Explanation(NamedTuple):
     answers: dict[str, Found | None]
     """What each rule says, in order. The first answer won, and shadows the rest."""
     tier: Found

@@ -1,8 +1,7 @@
 """The rules, in order. Each answers with a token or passes; the first answer wins."""
 
 from collections.abc import Callable
-
-from attrs import evolve, frozen
+from typing import NamedTuple
 
 from receipts.schema import Source
 from router.binding.attempts import providers_reached, routing_tier_at
@@ -10,8 +9,7 @@ from router.binding.tiers import Found, found, policy_entry, runtime_entry, tier
 from router.config.loader import Config
 
 
-@frozen
-class Question:
+class Question(NamedTuple):
     config: Config
     agent: str
     attempt: int
@@ -55,7 +53,7 @@ def _inherit(asked: Question) -> Found | None:
 
 def _model_policy(asked: Question) -> Found | None:
     entry = policy_entry(asked.config, tier_of(asked.config, asked.agent).value)
-    return entry and evolve(entry, source="model-policy")
+    return entry and entry._replace(source="model-policy")
 
 
 def _runtime_tier(asked: Question) -> Found | None:
@@ -69,7 +67,7 @@ def _alias(asked: Question) -> Found | None:
         return None
     if config.settings.resolve_model_ids is True:
         where = config.source("catalog", "aliases", tier.value) or tier.where
-        return evolve(tier, value=config.catalog.aliases[tier.value], where=where)
+        return tier._replace(value=config.catalog.aliases[tier.value], where=where)
     return tier
 
 

@@ -1,6 +1,6 @@
 """The tier lookup: an agent's tier, and what that tier means under this config."""
 
-from attrs import frozen
+from typing import NamedTuple
 
 from receipts.schema import Source
 from router.config.loader import Config
@@ -8,8 +8,7 @@ from router.config.loader import Config
 _POLICY_KEYS = {"opus": "high", "sonnet": "medium", "haiku": "low"}
 
 
-@frozen
-class Found:
+class Found(NamedTuple):
     """A value, what it came from, and where that was set."""
 
     value: str

@@ -6,10 +6,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
-from attrs import frozen
 
 from receipts.errors import ReceiptError
 from receipts.redact import redact
@@ -21,8 +20,7 @@ from router.errors import Exit, ModelbindError
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
-@frozen(kw_only=True)
-class Globals:
+class Globals(NamedTuple):
     directory: Path
     config_file: Path | None
     workstream: str | None

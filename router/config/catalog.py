@@ -4,9 +4,7 @@ import json
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-from attrs import frozen
+from typing import Any, NamedTuple
 
 from router.config.settings import PhaseType, RoutingTier, Settings
 from router.documents import overlay
@@ -16,15 +14,13 @@ TierTable = Mapping[str, Mapping[str, str]]
 _OWN_AGENT = {"quality": "opus", "balanced": "sonnet", "budget": "haiku", "adaptive": "sonnet"}
 
 
-@frozen(kw_only=True)
-class Agent:
+class Agent(NamedTuple):
     profiles: Mapping[str, str]
     phase_type: PhaseType | None = None
     routing_tier: RoutingTier | None = None
 
 
-@frozen(kw_only=True)
-class Catalog:
+class Catalog(NamedTuple):
     source: str
     agents: Mapping[str, Agent]
     own_agents: frozenset[str]

@@ -3,9 +3,8 @@
 import json
 from collections.abc import Iterable, Iterator
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
-from attrs import evolve, frozen
 from pydantic import ValidationError
 
 from receipts.schema import Source
@@ -16,8 +15,7 @@ from router.config.spelling import suggest
 from router.config.strays import identify, is_unread
 
 
-@frozen
-class Entry:
+class Entry(NamedTuple):
     """One value. None unsets it; `{}` says only that the table is there."""
 
     key: Key
@@ -30,8 +28,7 @@ class Entry:
         return self.file.source(self.spelled)
 
 
-@frozen
-class Fault:
+class Fault(NamedTuple):
     """An entry that cannot be used. For a misspelt key, `entry.key` is the one that was meant."""
 
     entry: Entry
@@ -73,13 +70,13 @@ def _walk_table(table: Entry) -> Iterator[Entry | Fault]:
         name = tidy_name(table.key, spelled)
         entry = Entry((*table.key, name), value, table.file, (*table.spelled, spelled))
         if key := _usual_key(entry.key):
-            yield from _walk(evolve(entry, key=key))
+            yield from _walk(entry._replace(key=key))
         elif not fields or name in fields:
             yield from _walk(entry)
         elif not is_unread(entry.key):
             meant, fix = identify(entry.key)
             if meant or not table.file.is_json:
-                entry = evolve(entry, key=meant or entry.key)
+                entry = entry._replace(key=meant or entry.key)
                 yield Fault(entry, f"unknown key {shown(spelled)}", fix, misspelt=True)
 
 
@@ -102,7 +99,7 @@ def _usual_key(key: Key) -> Key | None:
 def _walk(entry: Entry) -> Iterator[Entry | Fault]:
     shape, value = shape_at(entry.key), tidy_value(entry.key, entry.value)
     if value is None:
-        yield evolve(entry, value=None)
+        yield entry._replace(value=None)
     elif isinstance(value, list) and isinstance(entry.value, str) and "," in entry.value:
         yield _wrong(entry, f"write a list: {shown([w.strip() for w in entry.value.split(',')])}")
     elif not is_table(shape):
@@ -110,16 +107,16 @@ def _walk(entry: Entry) -> Iterator[Entry | Fault]:
         if is_infinite or (isinstance(value, bool) and not choices(shape)):  # pydantic takes these
             yield _wrong(entry, "give the text or the finite number that this key takes")
         else:
-            yield evolve(entry, value=value)
+            yield entry._replace(value=value)
     elif isinstance(value, dict):
-        yield evolve(entry, value={})
+        yield entry._replace(value={})
         yield from _walk_table(entry)
     elif isinstance(shape, type) and issubclass(shape, Abbreviated):
-        for item in _walk(evolve(entry, value=shape.expand(value))):
+        for item in _walk(entry._replace(value=shape.expand(value))):
             if isinstance(item, Fault):
-                yield evolve(item, entry=evolve(item.entry, spelled=entry.spelled))
+                yield item._replace(entry=item.entry._replace(spelled=entry.spelled))
             else:
-                yield evolve(item, spelled=entry.spelled)
+                yield item._replace(spelled=entry.spelled)
     else:
         example = next(iter(fields_at(entry.key)), "NAME")
         yield _wrong(entry, f"give a table of keys, such as {'.'.join(entry.key)}.{example}")

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from attrs import evolve
-
 from router.config.catalog import Catalog
 from router.config.files import Key
 from router.config.layer import Entry, Fault, shown
@@ -63,7 +61,7 @@ def unknown_names(
             yield Fault(entry, f"unknown runtime {shown(active)}", suggest(active, runtimes))
         elif table in RUNTIME_TABLES and name not in (*runtimes, active):
             if likely := near_miss(name, (*runtimes, active)):
-                meant = evolve(entry, key=(*table, likely))
+                meant = entry._replace(key=(*table, likely))
                 yield Fault(
                     meant, f"unknown runtime {shown(name)}", f"did you mean {likely!r}?", True
                 )
@@ -71,7 +69,7 @@ def unknown_names(
             yield from _badly_named(entry, name, catalog)
         elif table in AGENT_TABLES and name not in catalog.agents and name[:1] not in "_$/":
             likely = near_miss(name, catalog.agents)
-            meant = evolve(entry, key=(*table, likely or name))
+            meant = entry._replace(key=(*table, likely or name))
             fix = belongs_at_top(entry.key) or agent_fix(name, catalog)
             yield Fault(meant, f"unknown agent {shown(name)}", fix, True)
 

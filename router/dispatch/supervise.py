@@ -6,9 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TextIO
-
-from attrs import frozen
+from typing import NamedTuple, TextIO
 
 from receipts.schema import Failure
 from router.dispatch.environment import with_changes
@@ -27,8 +25,7 @@ LINE_LIMIT = 64 * 1024 * 1024
 OnLine = Callable[[Stream, str], None]
 
 
-@frozen(kw_only=True)
-class Limits:
+class Limits(NamedTuple):
     total: float
     idle: float
 

@@ -1,8 +1,7 @@
 """A tool call in no lane's terms, the steps that it would take, and a guard's answer."""
 
 from pathlib import Path
-
-from attrs import frozen
+from typing import NamedTuple
 
 from router.paths import real
 
@@ -17,8 +16,7 @@ class UnreadableError(ValueError):
     """What a call would do cannot be told, so it is denied."""
 
 
-@frozen(kw_only=True)
-class ToolCall:
+class ToolCall(NamedTuple):
     tool: str
     cwd: Path
     shell: str = ""
@@ -42,12 +40,11 @@ class ToolCall:
     classified: bool = True
 
 
-@frozen(kw_only=True)
-class Step:
+class Step(NamedTuple):
     """One program that would start, or with no `argv` a bare use of files."""
 
-    argv: tuple[str, ...] = ()
     cwd: Path
+    argv: tuple[str, ...] = ()
     stdin: str = ""
     reads: tuple[Path, ...] = ()
     writes: tuple[Path, ...] = ()
@@ -64,8 +61,7 @@ class Step:
         return [*map(real, self.writes), *(real(path.parent) / path.name for path in self.removes)]
 
 
-@frozen
-class Denial:
+class Denial(NamedTuple):
     guard: str
     reason: str
     """Why, and what to do instead."""

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from attrs import Factory, define, frozen
+from attrs import Factory, define
 
 from router.checkouts import Checkout, find_checkout
 from router.guards.call import Step, locate
@@ -28,8 +29,7 @@ _VALUED = {
 _NEW_BRANCH = "-b -B -c -C --create --force-create --orphan"
 
 
-@frozen(kw_only=True)
-class GitCommand:
+class GitCommand(NamedTuple):
     directory: Path
     verb: str
     words: tuple[str, ...]

@@ -1,12 +1,10 @@
 """Tell a command's options from its operands, given which options take a value."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from attrs import frozen
 
-
-@frozen
-class Arguments:
+class Arguments(NamedTuple):
     options: tuple[tuple[str, str], ...]
     operands: tuple[str, ...]
 

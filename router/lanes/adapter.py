@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from attrs import Factory, field, frozen
 
@@ -84,8 +84,7 @@ class Command:
     """Which argument holds the prompt, if one does."""
 
 
-@frozen(kw_only=True)
-class Login:
+class Login(NamedTuple):
     mode: Literal["subscription", "api-key", "token", "cloud", "custom", "unknown"]
     confirm: tuple[str, ...] = ()
     """No credential was found. It is surely absent if the CLI exits 1 on these arguments."""

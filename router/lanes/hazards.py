@@ -1,9 +1,7 @@
 """Settings of a CLI's own that could swap the model or the billing."""
 
 from pathlib import Path
-from typing import Literal
-
-from attrs import frozen
+from typing import Literal, NamedTuple
 
 from receipts.schema import Source
 from router.documents import Document, find
@@ -13,8 +11,7 @@ HazardTable = dict[str, tuple[str, Handling]]
 """By dotted key: what the setting does, and what modelbind does about it."""
 
 
-@frozen
-class Hazard:
+class Hazard(NamedTuple):
     where: Source
     effect: str
     handling: Handling

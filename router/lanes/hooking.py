@@ -4,9 +4,7 @@ import json
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, cast
-
-from attrs import evolve, frozen
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 from router.guards.call import UNKNOWN, ToolCall, UnreadableError
 
@@ -50,8 +48,7 @@ def hooks_of(cli: "Cli") -> Hooks | None:
     return cast("Hooks | None", cli.part("hooks"))
 
 
-@frozen
-class ToolInput:
+class ToolInput(NamedTuple):
     """The fields that the payloads of all three CLIs share."""
 
     tool: str
@@ -104,8 +101,7 @@ class ToolInput:
         )
 
     def call(self, **effects: Any) -> ToolCall:
-        bare = ToolCall(tool=self.tool, cwd=self.cwd, mcp=self.tool.startswith("mcp__"))
-        return evolve(bare, **effects)
+        return ToolCall(self.tool, self.cwd, mcp=self.tool.startswith("mcp__"))._replace(**effects)
 
 
 def permission(verdict: str, reason: str) -> str:

@@ -2,9 +2,7 @@
 
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, cast
-
-from attrs import frozen
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from receipts.names import ALIAS_LINES
 
@@ -12,8 +10,7 @@ if TYPE_CHECKING:
     from router.lanes.adapter import Adapter
 
 
-@frozen
-class Cli:
+class Cli(NamedTuple):
     """Enough to route by. The adapter itself is imported only when a command is built."""
 
     module: str

@@ -1,8 +1,6 @@
 """An agent's binding with its route, or with the reason that it has none."""
 
-from typing import Any
-
-from attrs import frozen
+from typing import Any, NamedTuple
 
 from receipts.schema import Failure
 from router.binding.drift import Fields, Snapshot
@@ -20,8 +18,7 @@ _SAVED = {
 }
 
 
-@frozen
-class Resolution:
+class Resolution(NamedTuple):
     binding: Binding
     route: Route | None
     refusal: Failure | None = None

@@ -1,7 +1,7 @@
 """From a binding to a lane. It depends on the config alone, never on what is installed."""
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from attrs import frozen
 
@@ -20,8 +20,7 @@ PARENT_VARIABLE = "MODELBIND_PARENT_MODEL"
 _UNTUNED = LaneKeys.model_construct()
 
 
-@frozen(kw_only=True)
-class Lane:
+class Lane(NamedTuple):
     name: str
     cli_name: str
     keys: LaneKeys

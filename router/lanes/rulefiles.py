@@ -1,6 +1,7 @@
 """The project's rule files that a CLI would miss, so that every lane works under the same rules."""
 
 import re
+from itertools import accumulate
 from pathlib import Path
 
 from router.checkouts import find_checkout
@@ -16,10 +17,11 @@ _IMPORT = re.compile(r"(?<!\S)@\S+\.md\b")
 def missed_rules(hooks: Hooks, cwd: Path) -> str:
     cwd = real(cwd)
     root = checkout.root if (checkout := find_checkout(cwd)) else cwd
-    folders = [folder for folder in (*reversed(cwd.parents), cwd) if folder.is_relative_to(root)]
-    known = {"", *map(small_text, hooks.rule_files(folders))}
+    folders = list(accumulate(cwd.relative_to(root).parts, Path.joinpath, initial=root))
+    present = [path for folder in folders for name in NAMES if (path := folder / name).is_file()]
+    known = {"", *map(small_text, hooks.rule_files(folders) if present else ())}
     sections, room = [], INLINE_BYTES
-    for path in (folder / name for folder in folders for name in NAMES):
+    for path in present:
         # A link to anything but the checkout's own Markdown could send a secret to the provider.
         target = real(path)
         rules = small_text(path) if target.is_relative_to(root) and target.suffix == ".md" else ""

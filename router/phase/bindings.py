@@ -1,6 +1,8 @@
 """The request that each job sends to dispatch, and the proof that it can be sent."""
 
-from attrs import evolve, frozen
+from typing import NamedTuple
+
+from attrs import evolve
 
 from receipts.redact import redact
 from receipts.schema import Receipt
@@ -19,8 +21,7 @@ from router.phase.report import Job, Options
 CROSS_AI = "cross-ai"
 
 
-@frozen
-class Bindings:
+class Bindings(NamedTuple):
     config: Config
     options: Options
     layout: Layout

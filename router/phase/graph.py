@@ -4,8 +4,7 @@ import heapq
 from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import PurePosixPath
-
-from attrs import frozen
+from typing import NamedTuple
 
 from router.errors import PlanError
 from router.phase.depends import Names, OtherPhases
@@ -16,8 +15,7 @@ Waits = dict[str, str]
 """The ids that a plan waits for, each with the reason."""
 
 
-@frozen
-class Graph:
+class Graph(NamedTuple):
     plans: list[Plan]
     """Each comes after all that it waits for."""
     waits: dict[str, Waits]

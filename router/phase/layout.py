@@ -3,8 +3,7 @@
 import hashlib
 import re
 from pathlib import Path
-
-from attrs import frozen
+from typing import NamedTuple
 
 from router.config.loader import Config
 from router.config.project import user_folder
@@ -14,8 +13,7 @@ from router.phase.locate import Phase
 BRANCHES = "modelbind/"
 
 
-@frozen(kw_only=True)
-class Layout:
+class Layout(NamedTuple):
     project: Path
     root: Path
     """The top of the user's checkout, which may hold several projects."""

@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Collection
-
-from attrs import frozen
+from typing import NamedTuple
 
 from receipts.schema import Failure, Source
 from router.config.loader import Config
@@ -31,8 +30,7 @@ from router.phase.toolchain import toolchain
 DEFAULT_JOBS = 4
 
 
-@frozen
-class Earlier:
+class Earlier(NamedTuple):
     """What git holds of an unfinished run."""
 
     merged: Collection[str] = ()

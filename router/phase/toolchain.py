@@ -5,9 +5,9 @@ import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import tomli
-from attrs import frozen
 
 from router.config.loader import Config
 from router.documents import Document, items, read, table, text
@@ -46,8 +46,7 @@ PARSE_EACH = 'import ast, sys; [ast.parse(open(f, "rb").read(), f) for f in sys.
 DEVELOPMENT = ("dev", "test", "tests", "testing")
 
 
-@frozen
-class Step:
+class Step(NamedTuple):
     command: str
     detected: bool
 

@@ -1,4 +1,5 @@
 import json
+import re
 import string
 from itertools import pairwise
 
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from receipts.redact import MASK, Redactor, redact, redacted
+from receipts.secrets import _START, NAMED, SHAPES
 from tests.receipts.samples import call, failed, receipt
 
 # Built from parts, so that no secret scanner takes this file for a leak.
@@ -183,3 +185,13 @@ def test_text_that_was_clean_once_is_judged_again_in_another_environment():
     run = receipt(**failed("saw s3cr3t-value"))
     assert redacted(run, {}) == run
     assert redacted(run, {"A_TOKEN": "s3cr3t-value"}).failure.message == f"saw {MASK}"
+
+
+@pytest.mark.parametrize("sign", SHAPES + NAMED, ids=lambda sign: sign.cues.split()[0])
+@given(st.data())
+def test_no_match_is_skipped_for_want_of_a_cue(sign, data):
+    # hypothesis cannot aim at a look-around or a possessive repeat, so it draws from a wider set.
+    wider = re.sub(r"\(\?=\[[a-z-]+\]\)", "", sign.pattern.replace(_START, ""))
+    wider = re.sub(r"\{[\d,]+\}\+|[+*]\+", lambda found: found[0][:-1], wider)
+    text = data.draw(st.from_regex(wider, fullmatch=True, alphabet=string.printable))
+    assert any(cue in text.casefold() for cue in sign.cues.split())

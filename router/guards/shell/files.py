@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
-
-from attrs import frozen
+from typing import NamedTuple
 
 from router.guards.call import UNKNOWN, program_name
 from router.guards.options import Arguments, split
@@ -49,8 +48,7 @@ _WRITERS = {"tee": "", "sponge": "", "touch": "-d -r -t", "truncate": "-s -r", "
 _OUTPUT_OPTIONS = {"curl": "-o --output", "wget": "-O --output-document", "sort": "-o --output"}
 
 
-@frozen(kw_only=True)
-class Touched:
+class Touched(NamedTuple):
     reads: Sequence[str] = ()
     writes: Sequence[str] = ()
     removes: Sequence[str] = ()

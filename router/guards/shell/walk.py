@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from attrs import Factory, define, evolve
+from attrs import Factory, define
 from tree_sitter import Node
 
 from router.checkouts import find_checkout
@@ -274,12 +274,12 @@ class Walk:
             removes=scope.paths(used.removes),
         )
         if program == "git" and (git_dir := scope.variables.get("GIT_DIR")):
-            step = evolve(step, argv=(argv[0], f"--git-dir={git_dir}", *argv[1:]))
+            step = step._replace(argv=(argv[0], f"--git-dir={git_dir}", *argv[1:]))
         if program == "tee":
             self.written |= dict.fromkeys(step.writes, stdin)
         if self.written and not stdin:  # as for `crontab FILE`
             texts = [self.written.get(locate(word, scope.cwd), "") for word in argv[1:3]]
-            step = evolve(step, stdin=words.bounded(texts))
+            step = step._replace(stdin=words.bounded(texts))
         self.steps.append(step)
 
     def _builtin(self, argv: Sequence[str], scope: Scope, stdin: str) -> str:

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import product
-
-from attrs import frozen
+from typing import NamedTuple
 
 from router.guards.call import UNKNOWN, program_name
 from router.guards.options import split
@@ -72,8 +71,7 @@ _SSH_OPTIONS = "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -R -S -W -w"
 _XARGS_OPTIONS = "-a -d -E -I -L -n -P -s --max-args --max-procs --delimiter --arg-file"
 
 
-@frozen(kw_only=True)
-class Inner:
+class Inner(NamedTuple):
     """A command or a script that another program starts."""
 
     argv: Sequence[str] = ()

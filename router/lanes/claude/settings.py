@@ -137,7 +137,9 @@ def hazards(host: Host) -> list[Hazard]:
         here = hazards_in(_KEY_HAZARDS, document, path)
         here += hazards_in(_VARIABLE_HAZARDS, table(document, "env"), path, label="env.")
         if path == MANAGED:  # an administrator's settings outrank ours
-            here = [evolve(it, handling="caught") if it.handling == "pinned" else it for it in here]
+            here = [
+                it._replace(handling="caught") if it.handling == "pinned" else it for it in here
+            ]
         found += here
     return found + _redirects(host, settings)
 
