@@ -7,9 +7,10 @@ import sys
 
 
 def main() -> None:
-    # Collecting, during the imports and again at exit, would take a quarter of a short command.
+    # Collecting during the imports would take a quarter of a short command.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    status: list[int] = []
+    atexit.register(_leave, status)  # the first to register runs last
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # the caller closed it
             setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
@@ -19,6 +20,20 @@ def main() -> None:
         app(prog_name="modelbind")
     except KeyboardInterrupt:
         sys.exit(130)
+    except SystemExit as ended:
+        status += [ended.code] if isinstance(ended.code, int) else []
+        raise
+
+
+def _leave(status: list[int]) -> None:
+    """Skip taking every module apart, which is slow. A failed flush is Python's to report."""
+    for code in status:
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+        except OSError:
+            return
+        os._exit(code)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice
-
-from filelock import FileLock, Timeout
+from typing import TYPE_CHECKING
 
 from receipts.schema import Source
 from receipts.store import Store
@@ -17,6 +16,9 @@ from router.config.project import user_folder
 from router.config.spelling import suggest
 from router.errors import ConfigError, TryLaterError
 from router.lanes.route import Lane
+
+if TYPE_CHECKING:
+    from filelock import FileLock
 
 FRESH = timedelta(minutes=5)
 WINDOWS = ("five_hour", "seven_day")
@@ -54,8 +56,10 @@ async def capacity(
         slot.release()
 
 
-def _free_slot(config: Config, lane: Lane) -> FileLock | None:
+def _free_slot(config: Config, lane: Lane) -> "FileLock | None":
     """The system drops a lock when its process dies, so a crash leaves no slot taken."""
+    from filelock import FileLock, Timeout
+
     folder = user_folder(config.environ, "XDG_STATE_HOME", ".local/state") / "lanes"
     folder.mkdir(parents=True, exist_ok=True)
     name = hashlib.sha256(lane.name.encode()).hexdigest()[:12]

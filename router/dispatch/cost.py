@@ -9,13 +9,6 @@ from receipts.schema import Call, Cost, Receipt, Usage
 ORDINARY_REQUEST = 100_000
 
 
-def preload() -> None:
-    """Loading the prices takes a while, so a dispatch does it in a thread as the CLI runs."""
-    from genai_prices.data_snapshot import get_snapshot
-
-    get_snapshot()
-
-
 def estimate(receipt: Receipt) -> Cost | None:
     """None when no tokens were counted. It also prices each call, in place."""
     if receipt.rehearsal:

@@ -4,6 +4,7 @@ import hashlib
 import tempfile
 import uuid
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 from attrs import evolve, frozen
@@ -36,7 +37,7 @@ class Prepared:
     launch: Launch
     """Before the tap and the guards have added to it."""
 
-    @property
+    @cached_property
     def command(self) -> Command:
         return self.route.adapter.command(self.launch)
 

@@ -22,8 +22,10 @@ def members(run_id: str, session: int | None = None) -> set[psutil.Process]:
     found: set[psutil.Process] = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
+            if not (sid := os.getsid(pid)):  # one of the kernel's many threads
+                continue
             process = psutil.Process(pid)
-            if os.getsid(pid) == session or run_id in process.environ().get(MARKER, "").split():
+            if sid == session or run_id in process.environ().get(MARKER, "").split():
                 found.add(process)
     for process in list(found):
         with suppress(psutil.Error):

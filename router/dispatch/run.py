@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime, timedelta
+from importlib import import_module
 
 from attrs import Factory, define, evolve, field
 
@@ -14,10 +15,11 @@ from receipts.verdict import judge
 from router.config.loader import Config
 from router.dispatch import cost, git
 from router.dispatch.capacity import capacity
+from router.dispatch.deadman import deadman
 from router.dispatch.joining import attaching
 from router.dispatch.listener import Listener, Watch
 from router.dispatch.outcome import copy_evidence, failure_of, fit_to_store, settle, wrong_model
-from router.dispatch.preflight import preflight
+from router.dispatch.preflight import Installed, preflight
 from router.dispatch.prepare import Prepared, draft, prepare, record
 from router.dispatch.request import Request, Run
 from router.dispatch.sandbox import sandbox
@@ -70,20 +72,20 @@ class _Dispatch:
     supervisor: Supervisor = field(init=False)
 
     async def perform(self) -> Failure | None:
-        prepared, program = await self._admit()
+        prepared, installed = await self._admit()
         self._listen(prepared)
-        launch = await self._attach(prepared)
+        launch = evolve(await self._attach(prepared), features=installed.flags)
         command = prepared.route.adapter.command(launch)
         record(command, self.receipt)
         lay_out(command)
-        found = await self._supervise(program, command, launch)
+        found = await self._supervise(installed.path, command, launch)
         return found and fit_to_store(found, prepared, self.listener.secrets)
 
     def save(self) -> None:
         Store(self.config.project).save(judge(self.receipt), self.config.environ)
 
-    async def _admit(self) -> tuple[Prepared, str]:
-        """All that can refuse the run. Returns it with the path of its program."""
+    async def _admit(self) -> tuple[Prepared, Installed]:
+        """All that can refuse the run."""
         unsandboxed = self.config
         if self.request.sandbox:
             environ = self.stack.enter_context(sandbox(self.config.environ))
@@ -96,8 +98,7 @@ class _Dispatch:
         await self.stack.enter_async_context(
             capacity(unsandboxed, prepared.route.via, wait=queue, on_wait=self._notify)
         )
-        launch = evolve(prepared.launch, features=installed.flags)
-        return evolve(prepared, launch=launch), installed.path
+        return prepared, installed
 
     def _listen(self, prepared: Prepared) -> None:
         # Renamed, since a file's value and the environment's can differ and both be secret.
@@ -117,6 +118,7 @@ class _Dispatch:
 
     async def _attach(self, prepared: Prepared) -> Launch:
         launch = prepared.launch
+        self.stack.enter_context(deadman(self.receipt.id, launch.scratch))
         self.stack.enter_context(private_folder(launch.scratch))
         for joining in attaching(self.config, self.request, prepared, self.receipt, self._abort):
             attachment = await self.stack.enter_async_context(joining)
@@ -132,7 +134,7 @@ class _Dispatch:
         self.save()
         for note in receipt.notes:
             self._notify(note)
-        prices = asyncio.get_running_loop().run_in_executor(None, cost.preload)
+        loading = asyncio.create_task(asyncio.to_thread(_preload))
         try:
             await supervisor.run(program, command, launch, receipt.id, self._limits)
         finally:
@@ -142,7 +144,7 @@ class _Dispatch:
             receipt.git.after = git.head(launch.cwd, self.config.environ)
             copy_evidence(reader.seen, receipt)
             wanting = [attachment.conclude(receipt) for attachment in self.listener.attachments]
-            await prices
+            await loading
             receipt.cost = cost.estimate(receipt)
         ended = supervisor.failure or failure_of(reader, receipt)
         return wrong_model(self.config, receipt) or ended or next(filter(None, wanting), None)
@@ -165,3 +167,9 @@ class _Dispatch:
             total=self.request.timeout or self.config.settings.timeout,
             idle=self.request.idle_timeout or self.config.settings.idle_timeout,
         )
+
+
+def _preload() -> None:
+    """What is slow to load, and not needed until the CLI has started."""
+    for module in ("router.guards.judge", "genai_prices.data"):
+        import_module(module)

@@ -5,6 +5,7 @@ It runs before every tool call, so it imports only built-in modules.
 """
 
 import _socket
+import posix
 import sys
 
 TIMEOUT = 25
@@ -28,3 +29,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    sys.stdout.flush()
+    posix._exit(0)  # an orderly exit would be a tenth of our time

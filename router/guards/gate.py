@@ -9,7 +9,6 @@ from typing import Any
 from attrs import define
 
 from router.guards.call import FAILED, Denial, ToolCall, UnreadableError
-from router.guards.judge import judge
 from router.guards.policy import Policy
 
 MAX_PAYLOAD = 16 * 1024 * 1024
@@ -50,6 +49,8 @@ class Gate:
         call = self.translate(_document(payload), self._shell_cwd)
         if call is None or not self.policy.enabled:
             return call
+        from router.guards.judge import judge  # a dispatch loads the rules as its CLI starts
+
         verdict = judge(call, self.policy)
         if call.moves_shell and not verdict.denial:
             self._shell_cwd = verdict.cwd

@@ -141,10 +141,10 @@ def test_large_ordinary_input_passes(world):
 
 
 def test_a_crash_and_a_time_out_are_denials(world, monkeypatch):
-    monkeypatch.setattr(gate, "judge", lambda *_: 1 / 0)
+    monkeypatch.setattr("router.guards.judge.judge", lambda *_: 1 / 0)
     assert world.guard("ls") == FAILED
     released = threading.Event()
-    monkeypatch.setattr(gate, "judge", lambda *_: released.wait())
+    monkeypatch.setattr("router.guards.judge.judge", lambda *_: released.wait())
     monkeypatch.setattr(gate, "TIMEOUT", 0.01)
     assert world.guard("ls") == FAILED
     released.set()
