@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
-from attrs import Factory, define, frozen
+from msgspec import Struct
 
 from receipts.errors import BAD_DATA, NOT_PROVEN
 from receipts.faults import Level
 from receipts.schema import Failure, PhaseRecord, Receipt
 
 
-@frozen
-class Check:
+class Check(Struct, frozen=True):
     """The gate's answer for one run, one plan, or a phase's verifier."""
 
     name: str
@@ -23,14 +22,13 @@ class Check:
         return not self.faults
 
 
-@define
-class Verdict:
+class Verdict(Struct):
     require: Level
-    checks: list[Check] = Factory(list)
+    checks: list[Check] = []
     passes: int = 0
     failures: int = 0
-    unreadable: list[Failure] = Factory(list)
-    notes: list[str] = Factory(list)
+    unreadable: list[Failure] = []
+    notes: list[str] = []
 
     @property
     def exit_code(self) -> int:

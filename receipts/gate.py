@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from attrs import Factory, frozen
+from msgspec import Struct, field
 
 from receipts import policy as policies
 from receipts.checks import Check, Verdict
@@ -26,10 +26,9 @@ LISTED = 1000
 PolicyOf = Callable[[str], Rules]
 
 
-@frozen(kw_only=True)
-class Gate:
+class Gate(Struct, frozen=True, kw_only=True):
     require: Level = "command"
-    scope: Scope = Factory(Scope)
+    scope: Scope = field(default_factory=Scope)
     policy: Rules | PolicyOf | None = None
     project: Path | None = None
     """The checkout whose plans the receipts must match."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Protocol
 
-from attrs import frozen
+from msgspec import Struct
 
 from receipts.errors import NOT_PROVEN
 from receipts.names import ALIAS_LINES, canonical, same_model
@@ -27,8 +27,7 @@ class Rules(Protocol):
     def max_cost_usd(self) -> float | None: ...
 
 
-@frozen(kw_only=True)
-class Policy:
+class Policy(Struct, frozen=True, kw_only=True):
     allowed_models: Sequence[str] | None = None
     allowed_lanes: Sequence[str] | None = None
     subagents_may_differ: bool | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from attrs import frozen
+from msgspec import Struct
 
 from receipts import words
 from receipts.checks import Check, Verdict
@@ -15,8 +15,7 @@ from receipts.store import short_id
 from receipts.verdict import judge
 
 
-@frozen
-class Report:
+class Report(Struct, frozen=True):
     verdict: Verdict
     receipts: list[Receipt]
     """Oldest first, earlier attempts included."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from attrs import Factory, define, frozen
+from msgspec import Struct
 
 from receipts.schema import PhaseRecord, Receipt
 
@@ -10,8 +10,7 @@ VERIFIER = None
 """The verifier's place among a phase's plans."""
 
 
-@frozen
-class Work:
+class Work(Struct, frozen=True):
     """One thing that must have passed."""
 
     receipts: Sequence[Receipt]
@@ -22,13 +21,12 @@ class Work:
     """The last phase run that set out to do it."""
 
 
-@define
-class PhaseLedger:
+class PhaseLedger(Struct):
     """One phase's receipts, folded so that memory grows with its plans and not its attempts."""
 
     newest: PhaseRecord
-    attempts: dict[str | None, list[Receipt]] = Factory(dict)
-    expected_by: dict[str | None, str] = Factory(dict)
+    attempts: dict[str | None, list[Receipt]] = {}
+    expected_by: dict[str | None, str] = {}
 
     def add(self, receipt: Receipt, phase: PhaseRecord) -> None:
         if phase.run_id > self.newest.run_id:

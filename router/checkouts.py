@@ -3,12 +3,13 @@
 import os
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from router.paths import real
 
 
-class Checkout(NamedTuple):
+class Checkout(Struct, frozen=True):
     root: Path
     git_dir: Path
 

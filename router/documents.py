@@ -19,8 +19,18 @@ def read(path: Path, parse: Callable[[str], object] = json.loads) -> Document:
         return {}
 
 
+def read_toml(path: Path) -> Document:
+    return read(path, _toml)
+
+
 def read_env(path: Path) -> dict[str, str]:
     return read(path, _dotenv)
+
+
+def _toml(source: str) -> object:
+    import tomli
+
+    return tomli.loads(source)
 
 
 def _dotenv(source: str) -> object:

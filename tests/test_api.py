@@ -2,8 +2,11 @@ import subprocess
 import sys
 
 import pytest
+from rich.pretty import pretty_repr
 
 import router
+from router.dispatch.prepare import prepare
+from router.dispatch.request import Request
 
 
 def modules_after(code):
@@ -15,7 +18,7 @@ def modules_after(code):
 
 
 def test_importing_the_packages_loads_no_library():
-    assert not {"pydantic", "attrs", "typer"} & modules_after("import router, receipts")
+    assert not {"pydantic", "msgspec", "typer"} & modules_after("import router, receipts")
 
 
 @pytest.mark.parametrize("first", ["router.dispatch", "import router.dispatch.run"])
@@ -30,3 +33,13 @@ def test_dispatch_is_a_function_whichever_is_imported_first(stage, first):
 
 def test_every_public_name_exists():
     assert all(callable(getattr(router, name)) for name in router.__all__)
+
+
+@pytest.mark.parametrize("show", [repr, pretty_repr])
+def test_no_repr_shows_a_credential(stage, show):
+    stage.environ["ANTHROPIC_API_KEY"] = "planted-key"
+    config = stage.config()
+    prepared = prepare(config, Request(agent="executor", prompt="task"))
+    values = config, router.preview(config, "executor", "task"), prepared, prepared.command
+    assert all(type(value).__name__ in show(value) for value in values)
+    assert "planted-key" not in show(values)

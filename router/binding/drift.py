@@ -3,7 +3,9 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from receipts.schema import Source
 from router.config.files import read_file
@@ -16,7 +18,7 @@ Snapshot = dict[str, Fields]
 """Each agent's fields, under dotted names such as `route.lane`."""
 
 
-class Change(NamedTuple):
+class Change(Struct, frozen=True):
     agent: str
     field: str | None
     """None when the whole agent came or went."""

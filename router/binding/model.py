@@ -1,12 +1,11 @@
 """What the resolver answers."""
 
-from attrs import frozen
+from msgspec import Struct
 
 from receipts.schema import BindingKind, BindingRecord, Source
 
 
-@frozen(kw_only=True)
-class Binding:
+class Binding(Struct, frozen=True, kw_only=True):
     agent: str
     kind: BindingKind
     source: str

@@ -1,7 +1,9 @@
 """The rules, in order. Each answers with a token or passes; the first answer wins."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from receipts.schema import Source
 from router.binding.attempts import providers_reached, routing_tier_at
@@ -9,7 +11,7 @@ from router.binding.tiers import Found, found, policy_entry, runtime_entry, tier
 from router.config.loader import Config
 
 
-class Question(NamedTuple):
+class Question(Struct, frozen=True):
     config: Config
     agent: str
     attempt: int
@@ -53,7 +55,7 @@ def _inherit(asked: Question) -> Found | None:
 
 def _model_policy(asked: Question) -> Found | None:
     entry = policy_entry(asked.config, tier_of(asked.config, asked.agent).value)
-    return entry and entry._replace(source="model-policy")
+    return entry and replace(entry, source="model-policy")
 
 
 def _runtime_tier(asked: Question) -> Found | None:
@@ -67,7 +69,7 @@ def _alias(asked: Question) -> Found | None:
         return None
     if config.settings.resolve_model_ids is True:
         where = config.source("catalog", "aliases", tier.value) or tier.where
-        return tier._replace(value=config.catalog.aliases[tier.value], where=where)
+        return replace(tier, value=config.catalog.aliases[tier.value], where=where)
     return tier
 
 

@@ -6,9 +6,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import typer
+from msgspec import Struct
 
 from receipts.errors import ReceiptError
 from receipts.redact import redact
@@ -20,7 +21,7 @@ from router.errors import Exit, ModelbindError
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
-class Globals(NamedTuple):
+class Globals(Struct, frozen=True, kw_only=True):
     directory: Path
     config_file: Path | None
     workstream: str | None

@@ -1,6 +1,6 @@
 """`modelbind doctor --rehearse`: what each CLI really sends, at no cost."""
 
-from attrs import Factory, define
+from msgspec import Struct
 
 from receipts.formats.text import field
 from receipts.redact import redacted
@@ -14,11 +14,10 @@ from router.lanes.hermes.delegation import LANE
 from router.lanes.nesting import require_a_way_out
 
 
-@define
-class Rehearsed:
-    lines: list[str] = Factory(list)
-    document: dict[str, object] = Factory(dict)
-    problems: list[Failure] = Factory(list)
+class Rehearsed(Struct):
+    lines: list[str] = []
+    document: dict[str, object] = {}
+    problems: list[Failure] = []
 
 
 def rehearsals(config: Config, lanes: list[Diagnosis]) -> Rehearsed:

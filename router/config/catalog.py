@@ -4,7 +4,9 @@ import json
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from router.config.settings import PhaseType, RoutingTier, Settings
 from router.documents import overlay
@@ -14,13 +16,13 @@ TierTable = Mapping[str, Mapping[str, str]]
 _OWN_AGENT = {"quality": "opus", "balanced": "sonnet", "budget": "haiku", "adaptive": "sonnet"}
 
 
-class Agent(NamedTuple):
+class Agent(Struct, frozen=True, kw_only=True):
     profiles: Mapping[str, str]
     phase_type: PhaseType | None = None
     routing_tier: RoutingTier | None = None
 
 
-class Catalog(NamedTuple):
+class Catalog(Struct, frozen=True, kw_only=True):
     source: str
     agents: Mapping[str, Agent]
     own_agents: frozenset[str]
@@ -45,7 +47,8 @@ def _built_in() -> dict[str, Any]:
 
 
 def build_catalog(settings: Settings) -> Catalog:
-    changes = settings.catalog.model_dump(exclude={"base"}, exclude_none=True, exclude_unset=True)
+    given = settings.model_dump(include={"catalog"}, exclude_none=True, exclude_unset=True)
+    changes = {key: table for key, table in given.get("catalog", {}).items() if key != "base"}
     tables = overlay(_built_in()["gsd"], _built_in()[settings.catalog.base], changes)
     agents = {
         name: Agent(**overlay({"profiles": _OWN_AGENT}, tables["agents"].get(name, {})))

@@ -3,8 +3,10 @@
 import json
 from collections.abc import Iterable, Iterator
 from math import isfinite
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from receipts.schema import Source
@@ -15,7 +17,7 @@ from router.config.spelling import suggest
 from router.config.strays import identify, is_unread
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     """One value. None unsets it; `{}` says only that the table is there."""
 
     key: Key
@@ -28,7 +30,7 @@ class Entry(NamedTuple):
         return self.file.source(self.spelled)
 
 
-class Fault(NamedTuple):
+class Fault(Struct, frozen=True):
     """An entry that cannot be used. For a misspelt key, `entry.key` is the one that was meant."""
 
     entry: Entry
@@ -70,13 +72,13 @@ def _walk_table(table: Entry) -> Iterator[Entry | Fault]:
         name = tidy_name(table.key, spelled)
         entry = Entry((*table.key, name), value, table.file, (*table.spelled, spelled))
         if key := _usual_key(entry.key):
-            yield from _walk(entry._replace(key=key))
+            yield from _walk(replace(entry, key=key))
         elif not fields or name in fields:
             yield from _walk(entry)
         elif not is_unread(entry.key):
             meant, fix = identify(entry.key)
             if meant or not table.file.is_json:
-                entry = entry._replace(key=meant or entry.key)
+                entry = replace(entry, key=meant or entry.key)
                 yield Fault(entry, f"unknown key {shown(spelled)}", fix, misspelt=True)
 
 
@@ -99,7 +101,7 @@ def _usual_key(key: Key) -> Key | None:
 def _walk(entry: Entry) -> Iterator[Entry | Fault]:
     shape, value = shape_at(entry.key), tidy_value(entry.key, entry.value)
     if value is None:
-        yield entry._replace(value=None)
+        yield replace(entry, value=None)
     elif isinstance(value, list) and isinstance(entry.value, str) and "," in entry.value:
         yield _wrong(entry, f"write a list: {shown([w.strip() for w in entry.value.split(',')])}")
     elif not is_table(shape):
@@ -107,16 +109,16 @@ def _walk(entry: Entry) -> Iterator[Entry | Fault]:
         if is_infinite or (isinstance(value, bool) and not choices(shape)):  # pydantic takes these
             yield _wrong(entry, "give the text or the finite number that this key takes")
         else:
-            yield entry._replace(value=value)
+            yield replace(entry, value=value)
     elif isinstance(value, dict):
-        yield entry._replace(value={})
+        yield replace(entry, value={})
         yield from _walk_table(entry)
     elif isinstance(shape, type) and issubclass(shape, Abbreviated):
-        for item in _walk(entry._replace(value=shape.expand(value))):
+        for item in _walk(replace(entry, value=shape.expand(value))):
             if isinstance(item, Fault):
-                yield item._replace(entry=item.entry._replace(spelled=entry.spelled))
+                yield replace(item, entry=replace(item.entry, spelled=entry.spelled))
             else:
-                yield item._replace(spelled=entry.spelled)
+                yield replace(item, spelled=entry.spelled)
     else:
         example = next(iter(fields_at(entry.key)), "NAME")
         yield _wrong(entry, f"give a table of keys, such as {'.'.join(entry.key)}.{example}")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import tomlkit
-from attrs import frozen
+from msgspec import Struct
 
 from router.demo import stand_ins
 from router.demo.parity import RULE_FILE, Row, tested
@@ -25,8 +25,7 @@ TIMEOUT = 180
 _KEY = "DRILL_KEY"
 
 
-@frozen(kw_only=True)
-class Outcome:
+class Outcome(Struct, frozen=True, kw_only=True):
     lane: str
     version: str | None
     stopped: tuple[str, ...]
@@ -53,8 +52,7 @@ class Outcome:
         )
 
 
-@frozen
-class _Attempt:
+class _Attempt(Struct, frozen=True):
     guard: str
     step: Step
     happened: Callable[[], bool]

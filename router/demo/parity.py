@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from attrs import frozen
+from msgspec import Struct
 
 from router.guards.policy import GUARDS
 
@@ -23,8 +23,7 @@ _PROVEN = {
 }
 
 
-@frozen(kw_only=True)
-class Row:
+class Row(Struct, frozen=True, kw_only=True):
     lane: str
     version: str | None = None
     cells: dict[str, str]

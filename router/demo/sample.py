@@ -2,7 +2,7 @@
 
 import shlex
 
-from attrs import frozen
+from msgspec import Struct
 
 from router.demo.stage import Stage
 from router.wire.provider import ModelRequest, Step
@@ -20,8 +20,7 @@ test_command = "sh test.sh"
 """
 
 
-@frozen
-class _Plan:
+class _Plan(Struct, frozen=True):
     id: str
     file: str
     content: str

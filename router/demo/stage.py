@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from router.config.loader import Config, load_config
 from router.dispatch.git import git
@@ -25,8 +25,7 @@ _IDENTITY = (
 )
 
 
-@frozen(kw_only=True)
-class Stage:
+class Stage(Struct, frozen=True, kw_only=True):
     root: Path
     project: Path
     """A repository on `main`, with one commit."""

@@ -6,15 +6,14 @@ from collections.abc import Collection
 from contextlib import suppress
 
 import psutil
-from attrs import frozen
+from msgspec import Struct
 
 from router.lanes.adapter import Launch
 
 SESSION_SECONDS = 10
 
 
-@frozen
-class Connection:
+class Connection(Struct, frozen=True):
     launch: Launch
     main_tools: Collection[str]
     session: asyncio.Future[str]

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from attrs import frozen
+from msgspec import Struct
 
 from receipts.schema import Failure
 from router.config.loader import Config
@@ -14,8 +14,7 @@ from router.lanes.adapter import Hazard, Host, Login
 from router.lanes.route import Lane, lanes
 
 
-@frozen(kw_only=True)
-class Diagnosis:
+class Diagnosis(Struct, frozen=True, kw_only=True):
     lane: Lane
     installed: Installed | None
     problem: Failure | None

@@ -8,7 +8,8 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 
-from attrs import Factory, define, evolve
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from receipts.schema import Failure, Guards, Receipt
 from router.config.loader import Config
@@ -39,7 +40,7 @@ async def guarding(
     config: Config, request: Request, prepared: Prepared, receipt: Receipt, abort: Abort
 ) -> AsyncIterator[Attachment]:
     launch, hooks = prepared.launch, hooks_of(prepared.route.via.cli)
-    policy = evolve(run_policy(config, prepared), started=time.time())
+    policy = replace(run_policy(config, prepared), started=time.time())
     receipt.guards = record = Guards(enabled=list(policy.enabled))
     if not hooks:
         yield _Unguarded()
@@ -71,8 +72,7 @@ class _Unguarded:
         return None
 
 
-@define
-class _Guard:
+class _Guard(Struct):
     hooks: Hooks
     launch: Launch
     address: Path
@@ -80,7 +80,7 @@ class _Guard:
     record: Guards
     """The receipt's own while any guard is on, kept up to date."""
     abort: Abort
-    seen: Seen = Factory(Seen)
+    seen: Seen = field(default_factory=Seen)
 
     def extend(self, launch: Launch) -> Launch:
         return wired(launch, self.hooks, self.address, self.gate.policy)

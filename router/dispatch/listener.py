@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from attrs import Factory, define
+from msgspec import Struct
 
 from receipts.schema import Receipt
 from router.config.loader import Config
@@ -14,8 +14,7 @@ from router.lanes.adapter import Activity, Reader, Stream
 Watch = Callable[[Activity], None]
 
 
-@define(kw_only=True)
-class Listener:
+class Listener(Struct, kw_only=True):
     config: Config
     receipt: Receipt
     reader: Reader
@@ -24,7 +23,7 @@ class Listener:
     transcribe: Callable[[str], object]
     watch: Watch | None
     abort: Abort
-    attachments: list[Attachment] = Factory(list)
+    attachments: list[Attachment] = []
 
     def hear(self, stream: Stream, line: str) -> None:
         seen = self.reader.seen

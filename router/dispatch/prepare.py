@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from receipts import policy
 from receipts.joblog import in_ci
@@ -29,8 +30,7 @@ PROMPT_LIMIT = 8 * 1024 * 1024
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
 
 
-@frozen(kw_only=True)
-class Prepared:
+class Prepared(Struct, frozen=True, kw_only=True, dict=True):
     binding: Binding
     route: Route
     login: Login
@@ -70,7 +70,7 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
     receipt = receipt or draft(request)
     binding = resolve(config, request.agent, request.attempt, model=request.model)
     if request.model and request.model_source:
-        binding = evolve(binding, where=request.model_source)
+        binding = replace(binding, where=request.model_source)
     receipt.agent, receipt.binding = binding.agent, binding.record()
     receipt.layers.resolver.evidence.rule = binding.source
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from attrs import frozen
+from msgspec import Struct
 
 from router.config.loader import Config
 from router.dispatch.capacity import require_usage_left, usage
@@ -12,8 +12,7 @@ from router.errors import TryLaterError
 State = Literal["ready", "dormant", "unavailable", "throttled"]
 
 
-@frozen(kw_only=True)
-class Readiness:
+class Readiness(Struct, frozen=True, kw_only=True):
     lane: str
     adapter: str
     state: State

@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Literal
 
-from attrs import frozen
+from msgspec import Struct
 
 from receipts.schema import PhaseRecord, Receipt, Source
 from router.config.keys import Access
 
 
-@frozen(kw_only=True)
-class Request:
+class Request(Struct, frozen=True, kw_only=True):
     """One run. A field left at None takes its value from the config."""
 
     agent: str
@@ -37,8 +36,7 @@ class Request:
     """A plan's receipt stays `running` after a clean finish, until the phase has judged it."""
 
 
-@frozen
-class Run:
+class Run(Struct, frozen=True):
     receipt: Receipt
     answer: str = ""
 

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from importlib import import_module
 
-from attrs import Factory, define, evolve, field
+from msgspec.structs import replace
 
 from receipts.liveness import this_process
 from receipts.schema import Failure, Git, Receipt
@@ -60,21 +60,21 @@ async def run(config: Config, request: Request, watch: Watch | None = None) -> R
     return Run(receipt, dispatch.answer)
 
 
-@define
 class _Dispatch:
-    config: Config
-    request: Request
-    receipt: Receipt
-    watch: Watch | None
-    stack: AsyncExitStack = Factory(AsyncExitStack)
-    answer: str = ""
-    listener: Listener = field(init=False)
-    supervisor: Supervisor = field(init=False)
+    listener: Listener
+    supervisor: Supervisor
+
+    def __init__(
+        self, config: Config, request: Request, receipt: Receipt, watch: Watch | None
+    ) -> None:
+        self.config, self.request, self.receipt, self.watch = config, request, receipt, watch
+        self.stack = AsyncExitStack()
+        self.answer = ""
 
     async def perform(self) -> Failure | None:
         prepared, installed = await self._admit()
         self._listen(prepared)
-        launch = evolve(await self._attach(prepared), features=installed.flags)
+        launch = replace(await self._attach(prepared), features=installed.flags)
         command = prepared.route.adapter.command(launch)
         record(command, self.receipt)
         lay_out(command)
@@ -89,7 +89,7 @@ class _Dispatch:
         unsandboxed = self.config
         if self.request.sandbox:
             environ = self.stack.enter_context(sandbox(self.config.environ))
-            self.config = evolve(self.config, environ=environ)
+            self.config = replace(self.config, environ=environ)
         prepared = prepare(self.config, self.request, self.receipt)
         require_a_way_out(self.config.environ)
         installed = await asyncio.to_thread(preflight, self.config, prepared)

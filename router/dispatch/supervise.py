@@ -6,7 +6,9 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import TextIO
+
+from msgspec import Struct
 
 from receipts.schema import Failure
 from router.dispatch.environment import with_changes
@@ -25,7 +27,7 @@ LINE_LIMIT = 64 * 1024 * 1024
 OnLine = Callable[[Stream, str], None]
 
 
-class Limits(NamedTuple):
+class Limits(Struct, frozen=True, kw_only=True):
     total: float
     idle: float
 

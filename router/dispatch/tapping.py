@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from typing import cast
 
-from attrs import Factory, define, evolve, frozen
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from receipts import policy
 from receipts.schema import Call, CallClass, Failure, Receipt
@@ -86,7 +87,7 @@ def _through(url: str, launch: Launch, wiring: Wiring, rehearse: bool) -> Launch
     }
     if any(host.tls for host in wiring.model_hosts):
         forced |= dict.fromkeys(wiring.ca_variables, str(launch.scratch / BUNDLE))
-    return evolve(
+    return replace(
         launch,
         forced_env={**launch.forced_env, **forced},
         tool_env={**launch.tool_env, **_given_back(forced, wiring, rehearse)},
@@ -98,15 +99,14 @@ def _given_back(names: Iterable[str], wiring: Wiring, rehearse: bool) -> dict[st
     return {} if rehearse else {name: wiring.environ.get(name) for name in names}
 
 
-@define
-class _Witness:
+class _Witness(Struct):
     wire: Wire
     launch: Launch
     rules: policy.Rules
     receipt: Receipt
     abort: Abort
     main_tools: Collection[str] = ()
-    session: asyncio.Future[str] = Factory(asyncio.Future)
+    session: asyncio.Future[str] = field(default_factory=asyncio.Future)
     objected: bool = False
 
     async def classify(self, request: ModelRequest, client_port: int) -> CallClass:
@@ -139,8 +139,7 @@ class _Witness:
             self.receipt.notes.append(note)
 
 
-@frozen
-class _Tapped:
+class _Tapped(Struct, frozen=True):
     tap: Tap
     url: str
     wiring: Wiring

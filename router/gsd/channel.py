@@ -7,7 +7,7 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from receipts.codec import load
 from receipts.errors import ReceiptError
@@ -23,8 +23,7 @@ from router.lanes.hermes import delegation
 from router.lanes.route import lanes
 
 
-@frozen
-class Channel:
+class Channel(Struct, frozen=True):
     receipt: Receipt | None = None
     """The probe's; its `child` layer shows what was seen. None if there has been no probe."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from string import Template
 
-from attrs import frozen
+from msgspec import Struct
 
 from router.config.loader import Config
 from router.errors import ConfigError
@@ -17,8 +17,7 @@ from router.lanes.adapter import Host
 from router.lanes.skills import SkillPlaces, skill_places
 
 
-@frozen
-class Finding:
+class Finding(Struct, frozen=True):
     kind: str
     message: str
     fix: str

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from attrs import frozen
+from msgspec import Struct
 
 from receipts.schema import Failure, Receipt
 from receipts.verdict import judge
@@ -36,8 +36,7 @@ _SOURCES = {
 }
 
 
-@frozen
-class Role:
+class Role(Struct, frozen=True):
     name: str
     binding: Binding
     receipt: Receipt

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from attrs import frozen
+from msgspec import Struct
 
 from receipts.store import write_atomically
 from router.errors import UsageError
@@ -21,14 +21,12 @@ from router.lanes.skills import SkillPlaces
 Action = Literal["written", "unchanged", "kept", "removed", "registered", "unregistered"]
 
 
-@frozen
-class Change:
+class Change(Struct, frozen=True):
     action: Action
     path: Path
 
 
-@frozen
-class Target:
+class Target(Struct, frozen=True):
     """One CLI's skills, for the user or for one project."""
 
     cli: str

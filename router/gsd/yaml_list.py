@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import yaml
-from attrs import frozen
+from msgspec import Struct
 
 Key = tuple[str, ...]
 
@@ -18,8 +18,7 @@ class UneditableError(ValueError):
     pass
 
 
-@frozen
-class Splice:
+class Splice(Struct, frozen=True):
     """What `make_list` did, which `unmake_list` needs."""
 
     old: str

@@ -1,7 +1,8 @@
 """A tool call in no lane's terms, the steps that it would take, and a guard's answer."""
 
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from router.paths import real
 
@@ -16,7 +17,7 @@ class UnreadableError(ValueError):
     """What a call would do cannot be told, so it is denied."""
 
 
-class ToolCall(NamedTuple):
+class ToolCall(Struct, frozen=True, kw_only=True):
     tool: str
     cwd: Path
     shell: str = ""
@@ -40,7 +41,7 @@ class ToolCall(NamedTuple):
     classified: bool = True
 
 
-class Step(NamedTuple):
+class Step(Struct, frozen=True, kw_only=True):
     """One program that would start, or with no `argv` a bare use of files."""
 
     cwd: Path
@@ -61,7 +62,7 @@ class Step(NamedTuple):
         return [*map(real, self.writes), *(real(path.parent) / path.name for path in self.removes)]
 
 
-class Denial(NamedTuple):
+class Denial(Struct, frozen=True):
     guard: str
     reason: str
     """Why, and what to do instead."""

@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Sequence
 
-from attrs import Factory, define
+from msgspec import Struct
 
 from router.guards.call import UNKNOWN, UnreadableError, program_name
 from router.guards.options import split
@@ -37,11 +37,10 @@ INLINE_OPTIONS = {
 }
 
 
-@define
-class Effects:
-    scripts: list[str] = Factory(list)
-    reads: list[str] = Factory(list)
-    writes: list[str] = Factory(list)
+class Effects(Struct):
+    scripts: list[str] = []
+    reads: list[str] = []
+    writes: list[str] = []
 
     def note(self, function: str, strings: Sequence[str], mode: str = "") -> None:
         if not strings:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from attrs import define
+from msgspec import Struct
 
 from router.guards.call import FAILED, Denial, ToolCall, UnreadableError
 from router.guards.policy import Policy
@@ -17,8 +17,7 @@ TIMEOUT = 20
 Translate = Callable[[Mapping[str, Any], Path | None], ToolCall | None]
 
 
-@define
-class Gate:
+class Gate(Struct):
     translate: Translate
     policy: Policy
     _shell_cwd: Path | None = None

@@ -3,9 +3,8 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from attrs import Factory, define
+from msgspec import Struct
 
 from router.checkouts import Checkout, find_checkout
 from router.guards.call import Step, locate
@@ -29,7 +28,7 @@ _VALUED = {
 _NEW_BRANCH = "-b -B -c -C --create --force-create --orphan"
 
 
-class GitCommand(NamedTuple):
+class GitCommand(Struct, frozen=True, kw_only=True):
     directory: Path
     verb: str
     words: tuple[str, ...]
@@ -52,15 +51,14 @@ def git_command(step: Step) -> GitCommand | None:
     return GitCommand(directory=directory, verb=verb, words=tuple(words), arguments=arguments)
 
 
-@define
-class Branches:
+class Branches(Struct):
     """So that `git switch -c fix && git commit` is judged on `fix`."""
 
     policy: Policy
-    created: set[str] = Factory(set)
-    _found: dict[Path, Checkout | None] = Factory(dict)
-    _switched: dict[Path, str] = Factory(dict)
-    _new_checkouts: list[Path] = Factory(list)
+    created: set[str] = set()
+    _found: dict[Path, Checkout | None] = {}
+    _switched: dict[Path, str] = {}
+    _new_checkouts: list[Path] = []
 
     def follow(self, steps: Sequence[Step]) -> Iterator[tuple[Step, GitCommand | None]]:
         for step in steps:

@@ -1,10 +1,11 @@
 """Tell a command's options from its operands, given which options take a value."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 
-class Arguments(NamedTuple):
+class Arguments(Struct, frozen=True):
     options: tuple[tuple[str, str], ...]
     operands: tuple[str, ...]
 

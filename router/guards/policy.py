@@ -4,11 +4,10 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from attrs import frozen
-
 from router.config.keys import GuardKeys
 from router.config.loader import Config
 from router.config.spelling import suggest
+from router.discreet import Discreet
 from router.errors import ConfigError
 
 GUARDS = (
@@ -25,8 +24,7 @@ READ_ONLY = "read-only"
 ASK_TIMEOUT = 10
 
 
-@frozen(kw_only=True)
-class Policy:
+class Policy(Discreet, frozen=True, kw_only=True):
     enabled: tuple[str, ...]
     keys: GuardKeys
     """`deny_paths` is every file's together, and `mcp_allow` the user's own."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
 
-from attrs import Factory, field, frozen
+from msgspec import Struct
 
 from receipts.schema import Failure
 from router.config.keys import Access
 from router.config.project import home
+from router.discreet import Discreet
 from router.lanes.hazards import Hazard
 from router.lanes.seen import Activity, Seen
 
@@ -18,8 +19,7 @@ Stream = Literal["stdout", "stderr", "events"]
 HOOK_SECONDS = 30
 
 
-@frozen(kw_only=True)
-class Host:
+class Host(Discreet, frozen=True, kw_only=True):
     """Where a CLI would run: all that decides which of its own settings it finds."""
 
     cwd: Path
@@ -32,8 +32,7 @@ class Host:
         return home(self.environ)
 
 
-@frozen(kw_only=True)
-class Launch(Host):
+class Launch(Host, frozen=True, kw_only=True):
     """Everything that a command is made from."""
 
     program: str
@@ -53,9 +52,9 @@ class Launch(Host):
     """What a commit in `cwd` must be able to write."""
     features: frozenset[str] = frozenset()
     """The flags that the installed version is known to have."""
-    forced_env: Mapping[str, str | None] = Factory(dict)
+    forced_env: Mapping[str, str | None] = {}
     """Variables that must beat the CLI's own settings files too; None unsets."""
-    tool_env: Mapping[str, str | None] = Factory(dict)
+    tool_env: Mapping[str, str | None] = {}
     """Variables to give back to the agent's tool commands, where the CLI allows."""
     base_url: str | None = None
     """The endpoint of a lane that the user defined."""
@@ -67,24 +66,25 @@ class Launch(Host):
     """Project rules that this CLI would not find by itself."""
 
 
-@frozen(kw_only=True)
-class Command:
+class Command(Discreet, frozen=True, kw_only=True):
+    HIDDEN = ("env", "files", "secrets")
+
     argv: tuple[str, ...]
     stdin: str | None = None
-    env: Mapping[str, str | None] = Factory(dict)
+    env: Mapping[str, str | None] = {}
     """Changes to the caller's environment; None unsets."""
-    files: Mapping[Path, str] = Factory(dict)
-    links: Mapping[Path, Path] = Factory(dict)
+    files: Mapping[Path, str] = {}
+    links: Mapping[Path, Path] = {}
     follow: Path | None = None
     """A growing list of numbers. Each says that the file `<follow>.<number>` holds one event."""
     pins: tuple[str, ...] = ()
-    secrets: Mapping[str, str] = field(factory=dict, repr=False)
+    secrets: Mapping[str, str] = {}
     """Variables and keys from the CLI's own files, whose values may need redacting."""
     prompt_at: int | None = None
     """Which argument holds the prompt, if one does."""
 
 
-class Login(NamedTuple):
+class Login(Struct, frozen=True, kw_only=True):
     mode: Literal["subscription", "api-key", "token", "cloud", "custom", "unknown"]
     confirm: tuple[str, ...] = ()
     """No credential was found. It is surely absent if the CLI exits 1 on these arguments."""

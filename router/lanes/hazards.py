@@ -1,7 +1,9 @@
 """Settings of a CLI's own that could swap the model or the billing."""
 
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from receipts.schema import Source
 from router.documents import Document, find
@@ -11,7 +13,7 @@ HazardTable = dict[str, tuple[str, Handling]]
 """By dotted key: what the setting does, and what modelbind does about it."""
 
 
-class Hazard(NamedTuple):
+class Hazard(Struct, frozen=True):
     where: Source
     effect: str
     handling: Handling

@@ -4,7 +4,10 @@ import json
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from router.guards.call import UNKNOWN, ToolCall, UnreadableError
 
@@ -48,7 +51,7 @@ def hooks_of(cli: "Cli") -> Hooks | None:
     return cast("Hooks | None", cli.part("hooks"))
 
 
-class ToolInput(NamedTuple):
+class ToolInput(Struct, frozen=True):
     """The fields that the payloads of all three CLIs share."""
 
     tool: str
@@ -101,7 +104,8 @@ class ToolInput(NamedTuple):
         )
 
     def call(self, **effects: Any) -> ToolCall:
-        return ToolCall(self.tool, self.cwd, mcp=self.tool.startswith("mcp__"))._replace(**effects)
+        bare = ToolCall(tool=self.tool, cwd=self.cwd, mcp=self.tool.startswith("mcp__"))
+        return replace(bare, **effects)
 
 
 def permission(verdict: str, reason: str) -> str:

@@ -2,7 +2,9 @@
 
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, cast
+
+from msgspec import Struct
 
 from receipts.names import ALIAS_LINES
 
@@ -10,7 +12,7 @@ if TYPE_CHECKING:
     from router.lanes.adapter import Adapter
 
 
-class Cli(NamedTuple):
+class Cli(Struct, frozen=True):
     """Enough to route by. The adapter itself is imported only when a command is built."""
 
     module: str

@@ -1,6 +1,8 @@
 """An agent's binding with its route, or with the reason that it has none."""
 
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from receipts.schema import Failure
 from router.binding.drift import Fields, Snapshot
@@ -18,7 +20,7 @@ _SAVED = {
 }
 
 
-class Resolution(NamedTuple):
+class Resolution(Struct, frozen=True):
     binding: Binding
     route: Route | None
     refusal: Failure | None = None

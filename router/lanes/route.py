@@ -1,9 +1,9 @@
 """From a binding to a lane. It depends on the config alone, never on what is installed."""
 
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from attrs import frozen
+from msgspec import Struct
 
 from receipts.names import ALIAS_LINES, same_model
 from receipts.schema import RouteRecord, Source
@@ -20,7 +20,7 @@ PARENT_VARIABLE = "MODELBIND_PARENT_MODEL"
 _UNTUNED = LaneKeys.model_construct()
 
 
-class Lane(NamedTuple):
+class Lane(Struct, frozen=True, kw_only=True):
     name: str
     cli_name: str
     keys: LaneKeys
@@ -38,8 +38,7 @@ class Lane(NamedTuple):
         return self.cli.family is None or self.name != self.cli_name
 
 
-@frozen(kw_only=True)
-class Route:
+class Route(Struct, frozen=True, kw_only=True):
     lane: str
     via: Lane
     provider_family: str

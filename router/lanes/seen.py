@@ -3,7 +3,7 @@
 import time
 from typing import Literal
 
-from attrs import Factory, define, frozen
+from msgspec import Struct
 
 from receipts.schema import CallClass, Failure, Report, Usage
 
@@ -13,22 +13,20 @@ AUTH_RETRIES = 3
 OUTAGE_RETRIES = 4
 
 
-@frozen
-class Activity:
+class Activity(Struct, frozen=True):
     """A step of the agent's, for people who watch."""
 
     kind: Literal["tool", "text", "notice"]
     text: str
 
 
-@define
-class Seen:
+class Seen(Struct):
     rate_limit_wait: float = 0
     session_id: str | None = None
     answer: str = ""
-    reports: list[Report] = Factory(list)
+    reports: list[Report] = []
     usage: Usage | None = None
-    usage_windows: dict[str, float] = Factory(dict)
+    usage_windows: dict[str, float] = {}
     turns: int = 0
     counts_requests: bool = True
     """Whether each of `turns` is one request, and not just a sign of life."""

@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Protocol, cast
 
-from attrs import frozen
+from msgspec import Struct
 
 from router.lanes.adapter import Host
 from router.lanes.registry import CLIS
 
 
-@frozen(kw_only=True)
-class SkillPlaces:
+class SkillPlaces(Struct, frozen=True, kw_only=True):
     shared: Path
     """For all of the user's projects."""
     local: Path

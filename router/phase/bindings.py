@@ -1,8 +1,7 @@
 """The request that each job sends to dispatch, and the proof that it can be sent."""
 
-from typing import NamedTuple
-
-from attrs import evolve
+from msgspec import Struct
+from msgspec.structs import replace
 
 from receipts.redact import redact
 from receipts.schema import Receipt
@@ -21,7 +20,7 @@ from router.phase.report import Job, Options
 CROSS_AI = "cross-ai"
 
 
-class Bindings(NamedTuple):
+class Bindings(Struct, frozen=True):
     config: Config
     options: Options
     layout: Layout
@@ -65,7 +64,7 @@ class Bindings(NamedTuple):
             return None
         request = self.request(job)
         if request.cwd and not request.cwd.is_dir():  # above it may lie some other repository
-            request = evolve(request, cwd=self.config.project)
+            request = replace(request, cwd=self.config.project)
         shown = preview(self.config, request)
         job.command = redact(shown.display, self.config.environ)
         return shown.receipt
@@ -75,9 +74,9 @@ class Bindings(NamedTuple):
         self.bind(job)
         if job.cross_ai or (job.agent, job.plan.model) in passed:
             return
-        request = evolve(self.request(job), cwd=self.config.project)
+        request = replace(self.request(job), cwd=self.config.project)
         for attempt in range(1 if job.plan.model else attempts(self.config, job.agent)):
-            preview(self.config, evolve(request, attempt=attempt), check=True)
+            preview(self.config, replace(request, attempt=attempt), check=True)
         passed.add((job.agent, job.plan.model))
 
     def escalate(self, job: Job, *, rate_limited: bool) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from router.errors import ModelbindError
 from router.phase.history import committed_since, purge
@@ -23,8 +23,7 @@ _NEVER_MEANT = (".env", ".env.local")
 _SECRET_TEXT = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[\w+/:-]{8}|_authToken=[^$\s]")
 
 
-@frozen
-class Rules:
+class Rules(Struct, frozen=True):
     is_foreign: Callable[[str], bool]
     """True for a path that must stay out of the plan's branch."""
     listed: Collection[str]

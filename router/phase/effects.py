@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, TypeVar
 
-from attrs import frozen
+from msgspec import Struct
 
 from receipts.redact import redact
 from receipts.store import new_id
@@ -22,8 +22,7 @@ TAIL_BYTES = 16_000
 TAIL_LINES = 15
 
 
-@frozen
-class Exited:
+class Exited(Struct, frozen=True):
     code: int | None
     """None after a time-out."""
     tail: str

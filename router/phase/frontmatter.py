@@ -7,9 +7,9 @@ goes to the YAML parser alone, and the others are never parsed.
 import re
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
 
 import yaml
+from msgspec import Struct
 
 from receipts.schema import Source
 from router.errors import PlanError
@@ -26,7 +26,7 @@ _NOTHING = ("", "~", "null", "none", "n/a")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-class FrontMatter(NamedTuple):
+class FrontMatter(Struct, frozen=True):
     file: str
     entries: dict[str, list[tuple[int, str]]]
     """For each key, the line and the unparsed text of every place that sets it."""

@@ -3,7 +3,7 @@
 import shutil
 from typing import Literal
 
-from attrs import Factory, define
+from msgspec import Struct
 
 from router.config.loader import Config
 from router.errors import ModelbindError
@@ -27,15 +27,14 @@ async def set_up(config: Config, tree: Tree, step: Step) -> Exited:
     return ended
 
 
-@define
-class Gate:
+class Gate(Struct):
     config: Config
     tree: Tree
     in_place: bool
     notices: list[str]
     steps: dict[str, Step] | None = None
     """Those of the base, once it has been tried."""
-    broken: set[str] = Factory(set)
+    broken: set[str] = set()
     """The steps that fail without any plan's help."""
     installed: str | None = None
 

@@ -4,7 +4,8 @@ import heapq
 from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import PurePosixPath
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from router.errors import PlanError
 from router.phase.depends import Names, OtherPhases
@@ -15,7 +16,7 @@ Waits = dict[str, str]
 """The ids that a plan waits for, each with the reason."""
 
 
-class Graph(NamedTuple):
+class Graph(Struct, frozen=True):
     plans: list[Plan]
     """Each comes after all that it waits for."""
     waits: dict[str, Waits]

@@ -8,7 +8,7 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import define, frozen
+from msgspec import Struct
 
 from receipts.store import new_id
 from router.errors import ModelbindError, TryLaterError
@@ -28,16 +28,14 @@ _OPERATIONS = {
 }
 
 
-@frozen
-class Landing:
+class Landing(Struct, frozen=True):
     commit: str
     receipt_id: str
     gate: str
     """For the verifier's report, its verdict."""
 
 
-@define
-class Integration:
+class Integration(Struct):
     repo: Repo
     run_id: str
     home: str

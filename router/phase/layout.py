@@ -3,7 +3,8 @@
 import hashlib
 import re
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from router.config.loader import Config
 from router.config.project import user_folder
@@ -13,7 +14,7 @@ from router.phase.locate import Phase
 BRANCHES = "modelbind/"
 
 
-class Layout(NamedTuple):
+class Layout(Struct, frozen=True, kw_only=True):
     project: Path
     root: Path
     """The top of the user's checkout, which may hold several projects."""

@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from attrs import frozen
+from msgspec import Struct
 
 from receipts.errors import ReceiptError
 from receipts.schema import Failure, Outcome, PhaseRecord, Receipt
@@ -24,8 +24,7 @@ UNJUDGED = Failure(
 )
 
 
-@frozen
-class Ledger:
+class Ledger(Struct, frozen=True):
     config: Config
     report: Report
     run_id: str

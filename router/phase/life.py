@@ -12,7 +12,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from attrs import define, evolve
+from msgspec import Struct
+from msgspec.structs import replace
 
 from receipts.liveness import this_process
 from receipts.schema import Failure, Receipt
@@ -40,8 +41,7 @@ from router.phase.setbacks import is_judged_again, is_tainted, with_way_on
 from router.phase.toolchain import activated, toolchain
 
 
-@define(kw_only=True)
-class Session:
+class Session(Struct, kw_only=True):
     """What all the plans of a run share."""
 
     config: Config
@@ -123,10 +123,10 @@ class Life:
     async def _run(self) -> Status:
         session, job, checkout = self.session, self.job, self.checkout
         record = session.ledger.record_for(job.plan, checkout.branch)
-        request = evolve(session.bindings.request(job, self.retry), phase=record, run_id=new_id())
+        request = replace(session.bindings.request(job, self.retry), phase=record, run_id=new_id())
         config = session.config
         if not job.in_place:
-            config = evolve(config, environ=activated(config.environ, checkout.tree.project))
+            config = replace(config, environ=activated(config.environ, checkout.tree.project))
         self.ran_agent = True
         try:
             if job.cross_ai:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from receipts.plans import plan_hash
 from receipts.schema import Source
@@ -28,8 +28,7 @@ _FAILED_CHECK = re.compile(
 )
 
 
-@frozen(kw_only=True)
-class Plan:
+class Plan(Struct, frozen=True, kw_only=True):
     id: str
     file: str
     """Relative to the project, like every path here."""

@@ -8,7 +8,8 @@ from pathlib import Path
 from subprocess import CompletedProcess
 from typing import Any
 
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from receipts.store import write_atomically
 from router.config.loader import Config
@@ -24,8 +25,7 @@ _IDENTITY = {"NAME": "modelbind", "EMAIL": "modelbind@localhost"}
 _HANDS_OFF = "agents will work in your checkout, so leave it alone until the run ends"
 
 
-@frozen
-class Tree:
+class Tree(Struct, frozen=True):
     """A checkout. Paths go in and come out relative to the project inside it."""
 
     root: Path
@@ -83,15 +83,14 @@ class Tree:
 
     def inner(self, path: str) -> "Tree":
         """A submodule's own checkout."""
-        return evolve(self, root=self.project / path, project=self.project / path)
+        return replace(self, root=self.project / path, project=self.project / path)
 
     @property
     def _cwd(self) -> Path:
         return self.project if self.project.is_dir() else self.root
 
 
-@frozen(kw_only=True)
-class Repo:
+class Repo(Struct, frozen=True, kw_only=True):
     layout: Layout
     main: Tree
     """The user's checkout."""
@@ -110,7 +109,7 @@ class Repo:
 
     def worktree(self, name: str) -> Tree:
         root = self.layout.worktree(name)
-        return evolve(self.main, root=root, project=self.layout.project_in(root))
+        return replace(self.main, root=root, project=self.layout.project_in(root))
 
     def branches(self) -> list[str]:
         """This phase's."""
@@ -156,7 +155,7 @@ def open_repo(config: Config, layout: Layout) -> Repo:
     if main.ask("var", "GIT_COMMITTER_IDENT") is None:  # as on a fresh CI runner
         roles = ("AUTHOR", "COMMITTER")
         identity = {f"GIT_{role}_{key}": v for role in roles for key, v in _IDENTITY.items()}
-        main = evolve(main, environ={**identity, **main.environ})
+        main = replace(main, environ={**identity, **main.environ})
     common = (layout.project / found.stdout.splitlines()[0]).resolve()
     return Repo(layout=layout, main=main, common=common)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
 from typing import Any, Literal
 
-from attrs import Factory, define, frozen
+from msgspec import Struct
 
 from receipts.redact import redact, redacted
 from receipts.schema import Cost, Failure, Receipt, Usage
@@ -16,8 +16,7 @@ from router.phase.plans import Plan
 from router.phase.toolchain import Step
 
 
-@frozen(kw_only=True)
-class Options:
+class Options(Struct, frozen=True, kw_only=True):
     """The flags of `execute-phase`. None takes the value from the config."""
 
     jobs: int | None = None
@@ -72,15 +71,14 @@ STUCK = frozenset(
 )
 
 
-@define(kw_only=True, eq=False)
-class Job:
+class Job(Struct, kw_only=True, eq=False):
     """One plan, or the verification that follows them all."""
 
     plan: Plan
     agent: str
     status: Status
     wave: str = ""
-    waits: Waits = Factory(dict)
+    waits: Waits = {}
     selected: bool = False
     """This run set out to do it."""
     in_place: bool = False
@@ -90,11 +88,11 @@ class Job:
     model: str = ""
     command: str = ""
     """In a preview, the command as a shell would take it."""
-    receipts: list[Receipt] = Factory(list)
+    receipts: list[Receipt] = []
     failure: Failure | None = None
     result: str | None = None
     """Once merged: the gate's result, or the verifier's verdict."""
-    notes: list[str] = Factory(list)
+    notes: list[str] = []
     activity: str = ""
 
     @property
@@ -136,8 +134,7 @@ class Job:
         }
 
 
-@define(kw_only=True)
-class Report:
+class Report(Struct, kw_only=True):
     phase: Phase
     plans: list[Job]
     """Each comes after all that it waits for."""

@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from attrs import frozen
+from msgspec import Struct
 
 from receipts.schema import Failure
 from receipts.words import moment
@@ -25,8 +25,7 @@ MAX_WAITS = 2
 """How often one plan may be started again after a rate limit."""
 
 
-@frozen
-class Pause:
+class Pause(Struct, frozen=True):
     until: float
     """Infinite when the limit outlasts `rate_limit_wait`."""
     model: str

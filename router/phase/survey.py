@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Collection
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from receipts.schema import Failure, Source
 from router.config.loader import Config
@@ -30,7 +31,7 @@ from router.phase.toolchain import toolchain
 DEFAULT_JOBS = 4
 
 
-class Earlier(NamedTuple):
+class Earlier(Struct, frozen=True):
     """What git holds of an unfinished run."""
 
     merged: Collection[str] = ()

@@ -5,12 +5,11 @@ import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
-import tomli
+from msgspec import Struct
 
 from router.config.loader import Config
-from router.documents import Document, items, read, table, text
+from router.documents import Document, items, read, read_toml, table, text
 from router.paths import small_text
 
 NODE_LOCKS = {
@@ -46,7 +45,7 @@ PARSE_EACH = 'import ast, sys; [ast.parse(open(f, "rb").read(), f) for f in sys.
 DEVELOPMENT = ("dev", "test", "tests", "testing")
 
 
-class Step(NamedTuple):
+class Step(Struct, frozen=True):
     command: str
     detected: bool
 
@@ -105,7 +104,7 @@ def _by_lock(root: Path, locks: dict[str, str]) -> str:
 
 
 def _python(root: Path) -> str:
-    pyproject = read(root / "pyproject.toml", tomli.loads)
+    pyproject = read_toml(root / "pyproject.toml")
     offered = table(pyproject, "project", "optional-dependencies")
     extras = [name for name in DEVELOPMENT if name in offered]
     locked = _by_lock(root, PYTHON_LOCKS)

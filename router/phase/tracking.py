@@ -6,7 +6,7 @@ Each function maps text to text, changes only lines that it recognises, and can 
 import re
 from collections.abc import Callable
 
-from attrs import frozen
+from msgspec import Struct
 
 from router.phase.depends import Names
 from router.phase.locate import NUMBER, Phase, natural, plain
@@ -15,8 +15,7 @@ _REST = r"[^\r\n]*"
 _PHASE = rf"Phase (?:[a-z]+-)?({NUMBER})(?![\w.]\w)"
 
 
-@frozen(kw_only=True)
-class Progress:
+class Progress(Struct, frozen=True, kw_only=True):
     phase: Phase
     plans: list[str]
     done: set[str]

@@ -5,7 +5,7 @@ import json
 from contextlib import suppress
 
 import h11
-from attrs import Factory, define
+from msgspec import Struct, field
 from wsproto import ConnectionType, WSConnection
 from wsproto.events import AcceptConnection, CloseConnection, Ping, TextMessage
 
@@ -19,16 +19,15 @@ from router.wire.script import Script
 _JSON = [("content-type", "application/json")]
 
 
-@define
-class Endpoint:
+class Endpoint(Struct):
     script: Script
     websocket: bool = False
     """Otherwise an upgrade gets 426, and clients use HTTP at once."""
-    documents: dict[str, Document] = Factory(
-        lambda: {"/count_tokens": {"input_tokens": INPUT_TOKENS}}
+    documents: dict[str, Document] = field(
+        default_factory=lambda: {"/count_tokens": {"input_tokens": INPUT_TOKENS}}
     )
     """Fixed answers to other requests, by the end of their path."""
-    requests: list[ModelRequest] = Factory(list)
+    requests: list[ModelRequest] = []
 
     async def answer(self, link: Link, head: h11.Request) -> None:
         headers, target = headers_of(head), head.target.decode()

@@ -9,17 +9,19 @@ from ipaddress import ip_network
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from attrs import field, frozen
+from msgspec import Struct
 
+from router.discreet import Discreet
 from router.wire.origins import Origin
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
-@frozen
-class Proxy:
+class Proxy(Discreet, frozen=True):
+    HIDDEN = ("authorization",)
+
     origin: Origin
-    authorization: str | None = field(default=None, repr=False)
+    authorization: str | None = None
 
     @classmethod
     def of(cls, url: str) -> "Proxy":
@@ -34,15 +36,15 @@ class Proxy:
         return [(b"Proxy-Authorization", self.authorization.encode())] if self.authorization else []
 
 
-@frozen
-class ClientCertificate:
+class ClientCertificate(Discreet, frozen=True):
+    HIDDEN = ("password",)
+
     certificate: Path
     key: Path | None = None
-    password: str = field(default="", repr=False)
+    password: str = ""
 
 
-@frozen(kw_only=True)
-class Network:
+class Network(Struct, frozen=True, kw_only=True):
     http_proxy: Proxy | None = None
     https_proxy: Proxy | None = None
     no_proxy: str = ""

@@ -4,13 +4,12 @@ from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import urlsplit
 
-from attrs import frozen
+from msgspec import Struct
 
 _DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 
 
-@frozen(order=True)
-class Origin:
+class Origin(Struct, frozen=True, order=True):
     host: str
     """`*.example.com` stands for the names one level below."""
     port: int = 443

@@ -7,7 +7,8 @@ import uuid
 import zlib
 from collections.abc import Mapping
 
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from router.documents import Document
 from router.wire.request import ModelRequest
@@ -32,8 +33,7 @@ _ERROR_TYPES = {
 }
 
 
-@frozen
-class Reply:
+class Reply(Struct, frozen=True):
     status: int
     headers: Mapping[str, str]
     events: list[Document]
@@ -69,11 +69,11 @@ def _with_shell_tool(step: Step, offered: list[str]) -> Step:
         return step
     for tool, argument in _SHELL_ARGUMENTS.items():
         if tool in offered:
-            return evolve(step, tool=tool, input={argument: step.shell})
+            return replace(step, tool=tool, input={argument: step.shell})
     if "exec" in offered:  # the only tool takes JavaScript, which calls the others
         call = f"tools.exec_command({json.dumps({'cmd': step.shell})})"
-        return evolve(step, tool="exec", input=f"text(await {call})")
-    return evolve(step, text="No shell tool was offered.")
+        return replace(step, tool="exec", input=f"text(await {call})")
+    return replace(step, text="No shell tool was offered.")
 
 
 def _messages(step: Step, model: str | None, key: str) -> tuple[Document, list[Document]]:

@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import Literal
 from urllib.parse import unquote
 
-from attrs import field, frozen
-
+from router.discreet import Discreet
 from router.documents import Document, tables, text
 from router.wire.bodies import UNREADABLE, document, expanded
 
@@ -24,17 +23,18 @@ _ENDPOINTS: tuple[tuple[Api, re.Pattern[str]], ...] = (
 )
 
 
-@frozen(kw_only=True)
-class ModelRequest:
+class ModelRequest(Discreet, frozen=True, kw_only=True):
     """It holds credentials and the conversation, so it stays in memory and out of `repr`."""
+
+    HIDDEN = ("headers", "body")
 
     api: Api
     host: str
     path: str
     model: str | None
-    headers: Mapping[str, str] = field(repr=False)
+    headers: Mapping[str, str]
     """By lower-case name."""
-    body: Document = field(repr=False)
+    body: Document
     """Empty when it could not be read."""
     websocket: bool = False
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from router.guards.call import UNKNOWN, program_name
 from router.guards.options import Arguments, split
@@ -48,7 +49,7 @@ _WRITERS = {"tee": "", "sponge": "", "touch": "-d -r -t", "truncate": "-s -r", "
 _OUTPUT_OPTIONS = {"curl": "-o --output", "wget": "-O --output-document", "sort": "-o --output"}
 
 
-class Touched(NamedTuple):
+class Touched(Struct, frozen=True, kw_only=True):
     reads: Sequence[str] = ()
     writes: Sequence[str] = ()
     removes: Sequence[str] = ()

@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import groupby
-from typing import NamedTuple
 
 import tree_sitter_bash
+from msgspec import Struct
 from tree_sitter import Language, Node, Parser
 
 from router.guards.call import UnreadableError
@@ -26,7 +26,7 @@ _BREAKS = "();|&\n`"
 _LINE_END = re.compile(rb"(?<!\\)\n|\Z")
 
 
-class Heredoc(NamedTuple):
+class Heredoc(Struct, frozen=True):
     body: str
     expands: bool
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from attrs import Factory, define
+from msgspec import Struct
+from msgspec.structs import replace
 from tree_sitter import Node
 
 from router.checkouts import find_checkout
@@ -29,8 +30,7 @@ _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
 _SUBSTITUTION = re.compile(r"\\.|\$\((?!\()((?:[^()]|\([^()]*+\))*+)\)|`([^`]*+)`", re.DOTALL)
 
 
-@define
-class Scope:
+class Scope(Struct):
     cwd: Path
     variables: dict[str, str]
 
@@ -60,15 +60,14 @@ def start(cwd: Path, environ: Mapping[str, str]) -> Scope:
     return Scope(cwd, {**environ, "PWD": str(cwd)})
 
 
-@define
-class Walk:
+class Walk(Struct):
     """Each method that takes `stdin` returns what its part of the script would print."""
 
-    steps: list[Step] = Factory(list)
-    written: dict[Path, str] = Factory(dict)
+    steps: list[Step] = []
+    written: dict[Path, str] = {}
     """The text of the files that the script itself has written."""
-    _heredocs: list[Heredoc] = Factory(list)
-    _functions: dict[str, Node] = Factory(dict)
+    _heredocs: list[Heredoc] = []
+    _functions: dict[str, Node] = {}
     _depth: int = 0
     _nodes: int = 0
 
@@ -274,12 +273,12 @@ class Walk:
             removes=scope.paths(used.removes),
         )
         if program == "git" and (git_dir := scope.variables.get("GIT_DIR")):
-            step = step._replace(argv=(argv[0], f"--git-dir={git_dir}", *argv[1:]))
+            step = replace(step, argv=(argv[0], f"--git-dir={git_dir}", *argv[1:]))
         if program == "tee":
             self.written |= dict.fromkeys(step.writes, stdin)
         if self.written and not stdin:  # as for `crontab FILE`
             texts = [self.written.get(locate(word, scope.cwd), "") for word in argv[1:3]]
-            step = step._replace(stdin=words.bounded(texts))
+            step = replace(step, stdin=words.bounded(texts))
         self.steps.append(step)
 
     def _builtin(self, argv: Sequence[str], scope: Scope, stdin: str) -> str:

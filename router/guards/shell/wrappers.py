@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 from itertools import product
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from router.guards.call import UNKNOWN, program_name
 from router.guards.options import split
@@ -71,7 +72,7 @@ _SSH_OPTIONS = "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -R -S -W -w"
 _XARGS_OPTIONS = "-a -d -E -I -L -n -P -s --max-args --max-procs --delimiter --arg-file"
 
 
-class Inner(NamedTuple):
+class Inner(Struct, frozen=True, kw_only=True):
     """A command or a script that another program starts."""
 
     argv: Sequence[str] = ()

@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-import tomli
-
-from router.documents import Document, overlay, read, read_env, table, text
+from router.documents import Document, overlay, read, read_env, read_toml, table, text
 from router.lanes.adapter import Host, Login
 from router.lanes.hazards import Hazard, HazardTable, hazards_in
 
@@ -31,7 +29,7 @@ def home(host: Host) -> Path:
 
 def load(host: Host) -> Document:
     """The system's and the user's config. A project's may not choose the provider."""
-    system, user = (read(path, tomli.loads) for path in _files(host))
+    system, user = (read_toml(path) for path in _files(host))
     return overlay(system, user)
 
 
@@ -64,7 +62,7 @@ def secrets(host: Host) -> dict[str, str]:
 def hazards(host: Host) -> list[Hazard]:
     found = hazards_in(_VARIABLE_HAZARDS, dict(host.environ), label="$")
     for path in (*_files(host), host.cwd / ".codex/config.toml"):
-        found += hazards_in(_KEY_HAZARDS, read(path, tomli.loads), path)
+        found += hazards_in(_KEY_HAZARDS, read_toml(path), path)
     return found
 
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
-from attrs import define, evolve
+from msgspec.structs import replace
 
 from router.errors import ModelbindError, TryLaterError
 from router.phase import documents, worktrees
@@ -17,13 +17,11 @@ from router.phase.plans import Plan, covers, summaries_in
 from router.phase.repo import Repo, Tree
 
 
-@define
 class Checkout(ABC):
     """Its note lists the paths that are not the agent's, so that a later run knows them too."""
 
-    integration: Integration
-    plan: Plan
-    rules: Rules
+    def __init__(self, integration: Integration, plan: Plan, rules: Rules) -> None:
+        self.integration, self.plan, self.rules = integration, plan, rules
 
     @property
     def repo(self) -> Repo:
@@ -108,7 +106,7 @@ class Checkout(ABC):
             return made or path in exact or self.rules.is_foreign(path)
 
         notes = self._collect_submodules(exact)
-        withheld = collect(tree, self.base(), evolve(self.rules, is_foreign=is_foreign))
+        withheld = collect(tree, self.base(), replace(self.rules, is_foreign=is_foreign))
         if withheld:
             notes.append(f"not committed, as a possible secret: {self._keep(withheld)}")
         return notes

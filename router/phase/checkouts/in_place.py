@@ -4,7 +4,7 @@ import shutil
 import time
 from pathlib import Path
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from router.errors import TryLaterError
 from router.phase import documents, worktrees
@@ -148,7 +148,7 @@ class InPlace(Checkout):
         return dirty
 
     def _collect_submodules(self, foreign: set[str]) -> list[str]:
-        rules = evolve(self.rules, is_foreign=lambda path: False)
+        rules = replace(self.rules, is_foreign=lambda path: False)
         withheld = [
             f"{module}/{path}"
             for module in self._submodules()

@@ -1,6 +1,6 @@
 """A plan in a worktree of its own."""
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from router.errors import ModelbindError
 from router.phase import documents, worktrees
@@ -16,7 +16,7 @@ class Worktree(Checkout):
     @property
     def tree(self) -> Tree:
         tree = self.repo.worktree(self.plan.id)
-        return evolve(tree, environ=activated(tree.environ, tree.project))
+        return replace(tree, environ=activated(tree.environ, tree.project))
 
     def enter(self) -> bool:
         repo, tree, note = self.repo, self.tree, self.note
