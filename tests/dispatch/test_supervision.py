@@ -1,6 +1,7 @@
 """Faults that need a stand-in: hangs, floods, crashes and signals."""
 
 import json
+import os
 import signal
 import subprocess
 import time
@@ -10,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from receipts.liveness import state
 from receipts.store import Store
 from router.wire.provider import Step
 from tests.conftest import MODELBIND
@@ -26,6 +28,13 @@ open("pid", "w").write(f"{child.pid}\\n")
 def short_waits(monkeypatch):
     monkeypatch.setattr("router.dispatch.supervise.LINGER_SECONDS", 0.3)
     monkeypatch.setattr("router.dispatch.processes.GRACE_SECONDS", 0.3)
+
+
+def lives(process):
+    try:
+        return process.is_running() and process.status() != "zombie"
+    except psutil.NoSuchProcess:
+        return False
 
 
 def child_is_gone(stage):
@@ -84,7 +93,34 @@ def test_a_signal_ends_the_real_tree_and_leaves_a_receipt(stage, model, number):
         process.send_signal(number)
         assert json.load(process.stdout)["outcome"] == "interrupted"
     assert process.returncode == 130
-    assert not [left for left in tree if left.is_running() and left.status() != "zombie"]
+    assert not any(map(lives, tree))
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("model", ["sonnet", "gpt-5.5", "hermes/x"])
+def test_a_kill_of_modelbind_leaves_no_agent_and_no_private_folder(stage, model):
+    stage.provider.play([Step(shell="touch started; sleep 301")])
+    argv = [MODELBIND, "run", "executor", "task", "--model", model]
+    with subprocess.Popen(argv, cwd=stage.project, env=stage.environ, process_group=0) as process:
+        while not (stage.project / "started").exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        tree = psutil.Process(process.pid).children(recursive=True)
+        (folder,) = (stage.root / "tmp").glob("modelbind-*")
+        os.killpg(process.pid, signal.SIGKILL)
+    deadline = time.monotonic() + 60
+    while any(map(lives, tree)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    assert not folder.exists()
+    assert [state(receipt) for receipt in Store(stage.project)] == ["abandoned"]
+
+
+def test_a_finished_run_leaves_no_process_of_its_own(stand_in, dispatch):
+    stand_in("finish()")
+    before = psutil.Process().children()
+    assert dispatch().exit_code == 0
+    assert psutil.Process().children() == before
 
 
 @pytest.mark.parametrize(
