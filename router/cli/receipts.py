@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import cache
 from importlib import import_module
 from itertools import islice
 from typing import Annotated
@@ -141,7 +142,7 @@ def verify(
         since=since,
         until=until,
         latest=only_latest,
-        policy=config.agent_keys,
+        policy=cache(config.agent_keys),
         plans=plans,
     )
     if as_json:
@@ -177,7 +178,7 @@ def report(
     gate = Gate(
         require=require,
         scope=scope,
-        policy=config.agent_keys if config else None,
+        policy=cache(config.agent_keys) if config else None,
         project=project,
         foreign=True,  # finished phases get archived
         plans=plans,

@@ -71,7 +71,7 @@ class Config(Discreet, frozen=True, kw_only=True, eq=False):
     def agent_keys(self, agent: str) -> AgentKeys:
         """`[policy]`, with what `[agents.NAME]` sets in its place."""
         name, settings = agent_name(agent), self.settings
-        own = settings.agents.get(name, AgentKeys.model_construct())
+        own = settings.agents.get(name, ())
         values = {key: value for key, value in (*settings.policy, *own) if value is not None}
         return AgentKeys.model_construct(
             model=settings.model_overrides.get(name),
