@@ -63,3 +63,25 @@ def test_files_that_only_look_like_secrets_are_merged(project):
     project.plan("03-01", do, files_modified=names[:1])
     project.commit()
     assert project.run().exit_code == 0 and all(map(project.has, names))
+
+
+@pytest.mark.parametrize("onto", ["HEAD", "theirs"])
+def test_a_secret_that_the_agent_commits_in_a_submodule_is_taken_out(project, onto):
+    library = project.stage.root / "library"
+    project.git("clone", "-q", ".", str(library))
+    project.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", str(library), "lib")
+    project.git("-C", "lib", "switch", "-qc", "theirs")
+    project.write("lib/fixture.key", "the user's own")
+    project.git("-C", "lib", "add", ".")
+    project.git("-C", "lib", "commit", "-qm", "Add a fixture")
+    project.git("-C", "lib", "switch", "-q", "main")
+    start = project.git("-C", "lib", "rev-parse", onto)
+    leak = "write('lib/.env'); write('lib/new.txt'); sh('git -C lib add -A')"
+    body = f"sh('git -C lib checkout {start}'); {leak}; sh('git -C lib commit -m W'); summarize()"
+    project.plan("03-01", body, files_modified=["lib/new.txt"])
+    project.commit()
+    report = project.run()
+    assert report.exit_code == 0 and "lib/.env" in job_of(report).notes[0]
+    merged = project.git("rev-parse", "HEAD:lib")
+    assert project.git("-C", "lib", "rev-parse", f"{merged}^") == start
+    assert project.git("-C", "lib", "show", "--format=", "--name-only", merged) == "new.txt"
