@@ -63,7 +63,7 @@ jobs:
       - name: Run the plan
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
-          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+          CODEX_API_KEY: ${{ secrets.OPENAI_API_KEY }}
         run: modelbind execute-phase "$PHASE" --plan "$PLAN" --no-verify
       # The branch travels as a bundle, so this job needs no token that can push.
       - name: Pack the receipts and the branch
@@ -118,7 +118,7 @@ jobs:
       - name: Run the rest and the verifier
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
-          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+          CODEX_API_KEY: ${{ secrets.OPENAI_API_KEY }}
         run: modelbind execute-phase "$PHASE"
       # Each plan was tested alone. Put your project's own command here, to test them together.
       - name: Test the merged whole

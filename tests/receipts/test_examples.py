@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from router.lanes.adapter import Host
+from router.lanes.registry import CLIS
 from tests.receipts.tools import ROOT, checker
 
 EXAMPLES = ROOT / "examples" / "ci"
@@ -139,3 +142,20 @@ def test_a_phase_runs_on_separate_runners(stage, stand_in):
     lost = next((last.temp / "in" / "receipts").iterdir())
     (last.folder / ".modelbind" / "receipts" / lost.name).unlink()
     assert last.shell("modelbind receipts verify --phase 3") == 76
+
+
+@pytest.mark.parametrize(
+    ("example", "lane"),
+    [
+        ("examples/ci/github-review.yml", "claude"),
+        ("examples/ci/gitlab-ci.yml", "claude"),
+        ("examples/ci/github-phase.yml", "claude"),
+        ("examples/ci/github-phase.yml", "codex"),
+        ("docs/ci.md", "claude"),
+        ("docs/ci.md", "codex"),
+    ],
+)
+def test_the_key_is_named_as_the_cli_reads_it(tmp_path, example, lane):
+    names = re.findall(r"(?<![\w.])\w+_API_KEY", (ROOT / example).read_text())
+    host = Host(cwd=tmp_path, environ={"HOME": str(tmp_path), **dict.fromkeys(names, "key")})
+    assert CLIS[lane].adapter.login(host, prefer_stored=False).mode == "api-key"
