@@ -26,13 +26,14 @@ def main() -> None:
 
 
 def _leave(status: list[int]) -> None:
-    """Skip taking every module apart, which is slow. A failed flush is Python's to report."""
+    """Skip taking every module apart, which is slow."""
     for code in status:
         try:
             sys.stdout.flush()
-            sys.stderr.flush()
-        except OSError:
-            return
+        except OSError as error:
+            if not (code or isinstance(error, BrokenPipeError)):
+                print(f"error: {error}", file=sys.stderr)
+            code = code or 1
         os._exit(code)
 
 

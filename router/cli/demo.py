@@ -17,7 +17,7 @@ The model is scripted and answers on loopback, so nothing is sent out or billed.
 SERVED = "gpt-5.4-mini"
 
 
-@app.command(epilog="Example: make demo")
+@app.command(epilog="Example: modelbind demo --clis .tools/bin")
 def demo(
     clis: Annotated[
         Path | None,
