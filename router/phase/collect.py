@@ -1,7 +1,7 @@
 """Commit what an agent left uncommitted, and only what is its to commit."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from msgspec import Struct
@@ -49,13 +49,17 @@ def collect(tree: Tree, base: str, rules: Rules) -> list[str]:
     if dirty:
         _commit(tree, rules, set(own) - set(withheld))
     swept = set(filter(rules.is_foreign, committed_since(tree, base)))
-    secrets = {
-        path
-        for path in committed_since(tree, base, only_new=True) - swept
-        if _is_secret(tree, path) and (path not in rules.listed or Path(path).name in _NEVER_MEANT)
-    }
+    secrets = secrets_among(tree, committed_since(tree, base, only_new=True) - swept, rules.listed)
     purge(tree, base, swept | secrets)
     return sorted({*withheld, *secrets})
+
+
+def secrets_among(tree: Tree, paths: Iterable[str], meant: Collection[str]) -> set[str]:
+    return {
+        path
+        for path in paths
+        if _is_secret(tree, path) and (path not in meant or Path(path).name in _NEVER_MEANT)
+    }
 
 
 def _commit(tree: Tree, rules: Rules, paths: Collection[str]) -> None:

@@ -6,13 +6,21 @@ from msgspec.structs import replace
 
 from router.phase.repo import Tree
 
+_NAMES = ("--no-show-signature", "--no-relative", "-c", "--format=", "--name-only", "-z")
+
 
 def committed_since(tree: Tree, base: str, only_new: bool = False) -> set[str]:
     """The paths that any commit changed. A file that was only moved is not new."""
     which = ("--find-renames", "--diff-filter=A") if only_new else ("--no-renames",)
-    flags = ("--no-show-signature", "--no-relative", "-c", "--format=", "--name-only", "-z")
-    found = tree.fields("log", *flags, *which, f"{base}..HEAD", "--")
+    found = tree.fields("log", *_NAMES, *which, f"{base}..HEAD", "--")
     return {tree.local(path) for path in found if path}
+
+
+def unpublished(module: Tree, tip: str, base: str | None) -> set[str]:
+    """The files that a submodule's commits add, but for those that upstream or `base` has."""
+    known = ("--not", "--remotes", "--tags", *filter(None, [base]))
+    flags = ("--ignore-missing", "--find-renames", "--diff-filter=A")
+    return set(filter(None, module.fields("log", *_NAMES, *flags, tip, *known, "--")))
 
 
 def purge(tree: Tree, base: str, paths: Collection[str]) -> None:

@@ -39,6 +39,12 @@ def review_plan(config: Config, checkout: Checkout) -> tuple[Plan, list[str]]:
             f"it deleted {listed(lost)}, which the plan does not list",
             fix="if that is meant, add it to the plan's files_deleted",
         )
+    if secrets := checkout.secrets_in_submodules():
+        raise ModelbindError(
+            "submodule-secret",
+            f"it committed a possible secret in a submodule: {listed(secrets)}",
+            fix="if it is only a test's key, add it to the plan's files_modified",
+        )
     touched = {*changed, *checkout.written_documents()}
     if settings := [p for p in touched if _is_config(config, p) and p not in plan.files]:
         raise ModelbindError(

@@ -14,6 +14,7 @@ _REMEDIES = {
     "gate": "git merge {home} and fix the failure",
     "undeclared-deletion": "restore the files",
     "undeclared-submodule": "undo the change, or list the submodule in the plan",
+    "submodule-secret": "take the file out of the submodule's commits",
     "config-changed": "undo the change",
     "overreach": "undo the change",
     "commit-refused": "fix what the hook reports",

@@ -65,23 +65,43 @@ def test_files_that_only_look_like_secrets_are_merged(project):
     assert project.run().exit_code == 0 and all(map(project.has, names))
 
 
-@pytest.mark.parametrize("onto", ["HEAD", "theirs"])
-def test_a_secret_that_the_agent_commits_in_a_submodule_is_taken_out(project, onto):
-    library = project.stage.root / "library"
-    project.git("clone", "-q", ".", str(library))
-    project.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", str(library), "lib")
-    project.git("-C", "lib", "switch", "-qc", "theirs")
-    project.write("lib/fixture.key", "the user's own")
-    project.git("-C", "lib", "add", ".")
-    project.git("-C", "lib", "commit", "-qm", "Add a fixture")
-    project.git("-C", "lib", "switch", "-q", "main")
-    start = project.git("-C", "lib", "rev-parse", onto)
-    leak = "write('lib/.env'); write('lib/new.txt'); sh('git -C lib add -A')"
-    body = f"sh('git -C lib checkout {start}'); {leak}; sh('git -C lib commit -m W'); summarize()"
-    project.plan("03-01", body, files_modified=["lib/new.txt"])
+@pytest.fixture
+def library(project):
+    """The submodule `lib`. Its upstream has a test key on a tag, which is on no branch."""
+    upstream = str(project.stage.root / "library")
+    project.git("clone", "-q", ".", upstream)
+    project.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", upstream, "lib")
+    project.write(f"{upstream}/fixture.key", "for tests")
+    for command in ("switch -q --detach", "add .", "commit -qm Release", "tag v2"):
+        project.git("-C", upstream, *command.split())
+
+
+def committing(name):
+    inner = f"write('lib/{name}'); sh('git -C lib add -A'); sh('git -C lib commit -m Work')"
+    return f"{inner}; commit(); summarize()"
+
+
+@pytest.mark.parametrize("first", ["pass", "sh('git submodule update --init')"])
+def test_a_secret_that_is_committed_in_a_submodule_is_not_merged(project, library, first):
+    project.plan("03-01", f"{first}; {committing('.env')}", files_modified=["lib"])
+    before = project.commit()
+    if "init" in first:
+        project.git("submodule", "-q", "deinit", "lib")
+    failure = job_of(project.run()).failure
+    assert failure.kind == "submodule-secret" and "lib/.env" in failure.message
+    assert project.git("rev-parse", "main") == before
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        committing("listed.key"),
+        "sh('git -C lib fetch --tags'); sh('git -C lib checkout v2'); summarize()",
+    ],
+    ids=["listed", "upstream's"],
+)
+def test_a_test_key_in_a_submodule_is_merged(project, library, body):
+    project.plan("03-01", body, files_modified=["lib/listed.key"])
     project.commit()
-    report = project.run()
-    assert report.exit_code == 0 and "lib/.env" in job_of(report).notes[0]
-    merged = project.git("rev-parse", "HEAD:lib")
-    assert project.git("-C", "lib", "rev-parse", f"{merged}^") == start
-    assert project.git("-C", "lib", "show", "--format=", "--name-only", merged) == "new.txt"
+    assert project.run().exit_code == 0
+    assert ".key" in project.git("-C", "lib", "ls-tree", project.git("rev-parse", "HEAD:lib"))

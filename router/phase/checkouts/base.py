@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from router.errors import ModelbindError, TryLaterError
 from router.phase import documents, worktrees
-from router.phase.collect import Rules, collect
+from router.phase.collect import Rules, collect, secrets_among
+from router.phase.history import unpublished
 from router.phase.integration import Integration, Landing, merge
 from router.phase.layout import BRANCHES, safe, submodule_paths
 from router.phase.lock import worktree_lock
@@ -110,6 +111,20 @@ class Checkout(ABC):
         if withheld:
             notes.append(f"not committed, as a possible secret: {self._keep(withheld)}")
         return notes
+
+    def secrets_in_submodules(self) -> set[str]:
+        """Not purged like the others: a rewritten submodule could name commits that nobody has."""
+        added = set()
+        for module in self._submodules():
+            tip, base = (
+                self.tree.ask("rev-parse", "--verify", f"{at}:./{module}")
+                for at in (self.branch, self.base())
+            )
+            if tip and tip != base:
+                added |= {
+                    f"{module}/{path}" for path in unpublished(self.tree.inner(module), tip, base)
+                }
+        return secrets_among(self.tree, added, self.plan.files)
 
     def discard(self) -> None:
         """Remove the branch, once its commits are held elsewhere."""

@@ -52,17 +52,8 @@ class InPlace(Checkout):
         plan = {"id": self.plan.id, "output": self.plan.output}
         lent = {p: documents.fingerprint(tree.project / p) for p in documents.uncommitted(tree)}
         copies = self._save({*dirty, *lent})
-        tips = {
-            name: tree.inner(name).git("rev-parse", "--all", "HEAD") for name in self._submodules()
-        }
         self.write_note(
-            foreign=sorted(dirty),
-            staged=staged,
-            index=index,
-            in_place=plan,
-            lent=lent,
-            tips=tips,
-            **copies,
+            foreign=sorted(dirty), staged=staged, index=index, in_place=plan, lent=lent, **copies
         )
         # Until we leave, so that the agent's first commit does not take the user's staged files.
         tree.on_paths("reset", "--quiet", "HEAD", paths=staged)
@@ -162,19 +153,9 @@ class InPlace(Checkout):
             f"{module}/{path}"
             for module in self._submodules()
             if module not in foreign
-            for path in collect(self.tree.inner(module), self._base_of(module), rules)
+            for path in collect(self.tree.inner(module), "HEAD", rules)
         ]
         return [f"not committed, as a possible secret: {listed(withheld)}"] if withheld else []
-
-    def _base_of(self, module: str) -> str:
-        """Where the agent's commits in a submodule begin. The user's and upstream's are not its."""
-        tips = self.note.get("tips", {}).get(module, "HEAD").split()
-        flags = ("--boundary", "--stdin", "HEAD", "--not", "--remotes")
-        found = self.tree.inner(module).git(
-            "rev-list", *flags, stdin="".join(f"^{tip}\n" for tip in tips)
-        )
-        bases = [line[1:] for line in found.split() if line.startswith("-")]
-        return bases[0] if len(bases) == 1 else "HEAD"
 
     def _keep(self, paths: list[str]) -> str:
         return listed(paths)
