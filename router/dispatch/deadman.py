@@ -6,32 +6,42 @@ Else the agent would go on spending tokens, and its folder would keep the prompt
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from router.dispatch.processes import end_run
 
 # The pipe closes when we die. Until then a bare interpreter waits, with nothing imported.
-_WAIT = "import posix, sys; posix.read(0, 1); posix.execv(sys.argv[1], sys.argv[1:])"
+_WAIT = "import posix, sys; posix.execv(sys.argv[1], [*sys.argv[1:], sys.stdin.read() or '0'])"
 
 
 @contextmanager
-def deadman(run_id: str, scratch: Path) -> Iterator[None]:
-    clear_up = (sys.executable, "-P", "-m", __name__, run_id, scratch)
+def deadman(run_id: str, *folders: Path) -> Iterator[Callable[[int], None]]:
+    """Yields a function to call with the pid of the run's first process."""
+    clear_up = (sys.executable, "-P", "-m", __name__, run_id, *map(str, folders))
     with subprocess.Popen(
         (sys.executable, "-I", "-S", "-c", _WAIT, *clear_up),
+        bufsize=0,
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,  # so that it outlives a kill of our whole group
     ) as waiter:
+
+        def tell(pid: int) -> None:
+            assert waiter.stdin
+            with suppress(BrokenPipeError):
+                waiter.stdin.write(b"%d" % pid)
+
         try:
-            yield
+            yield tell
         finally:
             waiter.kill()
 
 
 if __name__ == "__main__":
-    end_run(sys.argv[1])
-    shutil.rmtree(sys.argv[2])
+    _, run_id, *folders, session = sys.argv
+    end_run(run_id, int(session))
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)

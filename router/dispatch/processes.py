@@ -22,7 +22,8 @@ def members(run_id: str, session: int | None = None) -> set[psutil.Process]:
     found: set[psutil.Process] = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            if not (sid := os.getsid(pid)):  # one of the kernel's many threads
+            # The kernel's many threads are in no session, and all that we start leads its own.
+            if not (sid := os.getsid(pid)):
                 continue
             process = psutil.Process(pid)
             if sid == session or run_id in process.environ().get(MARKER, "").split():

@@ -5,6 +5,7 @@ import time
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from importlib import import_module
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -22,7 +23,7 @@ from router.dispatch.outcome import copy_evidence, failure_of, fit_to_store, set
 from router.dispatch.preflight import Installed, preflight
 from router.dispatch.prepare import Prepared, draft, prepare, record
 from router.dispatch.request import Request, Run
-from router.dispatch.sandbox import sandbox
+from router.dispatch.sandbox import root_of, sandbox
 from router.dispatch.scratch import lay_out, private_folder
 from router.dispatch.supervise import Limits, Supervisor
 from router.dispatch.transcript import transcript
@@ -114,11 +115,17 @@ class _Dispatch:
             watch=self.watch,
             abort=self._abort,
         )
-        self.supervisor = Supervisor(self.listener.reader.seen, self.listener.hear)
+        on_start = self.stack.enter_context(
+            deadman(self.receipt.id, *self._folders(prepared.launch))
+        )
+        self.supervisor = Supervisor(self.listener.reader.seen, self.listener.hear, on_start)
+
+    def _folders(self, launch: Launch) -> list[Path]:
+        """Those that last only as long as the run."""
+        return [launch.scratch, *([root_of(self.config.environ)] if self.request.sandbox else [])]
 
     async def _attach(self, prepared: Prepared) -> Launch:
         launch = prepared.launch
-        self.stack.enter_context(deadman(self.receipt.id, launch.scratch))
         self.stack.enter_context(private_folder(launch.scratch))
         for joining in attaching(self.config, self.request, prepared, self.receipt, self._abort):
             attachment = await self.stack.enter_async_context(joining)
@@ -172,4 +179,5 @@ class _Dispatch:
 def _preload() -> None:
     """What is slow to load, and not needed until the CLI has started."""
     for module in ("router.guards.judge", "genai_prices.data"):
-        import_module(module)
+        with suppress(ImportError):  # it is reported where it is used
+            import_module(module)

@@ -59,6 +59,10 @@ def sandbox(environ: Mapping[str, str], root: Path | None = None) -> Iterator[di
             _compare(before, _fingerprints(units))
 
 
+def root_of(sandboxed: Mapping[str, str]) -> Path:
+    return Path(sandboxed["HOME"]).parent
+
+
 def _environment(environ: Mapping[str, str], root: Path) -> dict[str, str]:
     return {
         **{name: value for name, value in environ.items() if name != "XDG_RUNTIME_DIR"},

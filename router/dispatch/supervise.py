@@ -56,14 +56,14 @@ class Lines:
 class Supervisor(asyncio.SubprocessProtocol):
     """A protocol, since asyncio's `Process.wait` also waits for whoever inherited the pipes."""
 
-    def __init__(self, seen: Seen, on_line: OnLine) -> None:
+    def __init__(self, seen: Seen, on_line: OnLine, on_start: Callable[[int], None]) -> None:
         self.started = False
         self.failure: Failure | None = None
         self.exit_code: int | None = None
         """None if it was ended from here."""
         self._seen = seen
         self._pipes = {1: Lines("stdout", on_line), 2: Lines("stderr", on_line)}
-        self._on_line = on_line
+        self._on_line, self._on_start = on_line, on_start
         self._last_heard = time.monotonic()
         self._over, self._drained = asyncio.Event(), asyncio.Event()
 
@@ -91,6 +91,7 @@ class Supervisor(asyncio.SubprocessProtocol):
                 start_new_session=True,
             )
             stack.callback(process.close)
+            self._on_start(process.get_pid())
             try:
                 await self._watch(followed, limits)
             finally:

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from receipts.redact import redact
 from receipts.store import new_id
+from router.dispatch.deadman import deadman
 from router.dispatch.environment import marked
 from router.dispatch.git import without_repository
 from router.dispatch.processes import end_run
@@ -54,9 +55,10 @@ async def shell(
 ) -> Exited:
     """Run a command that the user configured, and end all that it leaves running."""
     run_id = new_id()
-    with ExitStack() as files:
+    with ExitStack() as stack:
         # A file, not a pipe, which a child in the background would hold open.
-        log = files.enter_context(TemporaryFile())
+        log = stack.enter_context(TemporaryFile())
+        on_start = stack.enter_context(deadman(run_id))
         process = await asyncio.create_subprocess_shell(
             command,
             executable=_bash(environ),
@@ -67,6 +69,7 @@ async def shell(
             stderr=log,
             start_new_session=True,
         )
+        on_start(process.pid)
         try:
             async with asyncio.timeout(timeout):
                 code = await process.wait()

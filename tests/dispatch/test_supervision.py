@@ -116,6 +116,18 @@ def test_a_kill_of_modelbind_leaves_no_agent_and_no_private_folder(stage, model)
     assert [state(receipt) for receipt in Store(stage.project)] == ["abandoned"]
 
 
+def test_a_kill_also_ends_an_unmarked_orphan_and_removes_a_sandbox(stage, stand_in):
+    orphan = "env -i sleep 300 & echo $! > pid"
+    stand_in(f"import os, time; os.system({orphan!r}); time.sleep(1); os.kill(os.getppid(), 9)")
+    argv = [MODELBIND, "run", "executor", "task", "--sandbox"]
+    assert subprocess.run(argv, cwd=stage.project, env=stage.environ).returncode == -9
+    deadline = time.monotonic() + 60
+    while any((stage.root / "tmp").iterdir()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    assert child_is_gone(stage)
+
+
 def test_a_finished_run_leaves_no_process_of_its_own(stand_in, dispatch):
     stand_in("finish()")
     before = psutil.Process().children()
