@@ -25,9 +25,10 @@ def commit_progress(config: Config, merger: Merger, report: Report) -> None:
         return
     held = _held(main, report)
     dirty = held & documents.uncommitted(main)
-    for path in sorted(dirty & _changes(main, held, report).keys()):
+    stale = _changes(main, held, report).keys()
+    for path in sorted(dirty & stale):
         report.notices.append(f"{path} has uncommitted changes, so its progress was not updated")
-    if not _changes(main, held, report).keys() - dirty:
+    if not stale - dirty:
         return
     tip = integration.tip()
     bench = merger.bench(tip)

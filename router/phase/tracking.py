@@ -74,12 +74,13 @@ def state(text: str, progress: Progress, road: str) -> str:
     boxes = re.findall(rf"(?im)^[ \t]*[-*] \[([ x])\] \**{_PHASE}:? *([^*\r\n]*)", road)
     ticked = sum(box != " " for box, _, _ in boxes)
     if progress.verified:
-        later = [(other, title.strip()) for box, other, title in boxes if box == " "]
+        # As in GSD, the lowest comes next, even if it is an earlier phase.
+        outstanding = [(other, title.strip()) for box, other, title in boxes if box == " "]
         activity = f"Phase {number} complete"
         status, said, plan = "completed", "Phase complete", progress.count.replace("/", " of ")
         phase = f"{number} ({name}) \u2014 COMPLETE"
-        if later:
-            number, name = later[0]
+        if outstanding:
+            number, name = outstanding[0]
             status, said, plan = "planning", "Ready to plan", "Not started"
             phase = f"{number} \u2014 {name}"
     else:
@@ -89,7 +90,7 @@ def state(text: str, progress: Progress, road: str) -> str:
             status, said = "verifying", "Phase complete \u2014 ready for verification"
         plan = f"{min(len(progress.done) + 1, len(progress.plans))} of {len(progress.plans)}"
         phase = f"{number} ({name}) \u2014 EXECUTING"
-    if activity in text:
+    if re.search(rf"(?im)^\W*last.activity.*{re.escape(activity)}\b", text):
         return text
     fields = {
         "Current focus": f"Phase {number} \u2014 {name}",
@@ -186,8 +187,7 @@ def _tables(text: str, change: Callable[[dict[str, str]], dict[str, str]]) -> st
 
 
 def _set(text: str, label: str, value: str) -> str:
-    return re.sub(label + rf"(?P<old>{_REST})", _replacing(value), text, count=1, flags=re.M)
+    def put(match: re.Match[str]) -> str:
+        return match[0].removesuffix(match["old"]) + value
 
-
-def _replacing(value: str) -> Callable[[re.Match[str]], str]:
-    return lambda match: match[0].removesuffix(match["old"]) + value
+    return re.sub(label + rf"(?P<old>{_REST})", put, text, count=1, flags=re.M)

@@ -125,3 +125,10 @@ def test_updates_can_be_repeated_and_keep_line_ends(verified):
 def test_a_project_that_has_moved_on_is_not_turned_back(later):
     files = {"STATE.md": f"Phase: {later} of 9\nStatus: Planning\n"}
     assert updated(files, progress({"01-01"})) == files
+
+
+def test_prose_that_names_the_activity_does_not_hold_the_state_back():
+    state = progress({"01-01", "01-02"}, verified=True)
+    prose = f"\nDeploy on Phase {state.phase.number} complete.\n"
+    files = FILES | {"STATE.md": FILES["STATE.md"] + prose}
+    assert updated(files, state)["STATE.md"] == updated(FILES, state)["STATE.md"] + prose
