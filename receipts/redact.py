@@ -15,7 +15,7 @@ MASK = "[redacted]"
 _LONGEST_LINE = 1 << 18
 _HELD_BACK = 1 << 15
 
-_FREE_TEXT = {"message", "fix", "notes", "argv", "pins"}
+_FREE_TEXT = {"message", "fix", "notes", "argv", "pins", "reason"}
 _HASHES = {"id", "run_id", "sha256", "plan_sha256", "before", "after", "merge_commit"}
 _UNMISTAKABLE_LENGTH = 16
 _SHORT = 256
@@ -62,19 +62,26 @@ class Redactor:
 
 
 def redacted(receipt: Receipt, environ: Mapping[str, str] = os.environ) -> Receipt:
-    """A copy that is safe to store or print.
+    """A copy that is safe to store or print."""
+    evidence = ("--model", receipt.route.cli_model if receipt.route else None)
+    return Receipt.model_validate(redacted_document(receipt.model_dump(), environ, evidence))
+
+
+def redacted_document(
+    document: object, environ: Mapping[str, str] = os.environ, evidence: Collection[object] = ()
+) -> Any:
+    """A copy of JSON data, without its secrets.
 
     Names are evidence, so they lose only what is unmistakably a secret: a test database whose
     password is `claude` must not rewrite the lane.
     """
     values = frozenset(values_in(environ))
     long_values = frozenset(value for value in values if len(value) >= _UNMISTAKABLE_LENGTH)
-    evidence = ("--model", receipt.route.cli_model if receipt.route else None)
 
     def clean(key: str, value: Any) -> Any:
         if isinstance(value, dict):
             return {clean("", name): clean(name, item) for name, item in value.items()}
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             return [clean(key, item) for item in value]
         if not isinstance(value, str) or key in _HASHES:
             return value
@@ -83,7 +90,7 @@ def redacted(receipt: Receipt, environ: Mapping[str, str] = os.environ) -> Recei
             return scrub(value, SHAPES + NAMED, values)
         return scrub(value, SHAPES, long_values)
 
-    return Receipt.model_validate(clean("", receipt.model_dump()))
+    return clean("", document)
 
 
 def _scrub(text: str, signs: Iterable[Sign], values: Collection[str]) -> str:

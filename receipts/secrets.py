@@ -54,7 +54,7 @@ _NAME = (
     rf"(?:{_PASSWORD}|secret|credentials?|(?<!init_)(?<!legacy_)(?<!unexpected )token"
     r"|(?:api|access|account|secret|private|signing|subscription)[ _-]?key)"
 )
-_NAME_CUES = "pass secret credential token key"
+_NAME_CUES = "pass secret credent token key"
 _IS = r"""\\{0,3}["']?[ \t]{0,32}(?::=|=>|[:=](?![:=]))[ \t]{0,32}+"""
 _NOT_PROSE = r"(?!(?<= )(?-i:[a-z]{1,10}[,;]? [A-Za-z`]))"
 _NOT_PATH_OR_MODEL = r"""(?!\\{0,3}["']?(?:~/|\.{1,2}/|(?-i:/[a-z._-]{2,32}/)|claude-|gpt-))"""
@@ -75,10 +75,10 @@ NAMED = (
         rf"(?i)--(?=[a-z])(?:[a-z]{{1,16}}+-){{0,4}}{_NAME}"
         rf"[ \t]{{1,32}}(?=[^\s-])(?![a-z]{{1,4}}\s){_VALUE}",
     ),
-    Sign("authorization cookie", rf"(?i)(?:authorization|cookies?){_IS}{_HEADER_VALUE}"),
+    Sign("author cook", rf"(?i)(?:authorization|cookies?){_IS}{_HEADER_VALUE}"),
     Sign("bearer", r"(?i)bearer[ \t]{1,32}(?![a-z]{1,16}(?![\w~+/=-]|\.\w))([\w.~+/=-]{8,})"),
     Sign(
-        "key= sig= pwd= pass= auth= signature=",
+        "key= g= pwd= pass= auth= nature=",
         r"(?i)[?&;] ?(?:key|sig|pwd|pass|auth|[a-z-]{0,16}signature)=([^\s&;\"'\\]+)",
     ),
     Sign(

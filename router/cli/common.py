@@ -12,7 +12,7 @@ import typer
 from msgspec import Struct
 
 from receipts.errors import ReceiptError
-from receipts.redact import redact
+from receipts.redact import redact, redacted_document
 from receipts.schema import Failure
 from receipts.text import inert, inert_json
 from router.config.loader import Config, load_config
@@ -39,15 +39,20 @@ def load(ctx: typer.Context) -> Config:
     return config
 
 
+def safe(text: str) -> str:
+    """Without secrets, and as text that no terminal or CI runner will act on."""
+    return inert(redact(text))
+
+
 def say(text: str) -> None:
-    """Print to stderr, as text that no terminal or CI runner will act on."""
     try:
-        print(inert(redact(text)), file=sys.stderr, flush=True)
+        print(safe(text), file=sys.stderr, flush=True)
     except OSError:  # nobody listens any more, which is no reason to end an agent's work
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
-def print_json(document: object) -> None:
+def print_json(document: object, *, is_redacted: bool = False) -> None:
+    document = document if is_redacted else redacted_document(document)
     print(inert_json(json.dumps(document, indent=2)))
 
 

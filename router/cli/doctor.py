@@ -8,11 +8,9 @@ import typer
 from msgspec import to_builtins
 
 from receipts.formats.text import field
-from receipts.redact import redact
 from receipts.schema import Failure
-from receipts.text import inert
 from router.binding.resolver import agents
-from router.cli.common import AsJson, command_app, explain, load, print_json
+from router.cli.common import AsJson, command_app, explain, load, print_json, safe
 from router.cli.doctor_rehearsal import Rehearsed, rehearsals
 from router.config.loader import Config
 from router.dispatch.diagnosis import Diagnosis, diagnose
@@ -61,7 +59,7 @@ def doctor(
         lines = list(_lines(config, found, routes))
         for finding in advice:
             lines += "", finding.kind, field("found", finding.message), field("fix", finding.fix)
-        print(inert(redact("\n".join(lines + rehearsed.lines), config.environ)), flush=True)
+        print(safe("\n".join(lines + rehearsed.lines)), flush=True)
     for problem in problems:
         explain(problem)
     raise typer.Exit(problems[0].exit_code if problems else 0)

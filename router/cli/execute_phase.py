@@ -69,7 +69,7 @@ def execute_phase(
     else:
         report = _execute(config, phase, options, as_json)
     if as_json:
-        print_json(report.document(config.environ))
+        print_json(report.document(config.environ), is_redacted=True)
     raise typer.Exit(report.exit_code)
 
 

@@ -8,9 +8,7 @@ import typer
 from msgspec import to_builtins
 
 from receipts.formats.text import field
-from receipts.redact import redact
-from receipts.text import inert
-from router.cli.common import AsJson, command_app, load, print_json, say
+from router.cli.common import AsJson, command_app, load, print_json, safe, say
 from router.config.loader import Config
 from router.demo import parity
 from router.errors import Exit, UsageError
@@ -50,7 +48,7 @@ def lanes(
         )
     else:
         render = parity.as_markdown if form is Format.MARKDOWN else parity.as_text
-        print(inert(redact(render(rows))))
+        print(safe(render(rows)))
     raise typer.Exit(status)
 
 
@@ -74,7 +72,7 @@ def _list(config: Config, form: Format) -> None:
             "usage": ", ".join(f"{window} {share:.0%}" for window, share in one.usage.items()),
         }
         lines = [field(label, str(value)) for label, value in facts.items() if value]
-        print(inert(redact("\n".join([f"{one.lane}: {one.state}", *lines]))))
+        print(safe("\n".join([f"{one.lane}: {one.state}", *lines])))
 
 
 def _drilled(config: Config) -> tuple[list[parity.Row], Exit]:

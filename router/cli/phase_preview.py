@@ -5,14 +5,14 @@ import shlex
 from collections.abc import Iterator
 from itertools import pairwise
 
-from receipts.redact import redact
-from receipts.text import inert, one_line
+from receipts.text import one_line
 from receipts.words import count
+from router.cli.common import safe
 from router.phase.report import COMPLETE, Job, Report, Status
 
 
 def text(report: Report) -> str:
-    return inert(redact("\n".join(_lines(report))))
+    return safe("\n".join(_lines(report)))
 
 
 def mermaid(report: Report) -> str:

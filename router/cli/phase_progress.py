@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from receipts import words
-from receipts.joblog import announce, in_ci
+from receipts.joblog import announce
 from receipts.text import one_line
 from router.cli.common import say
-from router.cli.progress import brief
+from router.cli.progress import brief, is_watched
 from router.lanes.adapter import Activity
 from router.phase.report import QUEUED, STUCK, Job, Report, Status, Watch
 
@@ -24,9 +24,7 @@ _SILENT = QUEUED | {Status.SKIPPED, Status.SUPERSEDED}
 
 @contextmanager
 def progress(environ: Mapping[str, str] = os.environ) -> Iterator[Watch]:
-    # Some CI runners offer a terminal, and would log every redrawing of the table.
-    is_watched = sys.stderr.isatty() and environ.get("TERM") != "dumb" and not in_ci(environ)
-    log = _Log(environ, plain=not is_watched)
+    log = _Log(environ, plain=not is_watched(environ))
     if log.plain:
         yield log.watch
         return

@@ -4,10 +4,8 @@ import sys
 
 from receipts import words
 from receipts.formats.text import table
-from receipts.redact import redact
 from receipts.schema import Failure
-from receipts.text import inert
-from router.cli.common import explain
+from router.cli.common import explain, safe
 from router.phase.report import COMPLETE, Job, Report, Status
 
 HEADER = ("plan", "result", "lane", "model", "proof", "time", "tokens")
@@ -21,7 +19,7 @@ def summarize(report: Report, to_stderr: bool = False) -> None:
     facts += [f"tokens {words.tokens(report.usage)}"] if report.usage else []
     facts += [f"estimated cost {words.cost(report.cost)}"] if report.cost else []
     text = f"{table(HEADER, rows, fold=3)}\n\nPhase {report.phase.number}: {'; '.join(facts)}"
-    print(inert(redact(text)), file=sys.stderr if to_stderr else sys.stdout, flush=True)
+    print(safe(text), file=sys.stderr if to_stderr else sys.stdout, flush=True)
     for job in report.everything:
         # One that waits for a failed plan has nothing to add.
         if job.selected and job.failure and (job.failure.fix or job.status != Status.BLOCKED):

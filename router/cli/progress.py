@@ -1,9 +1,11 @@
 """What an agent is doing: one live line in a terminal, plain lines in a pipe."""
 
+import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
+from receipts.joblog import in_ci
 from receipts.redact import redact
 from receipts.text import one_line
 from router.cli.common import say
@@ -18,9 +20,14 @@ def brief(activity: Activity) -> str:
     return line if activity.kind == "notice" or len(line) <= WIDTH else f"{line[: WIDTH - 3]}..."
 
 
+def is_watched(environ: Mapping[str, str]) -> bool:
+    # Some CI runners offer a terminal, and would log every redrawing.
+    return sys.stderr.isatty() and environ.get("TERM") != "dumb" and not in_ci(environ)
+
+
 @contextmanager
 def progress(agent: str) -> Iterator[Callable[[Activity], None]]:
-    if not sys.stderr.isatty():
+    if not is_watched(os.environ):
         yield _plain
         return
     from rich.console import Console

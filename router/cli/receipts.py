@@ -19,6 +19,7 @@ from receipts.formats import summary, text
 from receipts.gate import Gate, named_ids
 from receipts.gate import verify as verify_receipts
 from receipts.liveness import State, state
+from receipts.redact import redacted_document
 from receipts.report import Report, receipt_document, verdict_document
 from receipts.schema import Failure, Receipt
 from receipts.scope import Scope
@@ -78,7 +79,7 @@ def list_(
     )
     shown = list(islice(wanted, limit or None))
     if as_json:
-        print_json(_documents(shown, damage))
+        print_json(_documents(shown, damage), is_redacted=True)
     elif shown:
         print(text.listing(shown))
     else:
@@ -106,7 +107,9 @@ def show(
         raise ReceiptError("missing-receipt", "no receipts", fix=fix)
     if as_json:
         single = len(shown) == 1 and not damage
-        print_json(receipt_document(shown[0]) if single else _documents(shown, damage))
+        print_json(
+            receipt_document(shown[0]) if single else _documents(shown, damage), is_redacted=True
+        )
     elif shown:
         print("\n\n".join(map(text.show, shown)))
     if damage:
@@ -172,7 +175,7 @@ def report(
     try:
         config, bad_config = load(ctx), None
     except ConfigError as error:  # the very thing that a failed job may need reported
-        config, bad_config = None, error.failure
+        config, bad_config = None, Failure(**redacted_document(error.failure.model_dump()))
     phase, plans = _as_planned(config, phase)
     scope = Scope(run=run, phase=phase, agent=agent, since=since, until=until)
     gate = Gate(
@@ -188,7 +191,8 @@ def report(
     if bad_config:
         made.verdict.add(Check("config", None, [bad_config]))
     if as_json or format_ == "json":
-        print_json({**_documents(made.receipts, []), **verdict_document(made.verdict)})
+        whole = {**_documents(made.receipts, []), **verdict_document(made.verdict)}
+        print_json(whole, is_redacted=True)
     elif format_ == "github":
         from receipts.formats.github import publish
 

@@ -91,7 +91,9 @@ def _check(config: Config, path: Path, as_json: bool) -> None:
     if not found:
         say(f"Every binding and route matches {path}.")
         return
+    from receipts.words import count
+
     moved = len({change.agent for change in found})
-    say(f"error: {path} is out of date for {moved} {'agent' if moved == 1 else 'agents'}")
+    say(f"error: {path} is out of date for {count(moved, 'agent')}")
     say(f"  fix: if that is meant, run `modelbind resolve --write {path}` and commit the file")
     raise typer.Exit(Exit.WRONG_MODEL)

@@ -5,9 +5,10 @@ from typing import Any
 
 from receipts.formats.text import table
 from receipts.redact import redact
-from receipts.text import inert, one_line
+from receipts.text import one_line
 from router.binding.resolver import explain
 from router.binding.tiers import Found
+from router.cli.common import safe
 from router.config.loader import Config
 from router.lanes.resolution import Resolution
 
@@ -50,7 +51,7 @@ def explained_document(config: Config, one: Resolution) -> dict[str, Any]:
 
 
 def explanations(config: Config, resolved: list[Resolution]) -> str:
-    return inert(redact("\n\n".join("\n".join(_explanation(config, one)) for one in resolved)))
+    return safe("\n\n".join("\n".join(_explanation(config, one)) for one in resolved))
 
 
 def _explanation(config: Config, one: Resolution) -> Iterator[str]:

@@ -14,7 +14,7 @@ from receipts.redact import redact, redacted
 from receipts.store import Store, new_id, short_id
 from receipts.text import inert
 from router.cli.ask_lane import load_with_a_lane
-from router.cli.common import AsJson, command_app, explain, load, print_json, say
+from router.cli.common import AsJson, command_app, explain, load, print_json, safe, say
 from router.config.keys import MAX_SECONDS, Access
 from router.config.loader import Config
 from router.config.project import find_project
@@ -125,10 +125,12 @@ def _show_preview(config: Config, request: Request, check: bool, as_json: bool) 
         settle(receipt, error.failure)
         explain(error.failure)
         if as_json:
-            print_json(redacted(receipt, config.environ).model_dump(mode="json"))
+            print_json(redacted(receipt, config.environ).model_dump(mode="json"), is_redacted=True)
         raise typer.Exit(error.exit_code) from None
     if as_json:
-        print_json(redacted(shown.receipt, config.environ).model_dump(mode="json"))
+        print_json(
+            redacted(shown.receipt, config.environ).model_dump(mode="json"), is_redacted=True
+        )
         return
     for note in shown.receipt.notes:
         say(f"note: {note}")
@@ -141,7 +143,7 @@ def _show_preview(config: Config, request: Request, check: bool, as_json: bool) 
     # As comments, so that the whole output is still one command for a shell.
     for line in "\n".join(lines).splitlines():
         print(inert(f"# {line}"))
-    print(inert(redact(shown.display, config.environ)))
+    print(safe(shown.display))
 
 
 def _dispatch(config: Config, request: Request) -> Run:
@@ -161,7 +163,7 @@ def _show_run(done: Run, environ: Mapping[str, str], as_json: bool) -> NoReturn:
 
     receipt, ci = redacted(done.receipt, environ), in_ci(environ)
     if as_json:
-        print_json(receipt.model_dump(mode="json"))
+        print_json(receipt.model_dump(mode="json"), is_redacted=True)
     elif done.answer:
         answer = redact(done.answer, environ) if ci else done.answer
         answer = inert(answer) if ci or sys.stdout.isatty() else answer

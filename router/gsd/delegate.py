@@ -1,9 +1,10 @@
 """Arguments for Hermes's `delegate_task`, given only where the child would get its model."""
 
 from router.config.loader import Config
+from router.documents import Document
 from router.errors import ConfigError, DeniedError, Exit
 from router.gsd.channel import Channel, known_channel
-from router.gsd.payload import HERMES_PREFIX, Document, Role, channel_fields, previewed, roles
+from router.gsd.payload import HERMES_PREFIX, Role, channel_fields, previewed, roles
 from router.lanes.hermes import delegation
 
 

@@ -1,7 +1,5 @@
 """The model fields of GSD's init payloads, in the names and vocabulary of its Hermes fork."""
 
-from typing import Any
-
 from msgspec import Struct
 
 from receipts.schema import Failure, Receipt
@@ -11,13 +9,12 @@ from router.binding.resolver import resolve
 from router.config.loader import Config
 from router.dispatch.prepare import draft, prepare
 from router.dispatch.request import Request
+from router.documents import Document
 from router.errors import ModelbindError
 from router.gsd.channel import Channel, known_channel
 from router.lanes.hermes import delegation
 from router.lanes.registry import CLIS
 from router.lanes.route import family
-
-Document = dict[str, Any]
 
 ROLES = {
     "plan-phase": {

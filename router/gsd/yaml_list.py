@@ -5,7 +5,7 @@ are, each edit is one splice, and the result is parsed again to see that nothing
 """
 
 import json
-from collections.abc import Iterator
+import re
 from typing import Any
 
 import yaml
@@ -55,7 +55,7 @@ def make_list(text: str, key: Key) -> tuple[str, Splice | None]:
 
 def unmake_list(text: str, key: Key, splice: Splice) -> str | None:
     """Undo `make_list`; None if the list has changed since."""
-    for start in _occurrences(text, splice.new):
+    for start in (found.start() for found in re.finditer(f"(?={re.escape(splice.new)})", text)):
         edited = text[:start] + splice.old + text[start + len(splice.new) :]
         try:
             return _checked(edited, text, key, listed(text, key))
@@ -161,9 +161,3 @@ def _line_end(text: str, index: int) -> int:
 
 def _last_line_end(text: str) -> int:
     return len(text.removesuffix(_newline(text)))
-
-
-def _occurrences(text: str, part: str) -> Iterator[int]:
-    start = -1
-    while (start := text.find(part, start + 1)) >= 0:
-        yield start

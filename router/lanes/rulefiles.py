@@ -1,5 +1,6 @@
 """The project's rule files that a CLI would miss, so that every lane works under the same rules."""
 
+import os
 import re
 from itertools import accumulate
 from pathlib import Path
@@ -18,7 +19,7 @@ def missed_rules(hooks: Hooks, cwd: Path) -> str:
     cwd = real(cwd)
     root = checkout.root if (checkout := find_checkout(cwd)) else cwd
     folders = list(accumulate(cwd.relative_to(root).parts, Path.joinpath, initial=root))
-    present = [path for folder in folders for name in NAMES if (path := folder / name).is_file()]
+    present = list(filter(os.path.isfile, (folder / name for folder in folders for name in NAMES)))
     known = {"", *map(small_text, hooks.rule_files(folders) if present else ())}
     sections, room = [], INLINE_BYTES
     for path in present:

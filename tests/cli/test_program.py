@@ -84,3 +84,26 @@ def test_output_that_cannot_be_written_is_no_success(stage, agents):
         )
     assert done.returncode == 1
     assert done.stderr.decode() == "error: [Errno 28] No space left on device\n"
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]], ids=["text", "json"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "lanes",
+        "doctor",
+        "resolve",
+        "resolve --explain",
+        "run executor --dry-run",
+        "receipts report",
+    ],
+)
+@pytest.mark.parametrize(
+    "config",
+    ['[lanes.claude]\ndormant = "{}"', 'model_overrides.executor = "{}"', 'proof = "{}"'],
+    ids=["a reason", "a model", "a wrong value"],
+)
+def test_a_key_pasted_into_the_config_is_never_printed(stage, modelbind, config, line, form):
+    stage.write("modelbind.toml", config.format("sk-ant-" + "planted0123456789"))
+    done = modelbind(*line.split(), *form)
+    assert "planted" not in done.stdout + done.stderr

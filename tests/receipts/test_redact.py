@@ -193,5 +193,7 @@ def test_no_match_is_skipped_for_want_of_a_cue(sign, data):
     # hypothesis cannot aim at a look-around or a possessive repeat, so it draws from a wider set.
     wider = re.sub(r"\(\?=\[[a-z-]+\]\)", "", sign.pattern.replace(_START, ""))
     wider = re.sub(r"\{[\d,]+\}\+|[+*]\+", lambda found: found[0][:-1], wider)
-    text = data.draw(st.from_regex(wider, fullmatch=True, alphabet=string.printable))
+    text = data.draw(
+        st.from_regex(wider, fullmatch=True, alphabet=string.printable + "\u0130\u0131")
+    )
     assert any(cue in text.casefold() for cue in sign.cues.split())
