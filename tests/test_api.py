@@ -1,9 +1,11 @@
 import subprocess
 import sys
+from datetime import datetime
 
 import pytest
 from rich.pretty import pretty_repr
 
+import receipts
 import router
 from router.dispatch.prepare import prepare
 from router.dispatch.request import Request
@@ -43,3 +45,31 @@ def test_no_repr_shows_a_credential(stage, show):
     values = config, router.preview(config, "executor", "task"), prepared, prepared.command
     assert all(type(value).__name__ in show(value) for value in values)
     assert "planted-key" not in show(values)
+
+
+@pytest.mark.parametrize(
+    "option", [{"proof": "Wire"}, {"proof": True}, {"access": "readonly"}, {"timeout": "60"}]
+)
+@pytest.mark.parametrize("call", [router.preview, router.dispatch], ids=["preview", "dispatch"])
+def test_a_wrong_value_is_not_taken_for_none(stage, call, option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        call(stage.config(), "executor", "task", **option)
+
+
+@pytest.mark.parametrize("option", [{"proof": "Wire"}, {"plans": "03-01"}])
+def test_a_phase_checks_its_options_too(stage, option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        router.execute_phase(stage.config(), 3, **option)
+
+
+def test_paths_and_times_may_be_text(stage, stand_in, dispatch):
+    stand_in("finish()")
+    assert dispatch(cwd=str(stage.project), transcript=f"{stage.root}/out").exit_code == 0
+    assert (stage.root / "out").read_text()
+    assert receipts.verify(project=stage.project, since="1d")
+    assert receipts.verify(project=stage.project, since=datetime(2020, 1, 1))
+    assert not receipts.verify(project=stage.project, until="1d")
+
+
+def test_half_a_character_in_the_prompt_is_a_refusal(dispatch):
+    assert dispatch(prompt="\ud83d").receipt.failure.kind == "bad-prompt"
