@@ -125,3 +125,21 @@ def test_a_branch_in_the_way_of_ours_is_named(project):
     project.git("branch", "modelbind")
     with pytest.raises(TryLaterError, match="your branch modelbind"):
         project.run()
+
+
+def test_ignored_output_outlives_the_worktree_but_a_build_does_not(project):
+    project.write(".gitignore", "data/\ndist/\n*.log\n")
+    project.write("modelbind.toml", '[worktree]\nsetup = "mkdir data && touch data/seed.csv"')
+    project.plan("03-01", f"write('data/out.csv'); write('dist/a.js'); write('a.log'); {DO_IT}")
+    project.commit()
+    (note,) = job_of(project.run()).notes
+    assert "git ignores it: data/out.csv; copies are in " in note and project.is_tidy()
+    assert project.read(f"{note.rpartition(' ')[2]}/data/out.csv") == "03-01\n"
+
+
+def test_ignored_output_that_is_too_large_to_copy_is_named(project, monkeypatch):
+    monkeypatch.setattr("router.phase.checkouts.worktree.LARGEST_COPY", 1)
+    project.write(".gitignore", "data/")
+    project.plan("03-01", f"write('data/out.csv'); {DO_IT}")
+    project.commit()
+    assert "data/out.csv; too large to copy" in job_of(project.run()).notes[0]

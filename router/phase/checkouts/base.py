@@ -17,6 +17,8 @@ from router.phase.lock import worktree_lock
 from router.phase.plans import Plan, covers, summaries_in
 from router.phase.repo import Repo, Tree
 
+LARGEST_COPY = 32 * 2**20
+
 
 class Checkout(ABC):
     """Its note lists the paths that are not the agent's, so that a later run knows them too."""

@@ -8,14 +8,12 @@ from msgspec.structs import replace
 
 from router.errors import TryLaterError
 from router.phase import documents, worktrees
-from router.phase.checkouts.base import Checkout
+from router.phase.checkouts.base import LARGEST_COPY, Checkout
 from router.phase.collect import collect, is_by_product
 from router.phase.integration import Landing
 from router.phase.layout import safe
 from router.phase.plans import covers, is_planning
 from router.phase.repo import Tree, listed
-
-LARGEST_COPY = 32 * 2**20
 
 
 class InPlace(Checkout):

@@ -1,15 +1,25 @@
 """A plan in a worktree of its own."""
 
+import math
+import re
+import time
+
 from msgspec.structs import replace
 
 from router.errors import ModelbindError
 from router.phase import documents, worktrees
-from router.phase.checkouts.base import Checkout
+from router.phase.checkouts.base import LARGEST_COPY, Checkout
+from router.phase.collect import is_by_product
 from router.phase.integration import Landing
 from router.phase.layout import safe
 from router.phase.plans import is_planning
 from router.phase.repo import Tree, listed
 from router.phase.toolchain import activated
+
+_REBUILT = re.compile(
+    r"(^|/)(_?build|dist|out|target|obj|coverage|htmlcov|\.[^/]+)/"
+    r"|\.(py[co]|o|class|log|tsbuildinfo|coverage|\w*cache)$"
+)
 
 
 class Worktree(Checkout):
@@ -38,7 +48,7 @@ class Worktree(Checkout):
             made = {p: code for p, code in made.items() if not is_planning(p)}
             folders = [path for path, code in made.items() if code == "??"]
             self.tree.on_paths("restore", paths=made.keys() - folders)
-        self.write_note(**note, folders=folders)
+        self.write_note(**note, folders=folders, ready=time.time())
 
     def leave(self) -> None:
         if self.note and "folders" not in self.note:  # no agent ever ran here
@@ -49,6 +59,14 @@ class Worktree(Checkout):
         notes = super().collect()
         if ignored := self._listed_but_ignored():
             notes.append(f"not committed, because git ignores it: {self._keep(ignored)}")
+        if made := self._ignored_output() - set(ignored):
+            size = sum((self.tree.project / path).stat().st_size for path in made)
+            kept = (
+                self._keep(sorted(made))
+                if size <= LARGEST_COPY
+                else f"{listed(made)}; too large to copy, it goes with the worktree"
+            )
+            notes.append(f"not committed, because git ignores it: {kept}")
         return notes
 
     def hand_over(self, landing: Landing) -> list[str]:
@@ -80,6 +98,20 @@ class Worktree(Checkout):
         flags = ("-z", "--others", "--ignored", "--exclude-standard")
         return tree.fields("ls-files", *flags, "--", *written) if written else []
 
+    def _ignored_output(self) -> set[str]:
+        """The ignored files that the agent wrote, but for what a build would write again."""
+        tree, since = self.tree, self.note.get("ready", math.inf)
+        flags = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        tops = [tree.project / top for top in tree.fields("ls-files", *flags) if _may_be_work(top)]
+        tops = [top for top in tops if not top.is_symlink()]
+        files = (file for top in tops for file in (top, *top.rglob("*")) if file.is_file())
+        paths = (
+            file.relative_to(tree.project).as_posix()
+            for file in files
+            if file.stat().st_mtime > since
+        )
+        return set(filter(_may_be_work, paths))
+
     def _collect_submodules(self, foreign: set[str]) -> list[str]:
         if not (modules := self._submodules()):
             return []
@@ -97,6 +129,10 @@ class Worktree(Checkout):
         for path in paths:
             self._copy_to(folder, path)
         return f"{listed(paths)}; copies are in {folder}"
+
+
+def _may_be_work(path: str) -> bool:
+    return not (is_planning(path) or is_by_product(path) or _REBUILT.search(path))
 
 
 def is_tracking(path: str) -> bool:
