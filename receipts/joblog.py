@@ -40,6 +40,12 @@ def announce(receipt: Receipt, environ: Mapping[str, str] = os.environ) -> None:
         print(text, file=sys.stderr, flush=True)
 
 
+def announce_start(receipt: Receipt, environ: Mapping[str, str] = os.environ) -> None:
+    """Else the log of a job that was killed would pass on its other runs."""
+    if in_ci(environ):
+        print(frame(receipt, environ), file=sys.stderr, flush=True)
+
+
 def frame(receipt: Receipt, environ: Mapping[str, str] = os.environ) -> str:
     """Print this as it is: `inert` would defuse it."""
     document = redacted(receipt, environ).model_dump_json().encode()

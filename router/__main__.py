@@ -20,6 +20,9 @@ def main() -> None:
         app(prog_name="modelbind")
     except KeyboardInterrupt:
         sys.exit(130)
+    except OSError as error:  # as when the help cannot be written
+        print(f"error: {error}", file=sys.stderr)
+        status.append(1)
     except SystemExit as ended:
         status += [ended.code] if isinstance(ended.code, int) else []
         raise

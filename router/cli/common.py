@@ -70,9 +70,11 @@ def refusals_as_exit_codes(as_json: bool) -> Iterator[None]:
     except (ModelbindError, ReceiptError) as error:
         failure = error.failure
     except typer.TyperException as error:
-        if not as_json:
-            raise  # Typer prints it under the command's usage
         failure = Failure(kind="usage", message=error.format_message(), exit_code=Exit.USAGE)
+        if (flag := getattr(error, "option_name", None)) in ("-C", "--config", "--ws"):
+            failure.message, failure.fix = f"{flag} is misplaced", "put it before the command"
+        elif not as_json:
+            raise  # Typer prints it under the command's usage
     except BrokenPipeError:
         raise  # Typer ends quietly on this one
     except OSError as error:

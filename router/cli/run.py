@@ -1,7 +1,9 @@
 """`modelbind run`: one dispatch, or its preview."""
 
+import fcntl
 import os
 import sys
+import termios
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import Annotated, Literal, NoReturn
 
 import typer
 
-from receipts.joblog import announce, frame, in_ci
+from receipts.joblog import announce, announce_start, in_ci
 from receipts.redact import redact, redacted
 from receipts.store import Store, new_id, short_id
 from receipts.text import inert
@@ -99,8 +101,7 @@ def run(
         with suppress(OSError):
             Store(find_project(Path.cwd())).save(receipt)
         _show_run(Run(receipt), os.environ, as_json)
-    if in_ci(config.environ):  # else the log of a job that was killed would pass on its other runs
-        print(frame(draft(request), config.environ), file=sys.stderr, flush=True)
+    announce_start(draft(request), config.environ)
     _show_run(_dispatch(config, request), config.environ, as_json)
 
 
@@ -111,10 +112,19 @@ def _prompt(given: str | None, file: typer.FileBinaryRead | None, dry_run: bool)
         fix = "give PROMPT, or --prompt-file FILE, or --prompt-file - for stdin"
         raise UsageError("usage", "there is no prompt", fix=fix)
     if file is None:
+        if given is not None and _has_input():
+            say("note: the agent does not get stdin; to send it as the task, use --prompt-file -")
         return "PROMPT" if given is None else given, "the command line"
     data = file.read(PROMPT_LIMIT + 4)  # enough to be refused, past a byte order mark
     source = "stdin" if file.fileno() == 0 else file.name
     return data.decode("utf-8-sig", errors="surrogateescape"), source
+
+
+def _has_input() -> bool:
+    """Without reading any: it may belong to a shell's loop, or never end."""
+    with suppress(OSError):
+        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    return False
 
 
 def _show_preview(config: Config, request: Request, check: bool, as_json: bool) -> None:

@@ -75,9 +75,9 @@ def test_a_terminal_gets_colour_unless_no_color_is_set(stage, stand_in, no_color
 
 
 @pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="there is no /dev/full")
-@pytest.mark.parametrize("agents", [["executor"], []], ids=["short", "long"])
-def test_output_that_cannot_be_written_is_no_success(stage, agents):
-    argv = [MODELBIND, "resolve", *agents, "--json"]
+@pytest.mark.parametrize("line", ["resolve executor", "resolve --json", "--help"])
+def test_output_that_cannot_be_written_is_no_success(stage, line):
+    argv = [MODELBIND, *line.split()]
     with open("/dev/full", "w") as full:  # noqa: PTH123
         done = subprocess.run(
             argv, cwd=stage.project, env=stage.environ, stdout=full, stderr=subprocess.PIPE
@@ -107,3 +107,8 @@ def test_a_key_pasted_into_the_config_is_never_printed(stage, modelbind, config,
     stage.write("modelbind.toml", config.format("sk-ant-" + "planted0123456789"))
     done = modelbind(*line.split(), *form)
     assert "planted" not in done.stdout + done.stderr
+
+
+def test_a_global_flag_after_the_command_is_sent_to_its_place(modelbind):
+    done = modelbind("receipts", "verify", "--config", "policy.toml")
+    assert done.returncode == 2 and "put it before the command" in done.stderr

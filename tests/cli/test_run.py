@@ -139,3 +139,9 @@ def test_relative_paths_start_in_the_directory_given_with_c(stage, stand_in, mod
     stand_in("finish(prompt)")
     stage.write("sub/task", "inner")
     assert modelbind("-C", "sub", "run", "executor", "--prompt-file", "task").stdout == "inner\n"
+
+
+@pytest.mark.parametrize("piped", ["", "a diff"])
+def test_input_that_the_agent_will_not_get_is_pointed_out(modelbind, piped):
+    done = modelbind("run", "executor", "Review this", "--dry-run", stdin=piped)
+    assert ("--prompt-file -" in done.stderr) == bool(piped)
