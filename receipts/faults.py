@@ -62,6 +62,8 @@ def _unproven(receipt: Receipt, level: Level) -> Failure:
         why, fix = "no model was pinned", "bind the agent to a model"
     elif not receipt.layers.wire.evidence.tapped:
         why, fix = "the run was not tapped", "run it with --proof wire"
+        if receipt.phase:  # finished work is not done again
+            fix = f"delete its {'summary' if receipt.phase.plan else 'report'}, and {fix}"
     else:
         why = "the tap saw no answered main-loop call, or could not read one"
         fix = "see where the traffic goes with `modelbind doctor --rehearse`"

@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from receipts import policy as policies
 from receipts.checks import Check, Verdict
@@ -15,7 +16,7 @@ from receipts.faults import LEVELS, Level, fault, first_fault
 from receipts.plans import checkout_fault, verification_fault
 from receipts.policy import Rules
 from receipts.schema import Failure, PhaseRecord, Receipt
-from receipts.scope import Scope
+from receipts.scope import Scope, parse_time
 from receipts.sources import Sources, is_id, select
 from receipts.store import Store, answers_to, short_id
 from receipts.work import PhaseLedger, Work
@@ -87,7 +88,8 @@ class Gate(Struct, frozen=True, kw_only=True):
             )
             for receipt in work.receipts
         )
-        return min(checks, key=lambda check: check.passed)
+        worst = min(checks, key=lambda check: check.passed)
+        return replace(worst, faults=[_outdated(work)]) if worst.passed and work.unseen else worst
 
     def _faults(self, receipt: Receipt, verdict: Verdict) -> list[Failure]:
         found = first_fault(receipt, self.require) or self._stale(receipt.phase, verdict)
@@ -114,8 +116,8 @@ def verify(
     run: str | None = None,
     phase: str | int | None = None,
     agent: str | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
+    since: datetime | str | None = None,
+    until: datetime | str | None = None,
     latest: bool | None = None,
     policy: Rules | PolicyOf | None = None,
     plans: Sequence[str] = (),
@@ -128,6 +130,7 @@ def verify(
     if require not in LEVELS:
         raise ValueError(f"require must be one of {', '.join(LEVELS)}, not {require!r}")
     phase = None if phase is None else str(phase)
+    since, until = (None if when is None else parse_time(str(when)) for when in (since, until))
     scope = Scope(run=run, phase=phase, agent=agent, since=since, until=until)
     if latest is None:
         latest = not sources and scope == Scope()
@@ -157,6 +160,14 @@ def _missing(work: Work) -> Failure:
         message = "no receipt: it has not run, or ran without modelbind"
         fix = f"run `modelbind execute-phase {phase}`, or verify a single run with --run"
     return fault("missing-receipt", message, fix)
+
+
+def _outdated(work: Work) -> Failure:
+    phase = work.phase.phase if work.phase else ""
+    message = f"the verifier ran before {', '.join(work.unseen)}, so its verdict does not count"
+    return fault(
+        "verdict", message, f"delete its report, and run `modelbind execute-phase {phase}`"
+    )
 
 
 def _position(check: Check) -> tuple[str, str]:

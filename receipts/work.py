@@ -19,6 +19,8 @@ class Work(Struct, frozen=True):
     plan: str | None = None
     expected_by: str | None = None
     """The last phase run that set out to do it."""
+    unseen: Sequence[str] = ()
+    """For the verifier, the plans that were done after it had run."""
 
 
 class PhaseLedger(Struct):
@@ -58,7 +60,15 @@ class PhaseLedger(Struct):
         # An earlier success must not stand in for a later attempt whose receipt is gone.
         run = self.expected_by.get(plan)
         receipts = [r for r in self.attempts.get(plan, ()) if _order(r)[0] == run]
-        return Work(receipts, self.newest, plan, run)
+        unseen = self._done_after(receipts[0]) if plan is VERIFIER and receipts else []
+        return Work(receipts, self.newest, plan, run, unseen)
+
+    def _done_after(self, verifier: Receipt) -> list[str]:
+        return sorted(
+            plan
+            for plan, (last, *_) in self.attempts.items()
+            if plan and last.outcome == "succeeded" and _order(last) > _order(verifier)
+        )
 
     def _retried(self) -> bool:
         """A phase run that was refused as a whole stops counting once another has started."""

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from receipts import words
-from receipts.joblog import announce
+from receipts.joblog import announce, announce_start
 from receipts.text import one_line
 from router.cli.common import say
 from router.cli.progress import brief, is_watched
@@ -96,6 +96,9 @@ class _Log:
             say(f"{job.id}: {job.status}{result}{cause}")
 
     def _announce(self, job: Job) -> None:
+        if job.begun and (key := (job.begun.id, "running")) not in self.said:
+            self.said.add(key)
+            announce_start(job.begun, self.environ)
         for receipt in job.receipts:
             key = (receipt.id, receipt.outcome)
             if receipt.outcome != "running" and key not in self.said:

@@ -148,6 +148,8 @@ def verify(
         policy=cache(config.agent_keys),
         plans=plans,
     )
+    if sources and not config.files:
+        verdict.note("no config was found, so no policy was applied")
     if as_json:
         print_json(verdict_document(verdict))
     else:

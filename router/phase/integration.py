@@ -13,11 +13,11 @@ from msgspec import Struct
 from receipts.store import new_id
 from router.errors import ModelbindError, TryLaterError
 from router.phase import documents
-from router.phase.layout import BRANCHES
+from router.phase.layout import BRANCHES, PLAN_TRAILER
 from router.phase.repo import Repo, Tree, listed
 from router.phase.survey import Earlier
 
-TRAILERS = ("Modelbind-Plan", "Modelbind-Receipt", "Modelbind-Gate")
+TRAILERS = (PLAN_TRAILER, "Modelbind-Receipt", "Modelbind-Gate")
 _OPERATIONS = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",

@@ -12,6 +12,7 @@ from router.paths import small_text
 from router.phase.locate import Phase
 
 BRANCHES = "modelbind/"
+PLAN_TRAILER = "Modelbind-Plan"
 
 
 class Layout(Struct, frozen=True, kw_only=True):

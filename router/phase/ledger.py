@@ -14,7 +14,7 @@ from router.errors import Exit
 from router.lanes.failures import failure
 from router.phase.integration import Landing
 from router.phase.plans import VERIFICATION, Plan
-from router.phase.report import Job, Report, Status
+from router.phase.report import COMPLETE, Job, Report, Status
 
 UNJUDGED = Failure(
     kind="unjudged",
@@ -76,6 +76,12 @@ class Ledger(Struct, frozen=True):
             request = Request(agent=job.agent, prompt="", phase=self.record_for(job.plan))
             job.receipts.append(refused(request, job.failure))
             self.save(job.receipts[0])
+
+    def renew(self, receipt: Receipt) -> None:
+        """For work that is judged again. This job's log has no receipt of the plans done before."""
+        assert receipt.phase
+        done = {job.id for job in self.report.plans if job.status in COMPLETE and not job.selected}
+        receipt.phase.expected = [plan for plan in receipt.phase.expected if plan not in done]
 
     def close(self, receipt: Receipt, outcome: Outcome, cause: Failure | None) -> None:
         receipt.outcome, receipt.failure = outcome, cause

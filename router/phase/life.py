@@ -19,6 +19,7 @@ from receipts.liveness import this_process
 from receipts.schema import Failure, Receipt
 from receipts.store import new_id, short_id
 from router.config.loader import Config
+from router.dispatch.prepare import draft
 from router.dispatch.run import run
 from router.errors import Exit, ModelbindError
 from router.lanes.adapter import Activity
@@ -114,6 +115,7 @@ class Life:
             if job.in_place:
                 await blocking(checkout.catch_up)
             last.notes.append("judged again by a later run, with any changes made to its branch")
+            self.session.ledger.renew(last)
             self._adopt(last)
             return Status.COLLECTING
         behind = None if await blocking(self._catch_up) else self.session.integration.branch
@@ -127,7 +129,8 @@ class Life:
         config = session.config
         if not job.in_place:
             config = replace(config, environ=activated(config.environ, checkout.tree.project))
-        self.ran_agent = True
+        self.ran_agent, job.begun = True, draft(request)
+        session.watch()
         try:
             if job.cross_ai:
                 receipt = await run_cross_ai(config, request, job.plan)

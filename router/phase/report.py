@@ -88,6 +88,8 @@ class Job(Struct, kw_only=True, eq=False):
     model: str = ""
     command: str = ""
     """In a preview, the command as a shell would take it."""
+    begun: Receipt | None = None
+    """That of the last attempt as it started, claiming nothing."""
     receipts: list[Receipt] = []
     failure: Failure | None = None
     result: str | None = None

@@ -1,4 +1,4 @@
-"""Decide, from the files alone, what a run has to do. The preview and the run share this."""
+"""Decide what a run has to do. The preview and the run share this."""
 
 import os
 from collections.abc import Collection
@@ -8,6 +8,7 @@ from msgspec import Struct
 from receipts.schema import Failure, Source
 from router.config.loader import Config
 from router.errors import Exit, TryLaterError, UsageError
+from router.phase.coverage import is_outdated
 from router.phase.depends import Names
 from router.phase.frontmatter import FrontMatter
 from router.phase.graph import build_graph, critical_path, remaining_work
@@ -83,9 +84,7 @@ def survey(
         report.notices.append(f"{phase.directory.name} holds no plans")
     if not use_worktrees:
         report.steps.pop("setup", None)
-    # A verification report in the checkout then predates that run's work.
-    is_unverified = bool(earlier.merged) or layout.branch(VERIFICATION) in earlier.branches
-    _add_verifier(config, report, options, is_unverified)
+    _add_verifier(config, report, layout, options, earlier)
     return report
 
 
@@ -212,13 +211,20 @@ def _touches(plan: Plan, submodules: list[str]) -> bool:
     return any(covers(module, entry) for module in submodules for entry in plan.files)
 
 
-def _add_verifier(config: Config, report: Report, options: Options, is_unverified: bool) -> None:
+def _add_verifier(
+    config: Config, report: Report, layout: Layout, options: Options, earlier: Earlier
+) -> None:
     phase, jobs = report.phase, report.plans
     names = sorted(name for name in names_in(phase.directory) if name.endswith("VERIFICATION.md"))
     own = f"{phase.number}-VERIFICATION.md"
     name = own if own in names or not names else names[0]
+    # A report in the checkout then predates the unfinished run's work.
+    is_unverified = bool(earlier.merged) or layout.branch(VERIFICATION) in earlier.branches
     if not is_unverified and all(job.status in COMPLETE for job in jobs):
         report.verdict = status_of(phase.directory / name)
+    if report.verdict == "passed" and is_outdated(phase.directory / name, layout, config.environ):
+        report.verdict = None
+        report.notices.append(f"{name} does not count: a plan was merged after it was written")
     wanted = options.verify and config.settings.workflow.verifier and report.verdict != "passed"
     if wanted and jobs and all(job.selected or job.status in COMPLETE for job in jobs):
         folder = phase.directory.relative_to(config.project).as_posix()

@@ -86,3 +86,10 @@ def test_the_log_of_a_killed_job_does_not_pass_on_its_earlier_run(modelbind, sta
     stand_in("import os; os.kill(os.getppid(), 9)")
     log += modelbind("run", "executor", "Two.", env={"CI": "true"}).stderr
     assert modelbind("receipts", "verify", "-", stdin=log).returncode == 76
+
+
+def test_a_log_that_is_judged_with_no_policy_says_so(stage, modelbind, store):
+    store.save(receipt())
+    assert "no policy was applied" in modelbind("receipts", "verify", ".").stdout
+    stage.write("modelbind.toml", '[policy]\nallowed_lanes = ["codex"]')
+    assert "no policy" not in modelbind("receipts", "verify", ".").stdout

@@ -190,7 +190,7 @@ def test_ci_logs_hold_each_judged_receipt(project, modelbind):
     assert "untested" in done.stdout and "verdict passed" in done.stdout
     log = project.stage.root / "job.log"
     log.write_text(done.stderr)
-    assert done.stderr.count('" 1/') == 2
+    assert done.stderr.count('" 1/') == 4  # as each starts, and as it ends
     assert modelbind("receipts", "verify", log).returncode == 0
 
 
@@ -202,3 +202,57 @@ def test_on_github_each_attempt_is_one_whole_group(project, modelbind):
     groups = dict(re.findall(r"(?ms)^::group::(.*?)$(.*?)^::endgroup::$", log))
     assert groups.keys() == {"03-01: succeeded, sonnet", "03-02-100%25: failed, sonnet"}
     assert all(text.count('" 1/') == 1 and "::group" not in text for text in groups.values())
+
+
+@pytest.mark.parametrize("ignored", ["", ".planning/"])
+def test_a_verdict_does_not_cover_a_plan_that_was_merged_after_it(project, modelbind, ignored):
+    project.write(".gitignore", ignored)
+    project.plan("03-01")
+    project.commit()
+    assert project.run(verify=True).verdict == "passed"
+    project.plan("03-02")
+    project.commit()
+    assert project.run().exit_code == 0
+    assert project.run().verdict is None
+    gate = modelbind("receipts", "verify", "--phase", "3")
+    assert gate.returncode == 76 and "the verifier ran before 03-02" in gate.stdout
+    for _ in range(2):
+        assert project.run(verify=True).verdict == "passed"
+    assert project.started == ["03-01", "verification", "03-02", "verification"]
+    assert modelbind("receipts", "verify", "--phase", "3").returncode == 0
+
+
+def test_a_verdict_outlasts_an_edited_summary_but_not_a_new_one(project):
+    project.plan("03-01")
+    project.write(f"{PHASE}/03-01-SUMMARY.md", "Done.")
+    project.write(f"{PHASE}/03-VERIFICATION.md", "---\nstatus: passed\n---\n")
+    project.commit()
+    project.write(f"{PHASE}/03-01-SUMMARY.md", "All done.")
+    project.commit()
+    assert (project.preview().verdict, project.preview().verifier) == ("passed", None)
+    project.plan("03-02")
+    project.write(f"{PHASE}/03-02-SUMMARY.md", "Done by hand.")
+    project.commit()
+    assert project.preview().verdict is None and project.preview().verifier
+
+
+def test_the_log_of_a_killed_phase_does_not_pass_on_an_earlier_run(project, modelbind):
+    project.plan("03-01")
+    project.plan("03-02", "os.kill(os.getppid(), 9)")
+    project.commit()
+    log = ""
+    for plan, code in (("03-01", 0), ("03-02", 76)):
+        log += modelbind("execute-phase", "3", "--plan", plan, env={"CI": "true"}).stderr
+        assert modelbind("receipts", "verify", "-", stdin=log).returncode == code
+
+
+def test_the_log_of_a_resumed_phase_passes_without_the_first_jobs(project, modelbind):
+    project.plan("03-01")
+    project.plan("03-02", "work()")
+    project.commit()
+    assert project.run().exit_code == 1
+    (worktree,) = project.worktrees
+    project.write(worktree / PHASE / "03-02-SUMMARY.md", "Finished by hand.")
+    log = modelbind("execute-phase", "3", "--no-verify", env={"CI": "true"}).stderr
+    assert modelbind("receipts", "verify", "-", stdin=log).returncode == 0
+    assert len(project.started) == 2
