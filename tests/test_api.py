@@ -73,3 +73,8 @@ def test_paths_and_times_may_be_text(stage, stand_in, dispatch):
 
 def test_half_a_character_in_the_prompt_is_a_refusal(dispatch):
     assert dispatch(prompt="\ud83d").receipt.failure.kind == "bad-prompt"
+
+
+def test_half_a_character_in_the_answer_can_still_be_printed(stand_in, dispatch):
+    stand_in(r"finish('o\ud800k')")
+    assert dispatch().answer == "o?k"

@@ -177,8 +177,7 @@ def _show_run(done: Run, environ: Mapping[str, str], as_json: bool) -> NoReturn:
     elif done.answer:
         answer = redact(done.answer, environ) if ci else done.answer
         answer = inert(answer) if ci or sys.stdout.isatty() else answer
-        # A model can send half of an emoji, which no encoding has.
-        sys.stdout.buffer.write(f"{answer}\n".encode(errors="replace"))
+        sys.stdout.buffer.write(f"{answer}\n".encode())
         sys.stdout.flush()
     if ci:
         announce(receipt, environ)

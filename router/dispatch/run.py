@@ -145,7 +145,8 @@ class _Dispatch:
         try:
             await supervisor.run(program, command, launch, receipt.id, self._limits)
         finally:
-            self.answer = reader.seen.answer
+            # A model can send half of an emoji, which no encoding has.
+            self.answer = reader.seen.answer.encode(errors="replace").decode()
             receipt.layers.command.evidence.started = supervisor.started
             receipt.cli.exit_code = supervisor.exit_code
             receipt.git.after = git.head(launch.cwd, self.config.environ)
