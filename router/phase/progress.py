@@ -82,6 +82,7 @@ def _progress(report: Report) -> Progress:
         plans=[job.id for job in report.plans if job.status != Status.SUPERSEDED],
         done=done,
         verified=report.verdict == "passed",
+        has_gaps=report.verdict == "gaps_found",
         today=date.today().isoformat(),
         plans_done_overall=len(done) + sum(len(summaries_in(one.directory)) for one in others),
     )

@@ -20,6 +20,7 @@ class Progress(Struct, frozen=True, kw_only=True):
     plans: list[str]
     done: set[str]
     verified: bool
+    has_gaps: bool = False
     today: str
     plans_done_overall: int
 
@@ -54,6 +55,9 @@ def roadmap(text: str, progress: Progress) -> str:
             return match[0]
         return f"{match[1]}[x]{match[2]} (completed {progress.today})"
 
+    def untick_phase(match: re.Match[str]) -> str:
+        return f"{match[1]}[ ]{match[2]}" if progress.is_ours(match[3]) else match[0]
+
     def section(body: str) -> str:
         counted = r"(\*\*Plans(?:\*\*:|:\*\*) *)(?:TBD|(?:\d+/)?\d+ plans?(?: executed)?)(?= *\r?$)"
         body = re.sub(counted, rf"\g<1>{progress.count} plans executed", body, flags=re.M)
@@ -64,6 +68,11 @@ def roadmap(text: str, progress: Progress) -> str:
     start, end = _section(text, progress)
     text = text[:start] + section(text[start:end]) + text[end:]
     text = re.sub(rf"(?im)^([ \t]*[-*] )\[ \]( \**{_PHASE}{_REST})", tick_phase, text)
+    if progress.has_gaps:
+        ticked = (
+            rf"(?im)^([ \t]*[-*] )\[x\]( \**{_PHASE}{_REST}?)(?: \(completed [\d-]+\))?(?=\r?$)"
+        )
+        text = re.sub(ticked, untick_phase, text)
     return _tables(text, lambda row: _progress_row(row, progress))
 
 
@@ -161,6 +170,8 @@ def _progress_row(row: dict[str, str], progress: Progress) -> dict[str, str]:
     if not (number and counted and "status" in row and progress.is_ours(number[1])):
         return {}
     if row["status"].lower().startswith("complete"):
+        if progress.has_gaps:
+            return {counted: progress.count, "status": "In Progress", "completed": "-"}
         return {counted: progress.count}
     if progress.verified:
         return {counted: progress.count, "status": "Complete", "completed": progress.today}

@@ -60,12 +60,13 @@ Status: an old entry
 }
 
 
-def progress(done, verified=False):
+def progress(done, verified=False, has_gaps=False):
     return Progress(
         phase=Phase(Path("01-base"), "01", "base"),
         plans=["01-01", "01-02"],
         done=done,
         verified=verified,
+        has_gaps=has_gaps,
         today="2027-01-02",
         plans_done_overall=len(done),
     )
@@ -132,3 +133,11 @@ def test_prose_that_names_the_activity_does_not_hold_the_state_back():
     prose = f"\nDeploy on Phase {state.phase.number} complete.\n"
     files = FILES | {"STATE.md": FILES["STATE.md"] + prose}
     assert updated(files, state)["STATE.md"] == updated(FILES, state)["STATE.md"] + prose
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_gaps_take_back_the_roadmaps_tick(end):
+    done, road = {"01-01", "01-02"}, {"ROADMAP.md": FILES["ROADMAP.md"].replace("\n", end)}
+    complete = updated(road, progress(done, verified=True))
+    assert updated(complete, progress(done)) == complete
+    assert updated(complete, progress(done, has_gaps=True)) == updated(road, progress(done))
