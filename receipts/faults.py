@@ -75,7 +75,10 @@ def _phase_faults(phase: PhaseRecord) -> Iterator[Failure]:
     if not phase.plan:
         if phase.verdict != "passed":
             message = f"the verifier's verdict is {phase.verdict or 'missing'}"
-            yield fault("verdict", message, f"read the VERIFICATION.md in {phase.directory}")
+            again = f"for a new verdict, delete it and {resume}"
+            yield fault(
+                "verdict", message, f"see the VERIFICATION.md in {phase.directory}; {again}"
+            )
     elif phase.gate == "failed":
         yield fault(
             "gate", "the build or the tests failed on the merge", f"fix them, then {resume}"

@@ -165,9 +165,8 @@ def _missing(work: Work) -> Failure:
 def _outdated(work: Work) -> Failure:
     phase = work.phase.phase if work.phase else ""
     message = f"the verifier ran before {', '.join(work.unseen)}, so its verdict does not count"
-    return fault(
-        "verdict", message, f"delete its report, and run `modelbind execute-phase {phase}`"
-    )
+    fix = f"delete its report, and run `modelbind execute-phase {phase}` with workflow.verifier on"
+    return fault("verdict", message, fix)
 
 
 def _position(check: Check) -> tuple[str, str]:

@@ -77,11 +77,16 @@ class Ledger(Struct, frozen=True):
             job.receipts.append(refused(request, job.failure))
             self.save(job.receipts[0])
 
-    def renew(self, receipt: Receipt) -> None:
-        """For work that is judged again. This job's log has no receipt of the plans done before."""
+    def renew(self, receipt: Receipt, plan: Plan) -> None:
+        """For work that is judged again: its receipt now speaks for this run, and what is left."""
         assert receipt.phase
-        done = {job.id for job in self.report.plans if job.status in COMPLETE and not job.selected}
-        receipt.phase.expected = [plan for plan in receipt.phase.expected if plan not in done]
+        before, now = receipt.phase, self.record_for(plan)
+        left = {job.id for job in self.report.plans if job.status not in COMPLETE}
+        before.expected = list(
+            dict.fromkeys([*now.expected, *filter(left.__contains__, before.expected)])
+        )
+        before.plans = now.plans
+        before.expects_verifier |= now.expects_verifier
 
     def close(self, receipt: Receipt, outcome: Outcome, cause: Failure | None) -> None:
         receipt.outcome, receipt.failure = outcome, cause

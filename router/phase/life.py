@@ -38,7 +38,7 @@ from router.phase.plans import VERIFICATION
 from router.phase.prompts import retry_text
 from router.phase.report import Job, Status
 from router.phase.review import review_plan, review_verification
-from router.phase.setbacks import is_judged_again, is_tainted, with_way_on
+from router.phase.setbacks import is_forbidden, is_judged_again, is_tainted, with_way_on
 from router.phase.toolchain import activated, toolchain
 
 
@@ -103,7 +103,8 @@ class Life:
         job, checkout = self.job, self.checkout
         last = self.session.last.get(job.id)
         has_work = await blocking(self._keep_or_drop_earlier_work, last)
-        if job.in_place and job.id != VERIFICATION:
+        if isinstance(checkout, InPlace) and job.id != VERIFICATION:
+            await blocking(checkout.stow_submodules)
             await self.session.merger.try_base(in_place=True)
         if await blocking(checkout.enter):
             assert isinstance(checkout, Worktree)
@@ -115,7 +116,7 @@ class Life:
             if job.in_place:
                 await blocking(checkout.catch_up)
             last.notes.append("judged again by a later run, with any changes made to its branch")
-            self.session.ledger.renew(last)
+            self.session.ledger.renew(last, job.plan)
             self._adopt(last)
             return Status.COLLECTING
         behind = None if await blocking(self._catch_up) else self.session.integration.branch
@@ -192,14 +193,16 @@ class Life:
     def _keep_or_drop_earlier_work(self, last: Receipt | None) -> bool:
         checkout = self.checkout
         if not checkout.exists():
+            checkout.taint(None)
             return False
         checkout.require_unclaimed()
         if self.job.id == VERIFICATION:
             checkout.discard()
             return False
-        if last and is_tainted(last):
-            kept = checkout.set_aside(f"{self.job.id}-{short_id(last.id)}")
-            self._note([f"starts afresh; the work of the wrong or unproven model is on {kept}"])
+        is_unfit = last and (is_tainted(last) or is_forbidden(self.session.config, last))
+        if receipt_id := last.id if last and is_unfit else checkout.tainted_by():
+            kept = checkout.set_aside(f"{self.job.id}-{short_id(receipt_id)}")
+            self._note([f"starts afresh; a wrong, unproven or forbidden model's work is on {kept}"])
             return False
         return True
 
@@ -229,6 +232,9 @@ class Life:
     async def _put_down(self, cause: Failure) -> Failure:
         """Keep the work, give the checkout back, and close the receipt."""
         receipt, checkout = self.receipt, self.checkout
+        if receipt and is_tainted(receipt):
+            with suppress(OSError):
+                checkout.taint(receipt.id)
         if self.job.status == Status.RUNNING:
             with suppress(ModelbindError, OSError):
                 self._note(await blocking(checkout.collect))

@@ -118,6 +118,7 @@ class Job(Struct, kw_only=True, eq=False):
         self.status, self.failure = status, failure
 
     def document(self, environ: Mapping[str, str] = os.environ) -> dict[str, Any]:
+        ran = self.receipt and self.receipt.route  # work that is judged again keeps its model
         return {
             "id": self.id,
             "status": self.status,
@@ -125,8 +126,8 @@ class Job(Struct, kw_only=True, eq=False):
             "file": self.plan.file,
             "waits_for": self.waits_for,
             "why": self.waits,
-            "lane": self.lane or None,
-            "model": self.model or None,
+            "lane": ran.lane if ran else self.lane or None,
+            "model": ran.cli_model if ran else self.model or None,
             "command": self.command or None,
             "in_place": self.in_place,
             "gate": self.gate,

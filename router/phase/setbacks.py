@@ -2,6 +2,7 @@
 
 import shlex
 
+from receipts import policy
 from receipts.schema import Failure, Receipt
 from router.config.loader import Config
 from router.errors import Exit
@@ -14,7 +15,7 @@ _REMEDIES = {
     "gate": "git merge {home} and fix the failure",
     "undeclared-deletion": "restore the files",
     "undeclared-submodule": "undo the change, or list the submodule in the plan",
-    "submodule-secret": "take the file out of the submodule's commits",
+    "submodule-secret": "git submodule update, take the file out of its commits",
     "config-changed": "undo the change",
     "overreach": "undo the change",
     "commit-refused": "fix what the hook reports",
@@ -33,6 +34,12 @@ def is_tainted(receipt: Receipt) -> bool:
     """Its work may be another model's, and must never be merged."""
     wrong = receipt.failure is not None and receipt.failure.exit_code == Exit.WRONG_MODEL
     return wrong or receipt.runtime_enforced is False
+
+
+def is_forbidden(config: Config, receipt: Receipt) -> bool:
+    """Its model or lane has been ruled out since, so its work must not pass for another's."""
+    keys = config.agent_keys(receipt.agent)
+    return bool(receipt.route and policy.refusal(keys, receipt.agent, receipt.route))
 
 
 def is_judged_again(config: Config, proof: str | None, plan: Plan, receipt: Receipt) -> bool:

@@ -137,6 +137,15 @@ def test_ignored_output_outlives_the_worktree_but_a_build_does_not(project):
     assert project.read(f"{note.rpartition(' ')[2]}/data/out.csv") == "03-01\n"
 
 
+@pytest.mark.parametrize("entry", ["dist", "dist/*.js"])
+def test_ignored_output_that_the_plan_lists_is_kept_whatever_its_date(project, entry):
+    project.write(".gitignore", "dist/")
+    do = f"write('dist/a.js'); os.utime('dist/a.js', (0, 0)); {DO_IT}"
+    project.plan("03-01", do, files_modified=[entry])
+    project.commit()
+    assert "dist/a.js; copies are in" in job_of(project.run()).notes[0]
+
+
 def test_ignored_output_that_is_too_large_to_copy_is_named(project, monkeypatch):
     monkeypatch.setattr("router.phase.checkouts.worktree.LARGEST_COPY", 1)
     project.write(".gitignore", "data/")

@@ -230,3 +230,37 @@ def test_cross_ai_does_not_rescue_a_refused_binding(project):
     with pytest.raises(ModelbindError, match="gemini"):
         project.run(cross_ai=True)
     assert [(r.outcome, r.route) for r in project.receipts] == [("refused", None)]
+
+
+def test_a_wrong_models_work_stays_out_though_its_receipt_is_gone(project):
+    wrong = "write('wrong.txt'); turn('claude-haiku-4-5'); time.sleep(60)"
+    project.plan("03-01", f"if once(): {wrong}\n{DO_IT}")
+    project.commit()
+    assert project.run().exit_code == 76
+    project.git("clean", "-qfdx")
+    assert project.run().exit_code == 0
+    assert project.has("03-01.txt") and not project.has("wrong.txt")
+
+
+def test_work_of_a_model_that_is_now_forbidden_is_set_aside_with_the_users_edits(project):
+    project.plan("03-01", "write(f'{model}.txt'); model == 'opus' and summarize()")
+    project.commit()
+    assert project.run().exit_code == 1
+    project.write(project.worktrees[0] / "mine.txt", "mine")
+    project.configure(model_overrides={"executor": "opus"}, policy={"allowed_models": ["opus"]})
+    assert project.run().exit_code == 0
+    assert project.has("opus.txt") and not project.has("sonnet.txt")
+    (kept,) = set(project.branches) - {"main"}
+    assert project.git("show", f"{kept}:mine.txt") == "mine"
+
+
+def test_work_that_is_judged_again_keeps_its_model_and_expects_the_rest(project, modelbind):
+    project.plan("03-01", "work()")
+    project.plan("03-02", autonomous=False)
+    project.commit()
+    assert project.run(plans=("03-01",)).exit_code == 1
+    project.write(project.worktrees[0] / PHASE / "03-01-SUMMARY.md", "Finished by hand.")
+    project.configure(model_overrides={"executor": "opus"})
+    done = modelbind("execute-phase", "3", "--json")
+    assert (done.returncode, done.json["plans"][0]["model"]) == (75, "sonnet")
+    assert modelbind("receipts", "verify").returncode == 76

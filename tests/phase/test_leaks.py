@@ -105,3 +105,19 @@ def test_a_test_key_in_a_submodule_is_merged(project, library, body):
     project.commit()
     assert project.run().exit_code == 0
     assert ".key" in project.git("-C", "lib", "ls-tree", project.git("rev-parse", "HEAD:lib"))
+
+
+@pytest.mark.parametrize("looks", [False, True], ids=["untouched", "looked at"])
+def test_failed_work_in_a_submodule_leaves_your_checkout_and_resumes(project, library, looks):
+    project.configure(workflow={"test_command": "test ! -f lib/new.txt -o -f $SHARED/fine"})
+    body = f"if once(): {committing('new.txt')}"
+    project.plan("03-01", body, files_modified=["lib/new.txt"])
+    project.commit()
+    assert job_of(project.run()).failure.kind == "gate"
+    assert project.status == [] and not project.has("lib/new.txt")
+    if looks:
+        project.git("-C", "lib", "switch", "-q", "modelbind/03-auth/03-01")
+    assert job_of(project.run()).failure.kind == "gate"
+    (project.shared / "fine").touch()
+    assert project.run().exit_code == 0
+    assert project.status == [] and project.has("lib/new.txt")

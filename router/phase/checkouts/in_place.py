@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -32,7 +33,7 @@ class InPlace(Checkout):
         """The user's uncommitted files that this plan lists."""
         return [
             path
-            for path in self._dirty()
+            for path in self.tree.dirty()
             if self.plan.declares(path) or any(covers(path, entry) for entry in self.plan.files)
         ]
 
@@ -44,7 +45,7 @@ class InPlace(Checkout):
             raise TryLaterError("checkout-moved", message, fix="run the command again")
         if overlap := self.overlap():
             raise dirty_overlap(overlap)
-        dirty = self._dirty()
+        dirty = self.tree.dirty()
         staged = [path for path, code in dirty.items() if code[0] not in " ?"]
         index = tree.git("write-tree") if staged else None
         plan = {"id": self.plan.id, "output": self.plan.output}
@@ -59,6 +60,7 @@ class InPlace(Checkout):
         if how:  # any summary is of work that the user has abandoned
             shutil.rmtree(self.parked, ignore_errors=True)
         tree.git("switch", "--quiet", "--no-overwrite-ignore", *how, self.branch)
+        self._restore_submodules(dirty)
         self._unpark(tree.project)
         return False
 
@@ -76,6 +78,7 @@ class InPlace(Checkout):
                 (tree.project / summary).unlink()
             self.integration.go_home()
         if self.integration.is_at_home():
+            self.stow_submodules()
             tree.on_paths("reset", "--quiet", note["index"], paths=note["staged"])
         if not self._disturbed():
             shutil.rmtree(note["copies"], ignore_errors=True)
@@ -136,14 +139,27 @@ class InPlace(Checkout):
             and (not is_planning(path) or not now[path] or path.endswith("/config.json"))
         ]
 
-    def _dirty(self) -> dict[str, str]:
-        dirty = self.tree.dirty()
-        for module in dirty.keys() & self._submodules():
-            # An earlier attempt moved it, not the user.
-            moved = ("diff", "--quiet", "--ignore-submodules=none", self.branch, "--", module)
-            if self.tree.ask(*moved) is not None:
-                del dirty[module]
-        return dirty
+    def stow_submodules(self) -> None:
+        """Git leaves a submodule where unmerged work moved it, which would pass for the base."""
+        if not self._submodules() or self.tree.contains(self.integration.branch, self.branch):
+            return
+        for module, home, work in self._pointers():
+            inner = self.tree.inner(module)
+            if work != home and inner.tip("HEAD") == work:
+                inner.git("update-ref", f"refs/heads/{self.branch}", work)
+                inner.git("switch", "--quiet", "--detach", home)
+
+    def _restore_submodules(self, foreign: Collection[str]) -> None:
+        for module, _, work in self._pointers():
+            if module not in foreign and (inner := self.tree.inner(module)).tip("HEAD") != work:
+                inner.git("switch", "--quiet", "--detach", work)
+
+    def _pointers(self) -> Iterator[tuple[str, str, str]]:
+        """Each submodule, with its commit in HEAD and on the plan's branch."""
+        for module in self._submodules():
+            if both := self.tree.ask("rev-parse", f"HEAD:./{module}", f"{self.branch}:./{module}"):
+                here, there = both.split()
+                yield module, here, there
 
     def _collect_submodules(self, foreign: set[str]) -> list[str]:
         rules = replace(self.rules, is_foreign=lambda path: False)

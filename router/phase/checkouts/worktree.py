@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -80,6 +81,13 @@ class Worktree(Checkout):
             documents.put(room / summary, (project / summary).read_bytes())
         return documents.give_back(project, self.repo.main, paths, lent, safe(self.plan.id))
 
+    def set_aside(self, label: str) -> str:
+        if worktrees.is_present(self.repo, self.tree):
+            self.rules = replace(self.rules, hooks=False)
+            with suppress(ModelbindError):
+                self.collect()  # the user may have edited it since
+        return super().set_aside(label)
+
     def discard(self) -> None:
         self.drop_note()
         worktrees.remove(self.repo, self.tree)
@@ -98,19 +106,29 @@ class Worktree(Checkout):
         flags = ("-z", "--others", "--ignored", "--exclude-standard")
         return tree.fields("ls-files", *flags, "--", *written) if written else []
 
+    def _may_be_work(self, path: str) -> bool:
+        """A folder's name ends with a slash."""
+        plan = self.plan
+        is_listed = plan.declares(path) or any(entry.startswith(path) for entry in plan.files)
+        return not (is_planning(path) or is_by_product(path)) and (
+            is_listed or not _REBUILT.search(path)
+        )
+
     def _ignored_output(self) -> set[str]:
         """The ignored files that the agent wrote, but for what a build would write again."""
         tree, since = self.tree, self.note.get("ready", math.inf)
         flags = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        tops = [tree.project / top for top in tree.fields("ls-files", *flags) if _may_be_work(top)]
+        tops = [
+            tree.project / top for top in tree.fields("ls-files", *flags) if self._may_be_work(top)
+        ]
         tops = [top for top in tops if not top.is_symlink()]
         files = (file for top in tops for file in (top, *top.rglob("*")) if file.is_file())
         paths = (
             file.relative_to(tree.project).as_posix()
             for file in files
-            if file.stat().st_mtime > since
+            if file.stat().st_ctime > since
         )
-        return set(filter(_may_be_work, paths))
+        return set(filter(self._may_be_work, paths))
 
     def _collect_submodules(self, foreign: set[str]) -> list[str]:
         if not (modules := self._submodules()):
@@ -129,10 +147,6 @@ class Worktree(Checkout):
         for path in paths:
             self._copy_to(folder, path)
         return f"{listed(paths)}; copies are in {folder}"
-
-
-def _may_be_work(path: str) -> bool:
-    return not (is_planning(path) or is_by_product(path) or _REBUILT.search(path))
 
 
 def is_tracking(path: str) -> bool:
