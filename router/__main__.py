@@ -15,6 +15,14 @@ def main() -> None:
         if getattr(sys, name) is None:  # the caller closed it
             setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
     try:
+        _run()
+    except SystemExit as ended:
+        status += [ended.code] if isinstance(ended.code, int) else []
+        raise
+
+
+def _run() -> None:
+    try:
         from router.cli.main import app
 
         app(prog_name="modelbind")
@@ -22,10 +30,7 @@ def main() -> None:
         sys.exit(130)
     except OSError as error:  # as when the help cannot be written
         print(f"error: {error}", file=sys.stderr)
-        status.append(1)
-    except SystemExit as ended:
-        status += [ended.code] if isinstance(ended.code, int) else []
-        raise
+        sys.exit(1)
 
 
 def _leave(status: list[int]) -> None:

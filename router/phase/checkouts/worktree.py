@@ -1,7 +1,6 @@
 """A plan in a worktree of its own."""
 
 import math
-import re
 import time
 from contextlib import suppress
 
@@ -9,18 +8,13 @@ from msgspec.structs import replace
 
 from router.errors import ModelbindError
 from router.phase import documents, worktrees
+from router.phase.checkouts import ignored
 from router.phase.checkouts.base import LARGEST_COPY, Checkout
-from router.phase.collect import is_by_product
 from router.phase.integration import Landing
 from router.phase.layout import safe
 from router.phase.plans import is_planning
 from router.phase.repo import Tree, listed
 from router.phase.toolchain import activated
-
-_REBUILT = re.compile(
-    r"(^|/)(_?build|dist|out|target|obj|coverage|htmlcov|\.[^/]+)/"
-    r"|\.(py[co]|o|class|log|tsbuildinfo|coverage|\w*cache)$"
-)
 
 
 class Worktree(Checkout):
@@ -57,18 +51,15 @@ class Worktree(Checkout):
             self.discard_if_merged()
 
     def collect(self) -> list[str]:
-        notes = super().collect()
-        if ignored := self._listed_but_ignored():
-            notes.append(f"not committed, because git ignores it: {self._keep(ignored)}")
-        if made := self._ignored_output() - set(ignored):
-            size = sum((self.tree.project / path).stat().st_size for path in made)
-            kept = (
-                self._keep(sorted(made))
-                if size <= LARGEST_COPY
-                else f"{listed(made)}; too large to copy, it goes with the worktree"
-            )
-            notes.append(f"not committed, because git ignores it: {kept}")
-        return notes
+        notes, tree, kept = super().collect(), self.tree, []
+        if named := ignored.named_by(self.plan, tree, self.repo.main):
+            kept.append(self._keep(named))
+        since = self.note.get("ready", math.inf)
+        if others := sorted(ignored.written_since(since, self.plan, tree) - set(named)):
+            fits = sum((tree.project / path).stat().st_size for path in others) <= LARGEST_COPY
+            lost = f"{listed(others)}; too large to copy, it goes with the worktree"
+            kept.append(self._keep(others) if fits else lost)
+        return notes + [f"not committed, because git ignores it: {which}" for which in kept]
 
     def hand_over(self, landing: Landing) -> list[str]:
         if not self.note or not worktrees.is_present(self.repo, self.tree):
@@ -92,43 +83,6 @@ class Worktree(Checkout):
         self.drop_note()
         worktrees.remove(self.repo, self.tree)
         super().discard()
-
-    def _listed_but_ignored(self) -> list[str]:
-        """Work that the plan asks for, and that would go with the worktree."""
-        tree, main = self.tree, self.repo.main
-        written = [
-            f":(literal){path}"
-            for path in self.plan.files
-            if not (is_planning(path) or path.startswith(("/", "..")))
-            and documents.fingerprint(tree.project / path)
-            not in ("", documents.fingerprint(main.project / path))
-        ]
-        flags = ("-z", "--others", "--ignored", "--exclude-standard")
-        return tree.fields("ls-files", *flags, "--", *written) if written else []
-
-    def _may_be_work(self, path: str) -> bool:
-        """A folder's name ends with a slash."""
-        plan = self.plan
-        is_listed = plan.declares(path) or any(entry.startswith(path) for entry in plan.files)
-        return not (is_planning(path) or is_by_product(path)) and (
-            is_listed or not _REBUILT.search(path)
-        )
-
-    def _ignored_output(self) -> set[str]:
-        """The ignored files that the agent wrote, but for what a build would write again."""
-        tree, since = self.tree, self.note.get("ready", math.inf)
-        flags = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        tops = [
-            tree.project / top for top in tree.fields("ls-files", *flags) if self._may_be_work(top)
-        ]
-        tops = [top for top in tops if not top.is_symlink()]
-        files = (file for top in tops for file in (top, *top.rglob("*")) if file.is_file())
-        paths = (
-            file.relative_to(tree.project).as_posix()
-            for file in files
-            if file.stat().st_ctime > since
-        )
-        return set(filter(self._may_be_work, paths))
 
     def _collect_submodules(self, foreign: set[str]) -> list[str]:
         if not (modules := self._submodules()):
