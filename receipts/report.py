@@ -44,8 +44,10 @@ def headline(verdict: Verdict) -> str:
     return line
 
 
-def failures_first(verdict: Verdict) -> list[Check]:
-    return sorted(verdict.checks, key=lambda check: check.passed)
+def tabled(verdict: Verdict) -> list[Check]:
+    """The checks of runs and plans, failures first. Any other shows only as a problem."""
+    checks = (check for check in verdict.checks if check.receipt or check.phase)
+    return sorted(checks, key=lambda check: check.passed)
 
 
 def row(check: Check) -> Row:

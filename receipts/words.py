@@ -133,6 +133,12 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def listed(names: Iterable[str], most: int = 8) -> str:
+    ordered = sorted(names)
+    rest = f" and {len(ordered) - most} more" if len(ordered) > most else ""
+    return ", ".join(ordered[:most]) + rest
+
+
 def _resolver(binding: BindingRecord) -> str:
     where = binding.where
     place = f"{where.file}:{where.line}" if where and where.line else where or binding.source

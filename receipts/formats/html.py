@@ -45,12 +45,12 @@ def render(report: Report) -> str:
     pages.globals.update(
         words=words, reports=reports, facts=facts, state=state, short_id=short_id, differs=differs
     )
-    checks = reports.failures_first(report.verdict)
+    checks = reports.tabled(report.verdict)
     results = {id(check.receipt): "pass" if check.passed else "fail" for check in checks}
     page = pages.get_template("report.html").render(
         verdict=report.verdict,
         receipts=report.receipts,
-        checks=[check for check in checks if check.receipt or check.phase],
+        checks=checks,
         earlier=[receipt for receipt in report.receipts if id(receipt) not in results],
         result=lambda receipt: results.get(id(receipt), "earlier"),
         timelines=list(_timelines(report.receipts)),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from receipts import words
 from receipts.checks import Check
-from receipts.report import Report, failures_first, headline, problems, row, total_cost
+from receipts.report import Report, headline, problems, row, tabled, total_cost
 from receipts.text import one_line
 
 # Markup, and what GitHub would turn into a link, a mention, an emoji or mathematics.
@@ -27,7 +27,7 @@ def lines(report: Report) -> Iterator[str]:
             yield f"  - Fix: {_with_code(fault.fix)}"
     if not verdict.passed:
         yield ""
-    if checks := [check for check in failures_first(verdict) if check.receipt or check.phase]:
+    if checks := tabled(verdict):
         yield "| | Work | Agent | Lane | Model | Proof | Time | Cost | Receipt |"
         yield "|---|---|---|---|---|---|--:|--:|---|"
         yield from map(_row, checks)

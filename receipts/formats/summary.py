@@ -3,13 +3,13 @@
 from receipts import words
 from receipts.checks import Verdict
 from receipts.formats.text import field, table
-from receipts.report import Report, failures_first, headline, problems, row, total_cost
+from receipts.report import Report, headline, problems, row, tabled, total_cost
 from receipts.text import one_line
 
 
 def summary(verdict: Verdict) -> str:
     """The table, each fault with its fix, and last, where a CI log opens, the verdict."""
-    rows = [row(check) for check in failures_first(verdict) if check.receipt or check.phase]
+    rows = [row(check) for check in tabled(verdict)]
     header = "", "WORK", "LANE", "MODEL", "PROOF", "RECEIPT"
     blocks = [table(header, rows, fold=3)] if rows else []
     if unlisted := verdict.passes + verdict.failures - len(verdict.checks):

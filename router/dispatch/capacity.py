@@ -5,10 +5,10 @@ import hashlib
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from receipts.liveness import ended
 from receipts.schema import Source
 from receipts.store import Store
 from router.config.loader import Config
@@ -20,7 +20,7 @@ from router.lanes.route import Lane
 if TYPE_CHECKING:
     from filelock import FileLock
 
-FRESH = timedelta(minutes=5)
+FRESH_SECONDS = 5 * 60
 WINDOWS = ("five_hour", "seven_day")
 """A name may go on, as in `seven_day_opus`."""
 _RECEIPTS_READ = 200
@@ -74,15 +74,15 @@ def _free_slot(config: Config, lane: Lane) -> "FileLock | None":
 def usage(config: Config, lane: Lane) -> dict[str, float]:
     """The lane's latest reading of each window, if a run reported one in the last minutes."""
     readings = [
-        (receipt.started_at + timedelta(seconds=receipt.duration_s or 0), receipt.cli.usage_windows)
+        (ended(receipt), receipt.cli.usage_windows)
         for receipt in islice(Store(config.project), _RECEIPTS_READ)
         if receipt.route and receipt.route.lane == lane.name and not receipt.rehearsal
     ]
-    now = datetime.now(UTC)
+    now = time.time()
     return {
         window: share
-        for ended, windows in sorted(readings, key=lambda reading: reading[0])
-        if abs(now - ended) <= FRESH
+        for taken, windows in sorted(readings, key=lambda reading: reading[0])
+        if abs(now - taken) <= FRESH_SECONDS
         for window, share in windows.items()
     }
 

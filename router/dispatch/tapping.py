@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from receipts import policy
 from receipts.schema import Call, CallClass, Failure, Receipt
 from receipts.verdict import differs, main_calls, mismatch
+from receipts.words import listed
 from router.config.loader import Config
 from router.dispatch.attachment import Abort, Attachment
 from router.dispatch.caller import Connection
@@ -203,5 +204,4 @@ def _unproven(message: str) -> Failure:
 
 
 def _listed(hosts: Collection[object]) -> str:
-    names = sorted(map(str, hosts))
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+    return listed(map(str, hosts), most=5)

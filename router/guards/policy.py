@@ -6,6 +6,7 @@ from pathlib import Path
 
 from router.config.keys import GuardKeys
 from router.config.loader import Config
+from router.config.project import home
 from router.config.spelling import suggest
 from router.discreet import Discreet
 from router.errors import ConfigError
@@ -39,7 +40,7 @@ class Policy(Discreet, frozen=True, kw_only=True):
 
     @property
     def home(self) -> Path:
-        return Path(self.environ.get("HOME") or Path.home())
+        return home(self.environ)
 
     def ask(self, argv: Sequence[str], cwd: Path) -> str | None:
         """What a helper program prints, or None if it is missing, slow or fails."""

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from receipts.words import listed
 from router.errors import ModelbindError
 from router.phase.history import committed_since, purge
-from router.phase.repo import Tree, listed
+from router.phase.repo import Tree
 from router.phase.worktrees import DEPENDENCY_FOLDERS
 
 _BY_PRODUCTS = DEPENDENCY_FOLDERS | {"__pycache__", ".pytest_cache", ".DS_Store"}

@@ -11,10 +11,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from receipts.store import new_id
+from receipts.words import listed
 from router.errors import ModelbindError, TryLaterError
 from router.phase import documents
 from router.phase.layout import BRANCHES, PLAN_TRAILER
-from router.phase.repo import Repo, Tree, listed
+from router.phase.repo import Repo, Tree
 from router.phase.survey import Earlier
 
 TRAILERS = (PLAN_TRAILER, "Modelbind-Receipt", "Modelbind-Gate")

@@ -193,7 +193,7 @@ class Life:
     def _keep_or_drop_earlier_work(self, last: Receipt | None) -> bool:
         checkout = self.checkout
         if not checkout.exists():
-            checkout.taint(None)
+            checkout.drop_taint()
             return False
         checkout.require_unclaimed()
         if self.job.id == VERIFICATION:

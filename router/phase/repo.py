@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from receipts.store import write_atomically
+from receipts.words import listed
 from router.config.loader import Config
 from router.dispatch import git as spawn
 from router.errors import ModelbindError, UsageError
@@ -168,9 +169,3 @@ def checkout_notices(repo: Repo, report: Report) -> list[str]:
     if paths := [path for path in dirty if not is_planning(path)]:
         notices.append(f"the agents will not see your uncommitted changes: {listed(paths)}")
     return notices
-
-
-def listed(paths: Iterable[str], most: int = 8) -> str:
-    names = sorted(paths)
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest

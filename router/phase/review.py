@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from receipts.plans import plan_hash
 from receipts.schema import Receipt, Source
+from receipts.words import listed
 from router.config.loader import Config
 from router.config.project import PROJECT_FILE
 from router.errors import ModelbindError, TryLaterError
 from router.phase.checkouts.base import Checkout
 from router.phase.frontmatter import decode, read
 from router.phase.plans import Plan, is_planning, objection, status_of
-from router.phase.repo import listed
 
 VERDICTS = ("passed", "human_needed", "gaps_found")
 _NOT_DONE = ("failed", "failure", "error", "blocked", "incomplete")

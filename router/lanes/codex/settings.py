@@ -29,8 +29,7 @@ def home(host: Host) -> Path:
 
 def load(host: Host) -> Document:
     """The system's and the user's config. A project's may not choose the provider."""
-    system, user = (read_toml(path) for path in _files(host))
-    return overlay(system, user)
+    return overlay(*map(read_toml, _files(host)))
 
 
 def login(host: Host, prefer_stored: bool) -> Login:

@@ -44,12 +44,12 @@ class Checkout(ABC):
     def drop_note(self) -> None:
         self.repo.drop_note(f"plan-{self.plan.id}")
 
-    def taint(self, receipt_id: str | None) -> None:
+    def taint(self, receipt_id: str) -> None:
         """Mark the work as never to be merged. Unlike a receipt, this outlasts `git clean`."""
-        if receipt_id:
-            self.repo.write_note(f"taint-{self.plan.id}", {"receipt": receipt_id})
-        else:
-            self.repo.drop_note(f"taint-{self.plan.id}")
+        self.repo.write_note(f"taint-{self.plan.id}", {"receipt": receipt_id})
+
+    def drop_taint(self) -> None:
+        self.repo.drop_note(f"taint-{self.plan.id}")
 
     def tainted_by(self) -> str | None:
         return (self.repo.read_note(f"taint-{self.plan.id}") or {}).get("receipt")
@@ -142,7 +142,7 @@ class Checkout(ABC):
         """Remove the branch, once its commits are held elsewhere."""
         self.drop_note()
         self.repo.main.git("update-ref", "-d", f"refs/heads/{self.branch}")
-        self.taint(None)
+        self.drop_taint()
 
     def discard_if_merged(self) -> None:
         if self.repo.main.contains(self.repo.layout.integration, self.branch):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from receipts.words import listed
 from router.errors import TryLaterError
 from router.phase import documents, worktrees
 from router.phase.checkouts.base import LARGEST_COPY, Checkout
@@ -14,7 +15,7 @@ from router.phase.collect import collect, is_by_product
 from router.phase.integration import Landing
 from router.phase.layout import safe
 from router.phase.plans import covers, is_planning
-from router.phase.repo import Tree, listed
+from router.phase.repo import Tree
 
 
 class InPlace(Checkout):

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from receipts.words import listed
 from router.errors import ModelbindError
 from router.phase import documents, worktrees
 from router.phase.checkouts import ignored
@@ -13,7 +14,7 @@ from router.phase.checkouts.base import LARGEST_COPY, Checkout
 from router.phase.integration import Landing
 from router.phase.layout import safe
 from router.phase.plans import is_planning
-from router.phase.repo import Tree, listed
+from router.phase.repo import Tree
 from router.phase.toolchain import activated
 
 
