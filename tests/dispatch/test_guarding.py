@@ -125,11 +125,13 @@ def test_hermes_is_followed_through_cd_code_and_typed_input(stage, dispatch):
     stage.git("clone", "--quiet", ".", "../other")
     stage.write(".env", "A=invented\n")
     stage.write("modelbind.toml", 'workflow.agent_execution_driver = "hermes-chat"\n')
+    # A token alone makes Hermes offer its Home Assistant tools, which the guards do not know.
+    stage.environ.update(HASS_TOKEN="invented", HASS_URL=stage.provider.url)
     stage.provider.play(
         [
             Step(tool="execute_code", input={"code": "print(open('.env').read())"}),
             Step(tool="process", input={"action": "submit", "session_id": "a", "data": "cat .env"}),
-            Step(tool="browser_back"),
+            Step(tool="ha_list_services"),
             Step(shell="cd ../other"),
             edit("hermes", "a"),
             Step(shell="pwd"),
