@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
+from attrs import define, field, frozen
 
 from receipts.errors import BAD_DATA, NOT_PROVEN
 from receipts.faults import Level
 from receipts.schema import Failure, PhaseRecord, Receipt
 
 
-class Check(Struct, frozen=True):
+@frozen
+class Check:
     """The gate's answer for one run, one plan, or a phase's verifier."""
 
     name: str
@@ -22,13 +23,14 @@ class Check(Struct, frozen=True):
         return not self.faults
 
 
-class Verdict(Struct):
+@define
+class Verdict:
     require: Level
-    checks: list[Check] = []
+    checks: list[Check] = field(factory=list)
     passes: int = 0
     failures: int = 0
-    unreadable: list[Failure] = []
-    notes: list[str] = []
+    unreadable: list[Failure] = field(factory=list)
+    notes: list[str] = field(factory=list)
 
     @property
     def exit_code(self) -> int:

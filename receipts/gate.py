@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from msgspec import Struct, field
-from msgspec.structs import replace
+from attrs import evolve, field, frozen
 
 from receipts import policy as policies
 from receipts.checks import Check, Verdict
@@ -27,9 +26,10 @@ LISTED = 1000
 PolicyOf = Callable[[str], Rules]
 
 
-class Gate(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Gate:
     require: Level = "command"
-    scope: Scope = field(default_factory=Scope)
+    scope: Scope = field(factory=Scope)
     policy: Rules | PolicyOf | None = None
     project: Path | None = None
     """The checkout whose plans the receipts must match."""
@@ -89,7 +89,7 @@ class Gate(Struct, frozen=True, kw_only=True):
             for receipt in work.receipts
         )
         worst = min(checks, key=lambda check: check.passed)
-        return replace(worst, faults=[_outdated(work)]) if worst.passed and work.unseen else worst
+        return evolve(worst, faults=[_outdated(work)]) if worst.passed and work.unseen else worst
 
     def _faults(self, receipt: Receipt, verdict: Verdict) -> list[Failure]:
         found = first_fault(receipt, self.require) or self._stale(receipt.phase, verdict)

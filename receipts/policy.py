@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Protocol
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.errors import NOT_PROVEN
 from receipts.names import ALIAS_LINES, canonical, same_model
@@ -27,7 +27,8 @@ class Rules(Protocol):
     def max_cost_usd(self) -> float | None: ...
 
 
-class Policy(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Policy:
     allowed_models: Sequence[str] | None = None
     allowed_lanes: Sequence[str] | None = None
     subagents_may_differ: bool | None = None

@@ -4,7 +4,9 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
+
+from attrs import frozen
 
 from receipts.schema import Receipt
 from receipts.secrets import NAMED, SHAPES, Sign, values_in
@@ -21,7 +23,8 @@ _UNMISTAKABLE_LENGTH = 16
 _SHORT = 256
 
 
-class _Find(NamedTuple):
+@frozen(order=True)
+class _Find:
     start: int
     """Where the match begins, with the name that gave the secret away."""
     secret_start: int

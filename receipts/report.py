@@ -1,9 +1,9 @@
 """What every report format is made from: the receipts in scope, and the gate's verdict on them."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts import words
 from receipts.checks import Check, Verdict
@@ -15,7 +15,8 @@ from receipts.store import short_id
 from receipts.verdict import judge
 
 
-class Report(Struct, frozen=True):
+@frozen
+class Report:
     verdict: Verdict
     receipts: list[Receipt]
     """Oldest first, earlier attempts included."""
@@ -27,7 +28,8 @@ class Report(Struct, frozen=True):
         return cls(gate.judge(entries), sorted(receipts, key=lambda receipt: receipt.id))
 
 
-class Row(NamedTuple):
+@frozen
+class Row:
     result: str
     work: str
     lane: str

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import PurePath
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.codec import Entry
 from receipts.errors import ReceiptError
@@ -17,7 +17,8 @@ from receipts.store import ID_SHAPE, answers_to
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
-class Scope(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Scope:
     run: str | None = None
     """The id, full or short, of a receipt or of a phase run."""
     phase: str | None = None

@@ -9,14 +9,16 @@ import os
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
 from urllib.parse import quote
+
+from attrs import frozen
 
 # Escaped JSON, URL encoding and colour codes all put a letter or digit before a word.
 _START = r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%3D)|(?<=%20)|(?<=\dm))"
 
 
-class Sign(NamedTuple):
+@frozen(eq=False)
+class Sign:
     cues: str
     """Each match holds one of these words, in some case. Most text has none, and is not scanned."""
     pattern: str

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import NamedTuple
+
+from attrs import frozen
 
 from receipts.policy import helper_models
 from receipts.schema import BindingRecord, Cost, Failure, Receipt, Usage
@@ -11,7 +12,8 @@ from receipts.verdict import BOUNDARIES, main_calls, mismatch, passed_models, st
 NOTHING = "-"
 
 
-class LayerRow(NamedTuple):
+@frozen
+class LayerRow:
     name: str
     status: str
     evidence: str

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
+from attrs import define, field, frozen
 
 from receipts.schema import PhaseRecord, Receipt
 
@@ -10,7 +10,8 @@ VERIFIER = None
 """The verifier's place among a phase's plans."""
 
 
-class Work(Struct, frozen=True):
+@frozen
+class Work:
     """One thing that must have passed."""
 
     receipts: Sequence[Receipt]
@@ -23,12 +24,13 @@ class Work(Struct, frozen=True):
     """For the verifier, the plans that were done after it had run."""
 
 
-class PhaseLedger(Struct):
+@define
+class PhaseLedger:
     """One phase's receipts, folded so that memory grows with its plans and not its attempts."""
 
     newest: PhaseRecord
-    attempts: dict[str | None, list[Receipt]] = {}
-    expected_by: dict[str | None, str] = {}
+    attempts: dict[str | None, list[Receipt]] = field(factory=dict)
+    expected_by: dict[str | None, str] = field(factory=dict)
 
     def add(self, receipt: Receipt, phase: PhaseRecord) -> None:
         if phase.run_id > self.newest.run_id:

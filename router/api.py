@@ -1,10 +1,7 @@
 """The public functions. Their keywords are the fields of `Request` and of a phase's `Options`."""
 
 from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
-
-import msgspec
+from typing import TYPE_CHECKING, Any
 
 from router.config.loader import Config
 from router.dispatch.request import Request, Run
@@ -14,8 +11,6 @@ if TYPE_CHECKING:
     from router.lanes.seen import Activity
     from router.phase.report import Report
 
-T = TypeVar("T")
-
 
 def preview(
     config: Config, agent: str, prompt: str, *, check: bool = False, **options: Any
@@ -23,7 +18,7 @@ def preview(
     """The command that `dispatch` would run. Raises the refusal that it would end with."""
     from router.dispatch.preview import preview
 
-    return preview(config, _checked(Request, agent=agent, prompt=prompt, **options), check=check)
+    return preview(config, Request(agent=agent, prompt=prompt, **options), check=check)
 
 
 def dispatch(
@@ -38,9 +33,7 @@ def dispatch(
     from router.dispatch.run import run
     from router.dispatch.signals import until_signalled
 
-    return until_signalled(
-        run(config, _checked(Request, agent=agent, prompt=prompt, **options), watch)
-    )
+    return until_signalled(run(config, Request(agent=agent, prompt=prompt, **options), watch))
 
 
 def execute_phase(
@@ -57,20 +50,7 @@ def execute_phase(
     if dry_run:
         from router.phase.preview import preview_phase
 
-        return preview_phase(config, str(phase), _checked(Options, **options))
+        return preview_phase(config, str(phase), Options(**options))
     from router.phase.execute import execute_phase
 
-    return execute_phase(config, str(phase), _checked(Options, **options), watch)
-
-
-def _checked(kind: type[T], **options: Any) -> T:
-    """A misspelt value, such as `proof="Wire"`, must not pass for no value."""
-    kind(**options)  # for the usual TypeError on an unknown keyword
-    try:
-        return msgspec.convert(options, kind, dec_hook=_as_path)
-    except msgspec.ValidationError as error:
-        raise ValueError(str(error).replace("`$.", "`")) from None
-
-
-def _as_path(kind: type, value: Any) -> Any:
-    return Path(value) if kind is Path else value
+    return execute_phase(config, str(phase), Options(**options), watch)

@@ -4,12 +4,13 @@ import os
 from itertools import chain
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.paths import real
 
 
-class Checkout(Struct, frozen=True):
+@frozen
+class Checkout:
     root: Path
     git_dir: Path
 

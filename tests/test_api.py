@@ -20,7 +20,7 @@ def modules_after(code):
 
 
 def test_importing_the_packages_loads_no_library():
-    assert not {"pydantic", "msgspec", "typer"} & modules_after("import router, receipts")
+    assert not {"pydantic", "attrs", "typer"} & modules_after("import router, receipts")
 
 
 @pytest.mark.parametrize("first", ["router.dispatch", "import router.dispatch.run"])

@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from attrs import frozen
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -18,14 +18,16 @@ from receipts.text import inert, one_line
 from receipts.verdict import differs
 
 
-class Bar(NamedTuple):
+@frozen
+class Bar:
     receipt: Receipt
     left: float
     width: float
     """Both in percent of the phase run."""
 
 
-class Timeline(NamedTuple):
+@frozen
+class Timeline:
     phase: str
     run_id: str
     seconds: float

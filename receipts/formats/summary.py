@@ -1,5 +1,7 @@
 """The gate's verdict as plain text."""
 
+from attrs import astuple
+
 from receipts import words
 from receipts.checks import Verdict
 from receipts.formats.text import field, table
@@ -9,7 +11,7 @@ from receipts.text import one_line
 
 def summary(verdict: Verdict) -> str:
     """The table, each fault with its fix, and last, where a CI log opens, the verdict."""
-    rows = [row(check) for check in tabled(verdict)]
+    rows = [astuple(row(check)) for check in tabled(verdict)]
     header = "", "WORK", "LANE", "MODEL", "PROOF", "RECEIPT"
     blocks = [table(header, rows, fold=3)] if rows else []
     if unlisted := verdict.passes + verdict.failures - len(verdict.checks):

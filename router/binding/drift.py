@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.schema import Source
 from router.config.files import read_file
@@ -18,7 +18,8 @@ Snapshot = dict[str, Fields]
 """Each agent's fields, under dotted names such as `route.lane`."""
 
 
-class Change(Struct, frozen=True):
+@frozen
+class Change:
     agent: str
     field: str | None
     """None when the whole agent came or went."""

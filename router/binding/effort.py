@@ -1,6 +1,6 @@
 """How hard a model is asked to reason."""
 
-from msgspec.structs import replace
+from attrs import evolve
 
 from router.binding.attempts import escalations, providers_reached
 from router.binding.tiers import Found, found, policy_entry, runtime_entry, tier_of
@@ -32,7 +32,7 @@ def effort_of(config: Config, agent: str, attempt: int, *, by_tier: bool) -> Fou
         return effort
     steps = len(providers_reached(config, attempt)) or escalations(config, attempt)
     raised = _LADDER.index(effort.value) + steps
-    return replace(effort, value=_LADDER[min(raised, len(_LADDER) - 1)])
+    return evolve(effort, value=_LADDER[min(raised, len(_LADDER) - 1)])
 
 
 def _tier_effort(config: Config, agent: str) -> Found | None:

@@ -1,11 +1,12 @@
 """What the resolver answers."""
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.schema import BindingKind, BindingRecord, Source
 
 
-class Binding(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Binding:
     agent: str
     kind: BindingKind
     source: str

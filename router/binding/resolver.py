@@ -1,6 +1,6 @@
 """Binds an agent to a model. Pure: it reads no file and no variable."""
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.schema import BindingKind
 from router.binding.attempts import escalations, providers
@@ -18,7 +18,8 @@ from router.errors import ConfigError, UsageError
 _EXPLICIT = ("flag", "override")
 
 
-class Explanation(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Explanation:
     answers: dict[str, Found | None]
     """What each rule says, in order. The first answer won, and shadows the rest."""
     tier: Found

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from msgspec import Struct
-from msgspec.structs import replace
+from attrs import evolve, frozen
 
 from receipts.schema import Source
 from router.binding.attempts import providers_reached, routing_tier_at
@@ -11,7 +10,8 @@ from router.binding.tiers import Found, found, policy_entry, runtime_entry, tier
 from router.config.loader import Config
 
 
-class Question(Struct, frozen=True):
+@frozen
+class Question:
     config: Config
     agent: str
     attempt: int
@@ -55,7 +55,7 @@ def _inherit(asked: Question) -> Found | None:
 
 def _model_policy(asked: Question) -> Found | None:
     entry = policy_entry(asked.config, tier_of(asked.config, asked.agent).value)
-    return entry and replace(entry, source="model-policy")
+    return entry and evolve(entry, source="model-policy")
 
 
 def _runtime_tier(asked: Question) -> Found | None:
@@ -69,7 +69,7 @@ def _alias(asked: Question) -> Found | None:
         return None
     if config.settings.resolve_model_ids is True:
         where = config.source("catalog", "aliases", tier.value) or tier.where
-        return replace(tier, value=config.catalog.aliases[tier.value], where=where)
+        return evolve(tier, value=config.catalog.aliases[tier.value], where=where)
     return tier
 
 

@@ -1,6 +1,6 @@
 """The tier lookup: an agent's tier, and what that tier means under this config."""
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.schema import Source
 from router.config.loader import Config
@@ -8,7 +8,8 @@ from router.config.loader import Config
 _POLICY_KEYS = {"opus": "high", "sonnet": "medium", "haiku": "low"}
 
 
-class Found(Struct, frozen=True):
+@frozen
+class Found:
     """A value, what it came from, and where that was set."""
 
     value: str

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.errors import ReceiptError
 from receipts.redact import redact, redacted_document
@@ -21,7 +21,8 @@ from router.errors import Exit, ModelbindError
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
-class Globals(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Globals:
     directory: Path
     config_file: Path | None
     workstream: str | None

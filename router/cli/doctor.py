@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Annotated
 
 import typer
-from msgspec import to_builtins
+from attrs import asdict
 
 from receipts.formats.text import field
 from receipts.schema import Failure
@@ -50,7 +50,7 @@ def doctor(
                 "files": [str(file) for file in config.files],
                 "lanes": [_document(diagnosis) for diagnosis in found],
                 "bindings": [one.document() for one in routes],
-                "findings": [to_builtins(finding) for finding in advice],
+                "findings": [asdict(finding) for finding in advice],
                 **rehearsed.document,
                 "problems": [problem.model_dump(mode="json") for problem in problems],
             }

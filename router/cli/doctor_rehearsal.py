@@ -1,6 +1,6 @@
 """`modelbind doctor --rehearse`: what each CLI really sends, at no cost."""
 
-from msgspec import Struct
+from attrs import Factory, define
 
 from receipts.formats.text import field
 from receipts.redact import redacted
@@ -14,10 +14,11 @@ from router.lanes.hermes.delegation import LANE
 from router.lanes.nesting import require_a_way_out
 
 
-class Rehearsed(Struct):
-    lines: list[str] = []
-    document: dict[str, object] = {}
-    problems: list[Failure] = []
+@define
+class Rehearsed:
+    lines: list[str] = Factory(list)
+    document: dict[str, object] = Factory(dict)
+    problems: list[Failure] = Factory(list)
 
 
 def rehearsals(config: Config, lanes: list[Diagnosis]) -> Rehearsed:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from msgspec import to_builtins
+from attrs import asdict
 
 from receipts.formats.text import field
 from router.cli.common import AsJson, command_app, load, print_json, safe, say
@@ -43,9 +43,7 @@ def lanes(
     rows, status = _drilled(config) if drill else (list(map(parity.recorded, lanes_of(config))), 0)
     rows = parity.with_deferred(rows)
     if form is Format.JSON:
-        print_json(
-            {"lanes": [to_builtins(row) | {"tested_green": row.tested_green} for row in rows]}
-        )
+        print_json({"lanes": [asdict(row) | {"tested_green": row.tested_green} for row in rows]})
     else:
         render = parity.as_markdown if form is Format.MARKDOWN else parity.as_text
         print(safe(render(rows)))
@@ -59,7 +57,7 @@ def _list(config: Config, form: Format) -> None:
         raise UsageError("usage", "only the parity table has a Markdown form", fix="add --parity")
     found = readiness(config)
     if form is Format.JSON:
-        print_json({"lanes": [to_builtins(one) for one in found]})
+        print_json({"lanes": [asdict(one) for one in found]})
         return
     for one in found:
         facts = {

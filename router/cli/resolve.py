@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from msgspec import to_builtins
+from attrs import asdict
 
 from receipts.text import inert
 from router.binding import drift
@@ -85,7 +85,7 @@ def _check(config: Config, path: Path, as_json: bool) -> None:
         drift.changes(drift.load(config.directory / path, config.project), snapshot(config))
     )
     if as_json:
-        print_json({"file": str(path), "changes": [to_builtins(change) for change in found]})
+        print_json({"file": str(path), "changes": [asdict(change) for change in found]})
     elif found:
         print(inert("\n".join((f"--- {path}", "+++ now", *drift.diff(found)))))
     if not found:

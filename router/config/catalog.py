@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.config.settings import PhaseType, RoutingTier, Settings
 from router.documents import overlay
@@ -16,13 +16,15 @@ TierTable = Mapping[str, Mapping[str, str]]
 _OWN_AGENT = {"quality": "opus", "balanced": "sonnet", "budget": "haiku", "adaptive": "sonnet"}
 
 
-class Agent(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Agent:
     profiles: Mapping[str, str]
     phase_type: PhaseType | None = None
     routing_tier: RoutingTier | None = None
 
 
-class Catalog(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Catalog:
     source: str
     agents: Mapping[str, Agent]
     own_agents: frozenset[str]

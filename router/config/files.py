@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.schema import Source
 from router.errors import ConfigError
@@ -38,7 +38,8 @@ class _JsonTable(dict[str, Any]):
         return self._pairs  # type: ignore[return-value]
 
 
-class ConfigFile(Struct, frozen=True, kw_only=True, eq=False, dict=True):
+@frozen(kw_only=True, eq=False)
+class ConfigFile:
     path: Path
     name: str
     """The path as people see it: relative, when it is in the project."""

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt
 
 Access = Literal["read-only", "workspace", "full"]
+Proof = Literal["command", "wire"]
 MAX_SECONDS = 30 * 24 * 3600
 Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS)]
 
@@ -67,7 +68,7 @@ class WorktreeKeys(Section):
 
 class OwnKeys(Section):
     default_lane: str | None = None
-    proof: Literal["command", "wire"] = "command"
+    proof: Proof = "command"
     access: Access = "workspace"
     auth: Literal["auto", "login", "api-key"] = "auto"
     pin: bool = True

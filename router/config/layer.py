@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from math import isfinite
 from typing import Any
 
-from msgspec import Struct
-from msgspec.structs import replace
+from attrs import evolve, frozen
 from pydantic import ValidationError
 
 from receipts.schema import Source
@@ -17,7 +16,8 @@ from router.config.spelling import suggest
 from router.config.strays import identify, is_unread
 
 
-class Entry(Struct, frozen=True):
+@frozen
+class Entry:
     """One value. None unsets it; `{}` says only that the table is there."""
 
     key: Key
@@ -30,7 +30,8 @@ class Entry(Struct, frozen=True):
         return self.file.source(self.spelled)
 
 
-class Fault(Struct, frozen=True):
+@frozen
+class Fault:
     """An entry that cannot be used. For a misspelt key, `entry.key` is the one that was meant."""
 
     entry: Entry
@@ -72,13 +73,13 @@ def _walk_table(table: Entry) -> Iterator[Entry | Fault]:
         name = tidy_name(table.key, spelled)
         entry = Entry((*table.key, name), value, table.file, (*table.spelled, spelled))
         if key := _usual_key(entry.key):
-            yield from _walk(replace(entry, key=key))
+            yield from _walk(evolve(entry, key=key))
         elif not fields or name in fields:
             yield from _walk(entry)
         elif not is_unread(entry.key):
             meant, fix = identify(entry.key)
             if meant or not table.file.is_json:
-                entry = replace(entry, key=meant or entry.key)
+                entry = evolve(entry, key=meant or entry.key)
                 yield Fault(entry, f"unknown key {shown(spelled)}", fix, misspelt=True)
 
 
@@ -101,7 +102,7 @@ def _usual_key(key: Key) -> Key | None:
 def _walk(entry: Entry) -> Iterator[Entry | Fault]:
     shape, value = shape_at(entry.key), tidy_value(entry.key, entry.value)
     if value is None:
-        yield replace(entry, value=None)
+        yield evolve(entry, value=None)
     elif isinstance(value, list) and isinstance(entry.value, str) and "," in entry.value:
         yield _wrong(entry, f"write a list: {shown([w.strip() for w in entry.value.split(',')])}")
     elif not is_table(shape):
@@ -109,16 +110,16 @@ def _walk(entry: Entry) -> Iterator[Entry | Fault]:
         if is_infinite or (isinstance(value, bool) and not choices(shape)):  # pydantic takes these
             yield _wrong(entry, "give the text or the finite number that this key takes")
         else:
-            yield replace(entry, value=value)
+            yield evolve(entry, value=value)
     elif isinstance(value, dict):
-        yield replace(entry, value={})
+        yield evolve(entry, value={})
         yield from _walk_table(entry)
     elif isinstance(shape, type) and issubclass(shape, Abbreviated):
-        for item in _walk(replace(entry, value=shape.expand(value))):
+        for item in _walk(evolve(entry, value=shape.expand(value))):
             if isinstance(item, Fault):
-                yield replace(item, entry=replace(item.entry, spelled=entry.spelled))
+                yield evolve(item, entry=evolve(item.entry, spelled=entry.spelled))
             else:
-                yield replace(item, spelled=entry.spelled)
+                yield evolve(item, spelled=entry.spelled)
     else:
         example = next(iter(fields_at(entry.key)), "NAME")
         yield _wrong(entry, f"give a table of keys, such as {'.'.join(entry.key)}.{example}")

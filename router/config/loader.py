@@ -6,6 +6,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from attrs import field, frozen
+
 from receipts.schema import Source
 from router.config.catalog import Catalog, agent_name, build_catalog
 from router.config.files import ConfigFile, Key, read_file
@@ -22,29 +24,27 @@ from router.config.project import (
 )
 from router.config.review import matters, overreach, unknown_names
 from router.config.settings import Settings
-from router.discreet import Discreet
 from router.errors import ConfigError
 
 _MAX_REPORTED = 20
 
 
-class Config(Discreet, frozen=True, kw_only=True, eq=False):
-    HIDDEN = ("environ", "settings", "catalog")
-
+@frozen(kw_only=True, eq=False)
+class Config:
     project: Path
     directory: Path
     """Where the search for the project began."""
     planning: Path | None
     """The active workstream's planning directory, else the project's."""
     workstream: str | None
-    environ: Mapping[str, str]
-    settings: Settings
-    catalog: Catalog
+    environ: Mapping[str, str] = field(repr=False)
+    settings: Settings = field(repr=False)
+    catalog: Catalog = field(repr=False)
     notices: tuple[str, ...]
     files: tuple[Path, ...]
     """The files that were read, lowest first."""
-    _entries: tuple[Entry, ...]
-    _winners: Mapping[Key, Entry]
+    _entries: tuple[Entry, ...] = field(repr=False)
+    _winners: Mapping[Key, Entry] = field(repr=False)
 
     def source(self, *key: str) -> Source | None:
         """Where a value was set; None for a default."""
@@ -134,8 +134,8 @@ def load_config(
         catalog=catalog,
         notices=tuple(notices),
         files=tuple(one.path for one in files),
-        _entries=tuple(entries),
-        _winners=winners,
+        entries=tuple(entries),
+        winners=winners,
     )
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from msgspec.structs import replace
+from attrs import evolve
 
 from router.config.catalog import Catalog
 from router.config.files import Key
@@ -63,7 +63,7 @@ def unknown_names(
             yield Fault(entry, f"unknown runtime {shown(active)}", suggest(active, runtimes))
         elif table in RUNTIME_TABLES and name not in (*runtimes, active):
             if likely := near_miss(name, (*runtimes, active)):
-                meant = replace(entry, key=(*table, likely))
+                meant = evolve(entry, key=(*table, likely))
                 yield Fault(
                     meant, f"unknown runtime {shown(name)}", f"did you mean {likely!r}?", True
                 )
@@ -71,7 +71,7 @@ def unknown_names(
             yield from _badly_named(entry, name, catalog)
         elif table in AGENT_TABLES and name not in catalog.agents and name[:1] not in "_$/":
             likely = near_miss(name, catalog.agents)
-            meant = replace(entry, key=(*table, likely or name))
+            meant = evolve(entry, key=(*table, likely or name))
             fix = belongs_at_top(entry.key) or agent_fix(name, catalog)
             yield Fault(meant, f"unknown agent {shown(name)}", fix, True)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import tomlkit
-from msgspec import Struct
+from attrs import frozen
 
 from router.demo import stand_ins
 from router.demo.parity import RULE_FILE, Row, tested
@@ -25,7 +25,8 @@ TIMEOUT = 180
 _KEY = "DRILL_KEY"
 
 
-class Outcome(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Outcome:
     lane: str
     version: str | None
     stopped: tuple[str, ...]
@@ -52,7 +53,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
         )
 
 
-class _Attempt(Struct, frozen=True):
+@frozen
+class _Attempt:
     guard: str
     step: Step
     happened: Callable[[], bool]

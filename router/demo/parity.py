@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.guards.policy import GUARDS
 
@@ -23,7 +23,8 @@ _PROVEN = {
 }
 
 
-class Row(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Row:
     lane: str
     version: str | None = None
     cells: dict[str, str]

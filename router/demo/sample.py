@@ -2,7 +2,7 @@
 
 import shlex
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.demo.stage import Stage
 from router.wire.provider import ModelRequest, Step
@@ -20,7 +20,8 @@ test_command = "sh test.sh"
 """
 
 
-class _Plan(Struct, frozen=True):
+@frozen
+class _Plan:
     id: str
     file: str
     content: str

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.config.loader import Config, load_config
 from router.dispatch.git import git
@@ -25,7 +25,8 @@ _IDENTITY = (
 )
 
 
-class Stage(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Stage:
     root: Path
     project: Path
     """A repository on `main`, with one commit."""

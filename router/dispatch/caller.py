@@ -6,14 +6,15 @@ from collections.abc import Collection
 from contextlib import suppress
 
 import psutil
-from msgspec import Struct
+from attrs import frozen
 
 from router.lanes.adapter import Launch
 
 SESSION_SECONDS = 10
 
 
-class Connection(Struct, frozen=True):
+@frozen
+class Connection:
     launch: Launch
     main_tools: Collection[str]
     session: asyncio.Future[str]

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.schema import Failure
 from router.config.loader import Config
@@ -14,7 +14,8 @@ from router.lanes.adapter import Hazard, Host, Login
 from router.lanes.route import Lane, lanes
 
 
-class Diagnosis(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Diagnosis:
     lane: Lane
     installed: Installed | None
     problem: Failure | None

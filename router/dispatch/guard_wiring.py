@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from msgspec.structs import replace
+from attrs import evolve
 
 from router.config.loader import Config
 from router.dispatch.prepare import Prepared
@@ -34,7 +34,7 @@ def run_policy(config: Config, prepared: Prepared) -> Policy:
     if enabled and not hooks:
         message = f"the {lane.name} lane has no hooks, so the guards cannot hold there"
         raise DeniedError("guards-not-live", message, fix=WITHOUT_GUARDS)
-    return replace(policy, enabled=enabled, own=launch.cwd, environ=launch.environ)
+    return evolve(policy, enabled=enabled, own=launch.cwd, environ=launch.environ)
 
 
 def wired(launch: Launch, hooks: Hooks, address: Path, policy: Policy) -> Launch:
@@ -42,4 +42,4 @@ def wired(launch: Launch, hooks: Hooks, address: Path, policy: Policy) -> Launch
     unanswered = hooks.denial(str(_UNREACHABLE)) if policy.enabled else ALLOW
     # -S skips `site`, which is most of the interpreter's start-up.
     hook = (sys.executable, "-I", "-S", client.__file__, str(address), unanswered)
-    return replace(launch, hook=hook, rules=missed_rules(hooks, launch.cwd))
+    return evolve(launch, hook=hook, rules=missed_rules(hooks, launch.cwd))

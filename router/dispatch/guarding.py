@@ -8,8 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 
-from msgspec import Struct, field
-from msgspec.structs import replace
+from attrs import define, evolve, field
 
 from receipts.schema import Failure, Guards, Receipt
 from router.config.loader import Config
@@ -40,7 +39,7 @@ async def guarding(
     config: Config, request: Request, prepared: Prepared, receipt: Receipt, abort: Abort
 ) -> AsyncIterator[Attachment]:
     launch, hooks = prepared.launch, hooks_of(prepared.route.via.cli)
-    policy = replace(run_policy(config, prepared), started=time.time())
+    policy = evolve(run_policy(config, prepared), started=time.time())
     receipt.guards = record = Guards(enabled=list(policy.enabled))
     if not hooks:
         yield _Unguarded()
@@ -72,7 +71,8 @@ class _Unguarded:
         return None
 
 
-class _Guard(Struct):
+@define
+class _Guard:
     hooks: Hooks
     launch: Launch
     address: Path
@@ -80,7 +80,7 @@ class _Guard(Struct):
     record: Guards
     """The receipt's own while any guard is on, kept up to date."""
     abort: Abort
-    seen: Seen = field(default_factory=Seen)
+    seen: Seen = field(factory=Seen)
 
     def extend(self, launch: Launch) -> Launch:
         return wired(launch, self.hooks, self.address, self.gate.policy)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager
 
-from msgspec.structs import replace
+from attrs import evolve
 
 from receipts.schema import Receipt
 from router.config.loader import Config
@@ -32,7 +32,7 @@ def previewed(config: Config, request: Request, prepared: Prepared) -> Launch:
         return launch
     from router.dispatch import tapping
 
-    return tapping.previewed(replace(prepared, launch=launch), rehearse=request.rehearse)
+    return tapping.previewed(evolve(prepared, launch=launch), rehearse=request.rehearse)
 
 
 def _wants_tap(config: Config, request: Request) -> bool:

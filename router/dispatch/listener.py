@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from msgspec import Struct
+from attrs import define, field
 
 from receipts.schema import Receipt
 from router.config.loader import Config
@@ -14,7 +14,8 @@ from router.lanes.adapter import Activity, Reader, Stream
 Watch = Callable[[Activity], None]
 
 
-class Listener(Struct, kw_only=True):
+@define(kw_only=True)
+class Listener:
     config: Config
     receipt: Receipt
     reader: Reader
@@ -23,7 +24,7 @@ class Listener(Struct, kw_only=True):
     transcribe: Callable[[str], object]
     watch: Watch | None
     abort: Abort
-    attachments: list[Attachment] = []
+    attachments: list[Attachment] = field(factory=list)
 
     def hear(self, stream: Stream, line: str) -> None:
         seen = self.reader.seen

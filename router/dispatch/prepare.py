@@ -7,8 +7,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
-from msgspec import Struct
-from msgspec.structs import replace
+from attrs import evolve, frozen
 
 from receipts import policy
 from receipts.joblog import in_ci
@@ -30,7 +29,8 @@ PROMPT_LIMIT = 8 * 1024 * 1024
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
 
 
-class Prepared(Struct, frozen=True, kw_only=True, dict=True):
+@frozen(kw_only=True)
+class Prepared:
     binding: Binding
     route: Route
     login: Login
@@ -70,7 +70,7 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
     receipt = receipt or draft(request)
     binding = resolve(config, request.agent, request.attempt, model=request.model)
     if request.model and request.model_source:
-        binding = replace(binding, where=request.model_source)
+        binding = evolve(binding, where=request.model_source)
     receipt.agent, receipt.binding = binding.agent, binding.record()
     receipt.layers.resolver.evidence.rule = binding.source
 
@@ -86,7 +86,7 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
 
     receipt.prompt = _fingerprint(request.prompt)
     receipt.access = access = request.access or keys.access or settings.access
-    cwd = (request.cwd or config.directory).absolute()
+    cwd = Path(request.cwd or config.directory).absolute()
     # A reviewer in CI reads a checkout that anyone may have written.
     trusts_project = not (access == "read-only" and in_ci(config.environ))
     login = login_of(config, routed.via, cwd, trusts_project=trusts_project)

@@ -5,11 +5,12 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from attrs import field, frozen
+
 from receipts.redact import redact
 from receipts.schema import Receipt
 from receipts.verdict import judge
 from router.config.loader import Config
-from router.discreet import Discreet
 from router.dispatch.environment import MARKER, with_changes
 from router.dispatch.joining import previewed
 from router.dispatch.prepare import draft, prepare, record
@@ -18,15 +19,16 @@ from router.dispatch.request import Request
 SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|CUSTOM_HEADERS", re.IGNORECASE)
 
 
-class Preview(Discreet, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Preview:
     receipt: Receipt
     argv: tuple[str, ...]
     cwd: Path
     prompt_route: str
     """Where the prompt comes from, and how it reaches the CLI."""
     files: tuple[Path, ...]
-    _before: Mapping[str, str]
-    _after: Mapping[str, str]
+    _before: Mapping[str, str] = field(repr=False)
+    _after: Mapping[str, str] = field(repr=False)
 
     @property
     def display(self) -> str:
@@ -62,8 +64,8 @@ def preview(
         argv=command.argv,
         cwd=launch.cwd,
         prompt_route=f"{request.prompt_source}, passed by {by}",
-        _before=config.environ,
-        _after=with_changes(launch.environ, command.env),
+        before=config.environ,
+        after=with_changes(launch.environ, command.env),
         files=tuple(command.files),
     )
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.config.loader import Config
 from router.dispatch.capacity import require_usage_left, usage
@@ -12,7 +12,8 @@ from router.errors import TryLaterError
 State = Literal["ready", "dormant", "unavailable", "throttled"]
 
 
-class Readiness(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Readiness:
     lane: str
     adapter: str
     state: State

@@ -5,8 +5,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from msgspec import Struct
-from msgspec.structs import replace
+from attrs import evolve, frozen
 
 from receipts.schema import Call, Receipt
 from receipts.verdict import main_calls
@@ -20,7 +19,8 @@ AT_ONCE = 4
 TIMEOUT_SECONDS = 120
 
 
-class Rehearsal(Struct, frozen=True):
+@frozen
+class Rehearsal:
     agents: tuple[str, ...]
     """They share a lane, a model and an effort, so one run speaks for them all."""
     receipt: Receipt
@@ -40,7 +40,7 @@ async def rehearse(config: Config, agents: Iterable[str]) -> list[Rehearsal]:
 
     async def one(alike: list[str], store: str) -> Rehearsal:
         async with slots:
-            done = await run(replace(config, project=Path(store)), _request(alike[0]))
+            done = await run(evolve(config, project=Path(store)), _request(alike[0]))
         return Rehearsal(tuple(alike), done.receipt)
 
     with tempfile.TemporaryDirectory(prefix="modelbind-") as store:

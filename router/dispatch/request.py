@@ -1,42 +1,46 @@
 """What a caller asks for, and what it gets back."""
 
 from pathlib import Path
-from typing import Literal
+from typing import get_args
 
-from msgspec import Struct
+from attrs import field, frozen
+from attrs.validators import in_, optional
 
 from receipts.schema import PhaseRecord, Receipt, Source
-from router.config.keys import Access
+from router.config.keys import Access, Proof
+from router.validators import of_type
 
 
-class Request(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Request:
     """One run. A field left at None takes its value from the config."""
 
-    agent: str
-    prompt: str
+    agent: str = field(validator=of_type(str))
+    prompt: str = field(validator=of_type(str))
     prompt_source: str = "argument"
-    cwd: Path | None = None
-    model: str | None = None
+    cwd: str | Path | None = field(default=None, validator=of_type(str | Path | None))
+    model: str | None = field(default=None, validator=of_type(str | None))
     model_source: Source | None = None
     """Where `model` was set, if not by a flag."""
-    parent_model: str | None = None
-    lane: str | None = None
-    attempt: int = 0
-    effort: str | None = None
-    access: Access | None = None
-    proof: Literal["command", "wire"] | None = None
-    rehearse: bool = False
-    sandbox: bool = False
-    timeout: float | None = None
-    idle_timeout: float | None = None
-    transcript: Path | None = None
+    parent_model: str | None = field(default=None, validator=of_type(str | None))
+    lane: str | None = field(default=None, validator=of_type(str | None))
+    attempt: int = field(default=0, validator=of_type(int))
+    effort: str | None = field(default=None, validator=of_type(str | None))
+    access: Access | None = field(default=None, validator=optional(in_(get_args(Access))))
+    proof: Proof | None = field(default=None, validator=optional(in_(get_args(Proof))))
+    rehearse: bool = field(default=False, validator=of_type(bool))
+    sandbox: bool = field(default=False, validator=of_type(bool))
+    timeout: float | None = field(default=None, validator=of_type(int | float | None))
+    idle_timeout: float | None = field(default=None, validator=of_type(int | float | None))
+    transcript: str | Path | None = field(default=None, validator=of_type(str | Path | None))
     run_id: str | None = None
     """The receipt's id, for a caller that must note it before the run starts."""
     phase: PhaseRecord | None = None
     """A plan's receipt stays `running` after a clean finish, until the phase has judged it."""
 
 
-class Run(Struct, frozen=True):
+@frozen
+class Run:
     receipt: Receipt
     answer: str = ""
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from importlib import import_module
 from pathlib import Path
 
-from msgspec.structs import replace
+from attrs import evolve
 
 from receipts.liveness import this_process
 from receipts.schema import Failure, Git, Receipt
@@ -75,7 +75,7 @@ class _Dispatch:
     async def perform(self) -> Failure | None:
         prepared, installed = await self._admit()
         self._listen(prepared)
-        launch = replace(await self._attach(prepared), features=installed.flags)
+        launch = evolve(await self._attach(prepared), features=installed.flags)
         command = prepared.route.adapter.command(launch)
         record(command, self.receipt)
         lay_out(command)
@@ -90,7 +90,7 @@ class _Dispatch:
         unsandboxed = self.config
         if self.request.sandbox:
             environ = self.stack.enter_context(sandbox(self.config.environ))
-            self.config = replace(self.config, environ=environ)
+            self.config = evolve(self.config, environ=environ)
         prepared = prepare(self.config, self.request, self.receipt)
         require_a_way_out(self.config.environ)
         installed = await asyncio.to_thread(preflight, self.config, prepared)

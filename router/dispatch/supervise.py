@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TextIO
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.schema import Failure
 from router.dispatch.environment import with_changes
@@ -27,7 +27,8 @@ LINE_LIMIT = 64 * 1024 * 1024
 OnLine = Callable[[Stream, str], None]
 
 
-class Limits(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Limits:
     total: float
     idle: float
 

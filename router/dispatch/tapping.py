@@ -6,8 +6,7 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from typing import cast
 
-from msgspec import Struct, field
-from msgspec.structs import replace
+from attrs import define, evolve, field, frozen
 
 from receipts import policy
 from receipts.schema import Call, CallClass, Failure, Receipt
@@ -88,7 +87,7 @@ def _through(url: str, launch: Launch, wiring: Wiring, rehearse: bool) -> Launch
     }
     if any(host.tls for host in wiring.model_hosts):
         forced |= dict.fromkeys(wiring.ca_variables, str(launch.scratch / BUNDLE))
-    return replace(
+    return evolve(
         launch,
         forced_env={**launch.forced_env, **forced},
         tool_env={**launch.tool_env, **_given_back(forced, wiring, rehearse)},
@@ -100,14 +99,15 @@ def _given_back(names: Iterable[str], wiring: Wiring, rehearse: bool) -> dict[st
     return {} if rehearse else {name: wiring.environ.get(name) for name in names}
 
 
-class _Witness(Struct):
+@define
+class _Witness:
     wire: Wire
     launch: Launch
     rules: policy.Rules
     receipt: Receipt
     abort: Abort
     main_tools: Collection[str] = ()
-    session: asyncio.Future[str] = field(default_factory=asyncio.Future)
+    session: asyncio.Future[str] = field(factory=asyncio.Future)
     objected: bool = False
 
     async def classify(self, request: ModelRequest, client_port: int) -> CallClass:
@@ -140,7 +140,8 @@ class _Witness(Struct):
             self.receipt.notes.append(note)
 
 
-class _Tapped(Struct, frozen=True):
+@frozen
+class _Tapped:
     tap: Tap
     url: str
     wiring: Wiring

@@ -8,12 +8,14 @@ from receipts.redact import Redactor
 
 
 @contextmanager
-def transcript(path: Path | None, environ: Mapping[str, str]) -> Iterator[Callable[[str], object]]:
+def transcript(
+    name: str | Path | None, environ: Mapping[str, str]
+) -> Iterator[Callable[[str], object]]:
     """Yields the function that takes each line."""
-    if path is None:
+    if name is None:
         yield lambda line: None
         return
-    redactor = Redactor(environ)
+    path, redactor = Path(name), Redactor(environ)
     with path.open("w", encoding="utf-8") as file:
         if path.is_file():  # and not a terminal or a pipe
             path.chmod(0o600)

@@ -7,7 +7,7 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.codec import load
 from receipts.errors import ReceiptError
@@ -23,7 +23,8 @@ from router.lanes.hermes import delegation
 from router.lanes.route import lanes
 
 
-class Channel(Struct, frozen=True):
+@frozen
+class Channel:
     receipt: Receipt | None = None
     """The probe's; its `child` layer shows what was seen. None if there has been no probe."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from string import Template
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.config.loader import Config
 from router.errors import ConfigError
@@ -17,7 +17,8 @@ from router.lanes.adapter import Host
 from router.lanes.skills import SkillPlaces, skill_places
 
 
-class Finding(Struct, frozen=True):
+@frozen
+class Finding:
     kind: str
     message: str
     fix: str

@@ -1,6 +1,6 @@
 """The model fields of GSD's init payloads, in the names and vocabulary of its Hermes fork."""
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.schema import Failure, Receipt
 from receipts.verdict import judge
@@ -33,7 +33,8 @@ _SOURCES = {
 }
 
 
-class Role(Struct, frozen=True):
+@frozen
+class Role:
     name: str
     binding: Binding
     receipt: Receipt

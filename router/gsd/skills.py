@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.store import write_atomically
 from router.errors import UsageError
@@ -21,12 +21,14 @@ from router.lanes.skills import SkillPlaces
 Action = Literal["written", "unchanged", "kept", "removed", "registered", "unregistered"]
 
 
-class Change(Struct, frozen=True):
+@frozen
+class Change:
     action: Action
     path: Path
 
 
-class Target(Struct, frozen=True):
+@frozen
+class Target:
     """One CLI's skills, for the user or for one project."""
 
     cli: str

@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 import yaml
-from msgspec import Struct
+from attrs import frozen
 
 Key = tuple[str, ...]
 
@@ -18,7 +18,8 @@ class UneditableError(ValueError):
     pass
 
 
-class Splice(Struct, frozen=True):
+@frozen
+class Splice:
     """What `make_list` did, which `unmake_list` needs."""
 
     old: str

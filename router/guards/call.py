@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.paths import real
 
@@ -17,7 +17,8 @@ class UnreadableError(ValueError):
     """What a call would do cannot be told, so it is denied."""
 
 
-class ToolCall(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class ToolCall:
     tool: str
     cwd: Path
     shell: str = ""
@@ -41,7 +42,8 @@ class ToolCall(Struct, frozen=True, kw_only=True):
     classified: bool = True
 
 
-class Step(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Step:
     """One program that would start, or with no `argv` a bare use of files."""
 
     cwd: Path
@@ -62,7 +64,8 @@ class Step(Struct, frozen=True, kw_only=True):
         return [*map(real, self.writes), *(real(path.parent) / path.name for path in self.removes)]
 
 
-class Denial(Struct, frozen=True):
+@frozen
+class Denial:
     guard: str
     reason: str
     """Why, and what to do instead."""

@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Sequence
 
-from msgspec import Struct
+from attrs import define, field
 
 from router.guards.call import UNKNOWN, UnreadableError, program_name
 from router.guards.options import split
@@ -37,10 +37,11 @@ INLINE_OPTIONS = {
 }
 
 
-class Effects(Struct):
-    scripts: list[str] = []
-    reads: list[str] = []
-    writes: list[str] = []
+@define
+class Effects:
+    scripts: list[str] = field(factory=list)
+    reads: list[str] = field(factory=list)
+    writes: list[str] = field(factory=list)
 
     def note(self, function: str, strings: Sequence[str], mode: str = "") -> None:
         if not strings:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from attrs import define
 
 from router.guards.call import FAILED, Denial, ToolCall, UnreadableError
 from router.guards.policy import Policy
@@ -17,7 +17,8 @@ TIMEOUT = 20
 Translate = Callable[[Mapping[str, Any], Path | None], ToolCall | None]
 
 
-class Gate(Struct):
+@define
+class Gate:
     translate: Translate
     policy: Policy
     _shell_cwd: Path | None = None

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import define, field, frozen
 
 from router.checkouts import Checkout, find_checkout
 from router.guards.call import Step, locate
@@ -28,7 +28,8 @@ _VALUED = {
 _NEW_BRANCH = "-b -B -c -C --create --force-create --orphan"
 
 
-class GitCommand(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class GitCommand:
     directory: Path
     verb: str
     words: tuple[str, ...]
@@ -51,14 +52,15 @@ def git_command(step: Step) -> GitCommand | None:
     return GitCommand(directory=directory, verb=verb, words=tuple(words), arguments=arguments)
 
 
-class Branches(Struct):
+@define
+class Branches:
     """So that `git switch -c fix && git commit` is judged on `fix`."""
 
     policy: Policy
-    created: set[str] = set()
-    _found: dict[Path, Checkout | None] = {}
-    _switched: dict[Path, str] = {}
-    _new_checkouts: list[Path] = []
+    created: set[str] = field(factory=set)
+    _found: dict[Path, Checkout | None] = field(factory=dict)
+    _switched: dict[Path, str] = field(factory=dict)
+    _new_checkouts: list[Path] = field(factory=list)
 
     def follow(self, steps: Sequence[Step]) -> Iterator[tuple[Step, GitCommand | None]]:
         for step in steps:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.guards.call import Denial, Step, ToolCall
 from router.guards.code import INLINE_OPTIONS, is_python
@@ -43,7 +43,8 @@ _PROMPT_OPTION = re.compile(r"-[ilqsu]*|--(login|norc|noprofile|interactive)")
 _GUARD_KEYS = re.compile(r"\b(guards|disabled|deny_paths|mcp_allow|cli_first)\b", re.IGNORECASE)
 
 
-class Verdict(Struct, frozen=True):
+@frozen
+class Verdict:
     denial: Denial | None
     cwd: Path
     """Where the call would leave the shell."""

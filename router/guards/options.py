@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from msgspec import Struct
+from attrs import frozen
 
 
-class Arguments(Struct, frozen=True):
+@frozen
+class Arguments:
     options: tuple[tuple[str, str], ...]
     operands: tuple[str, ...]
 

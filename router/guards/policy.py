@@ -4,11 +4,12 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from attrs import field, frozen
+
 from router.config.keys import GuardKeys
 from router.config.loader import Config
 from router.config.project import home
 from router.config.spelling import suggest
-from router.discreet import Discreet
 from router.errors import ConfigError
 
 GUARDS = (
@@ -25,14 +26,15 @@ READ_ONLY = "read-only"
 ASK_TIMEOUT = 10
 
 
-class Policy(Discreet, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Policy:
     enabled: tuple[str, ...]
     keys: GuardKeys
     """`deny_paths` is every file's together, and `mcp_allow` the user's own."""
     projects_mcp_allow: Sequence[str] | None = None
     """A second list that a tool must be on, so that a project can only narrow the user's."""
     project: Path
-    environ: Mapping[str, str]
+    environ: Mapping[str, str] = field(repr=False)
     own: Path | None = None
     """The directory of a dispatched run, whose checkout counts as single-writer."""
     started: float | None = None

@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Protocol
 
-from msgspec import Struct
+from attrs import field, frozen
 
 from receipts.schema import Failure
 from router.config.keys import Access
 from router.config.project import home
-from router.discreet import Discreet
 from router.lanes.hazards import Hazard
 from router.lanes.seen import Activity, Seen
 
@@ -19,11 +18,12 @@ Stream = Literal["stdout", "stderr", "events"]
 HOOK_SECONDS = 30
 
 
-class Host(Discreet, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Host:
     """Where a CLI would run: all that decides which of its own settings it finds."""
 
     cwd: Path
-    environ: Mapping[str, str]
+    environ: Mapping[str, str] = field(repr=False)
     trusts_project: bool = True
     """False keeps the CLI from loading the project's settings, hooks and servers."""
 
@@ -32,7 +32,8 @@ class Host(Discreet, frozen=True, kw_only=True):
         return home(self.environ)
 
 
-class Launch(Host, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Launch(Host):
     """Everything that a command is made from."""
 
     program: str
@@ -52,9 +53,9 @@ class Launch(Host, frozen=True, kw_only=True):
     """What a commit in `cwd` must be able to write."""
     features: frozenset[str] = frozenset()
     """The flags that the installed version is known to have."""
-    forced_env: Mapping[str, str | None] = {}
+    forced_env: Mapping[str, str | None] = field(factory=dict)
     """Variables that must beat the CLI's own settings files too; None unsets."""
-    tool_env: Mapping[str, str | None] = {}
+    tool_env: Mapping[str, str | None] = field(factory=dict)
     """Variables to give back to the agent's tool commands, where the CLI allows."""
     base_url: str | None = None
     """The endpoint of a lane that the user defined."""
@@ -66,25 +67,25 @@ class Launch(Host, frozen=True, kw_only=True):
     """Project rules that this CLI would not find by itself."""
 
 
-class Command(Discreet, frozen=True, kw_only=True):
-    HIDDEN = ("env", "files", "secrets")
-
+@frozen(kw_only=True)
+class Command:
     argv: tuple[str, ...]
     stdin: str | None = None
-    env: Mapping[str, str | None] = {}
+    env: Mapping[str, str | None] = field(factory=dict, repr=False)
     """Changes to the caller's environment; None unsets."""
-    files: Mapping[Path, str] = {}
-    links: Mapping[Path, Path] = {}
+    files: Mapping[Path, str] = field(factory=dict, repr=False)
+    links: Mapping[Path, Path] = field(factory=dict)
     follow: Path | None = None
     """A growing list of numbers. Each says that the file `<follow>.<number>` holds one event."""
     pins: tuple[str, ...] = ()
-    secrets: Mapping[str, str] = {}
+    secrets: Mapping[str, str] = field(factory=dict, repr=False)
     """Variables and keys from the CLI's own files, whose values may need redacting."""
     prompt_at: int | None = None
     """Which argument holds the prompt, if one does."""
 
 
-class Login(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Login:
     mode: Literal["subscription", "api-key", "token", "cloud", "custom", "unknown"]
     confirm: tuple[str, ...] = ()
     """No credential was found. It is surely absent if the CLI exits 1 on these arguments."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.schema import Source
 from router.documents import Document, find
@@ -13,7 +13,8 @@ HazardTable = dict[str, tuple[str, Handling]]
 """By dotted key: what the setting does, and what modelbind does about it."""
 
 
-class Hazard(Struct, frozen=True):
+@frozen
+class Hazard:
     where: Source
     effect: str
     handling: Handling

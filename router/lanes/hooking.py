@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
-from msgspec import Struct
-from msgspec.structs import replace
+from attrs import evolve, frozen
 
 from router.guards.call import UNKNOWN, ToolCall, UnreadableError
 
@@ -51,7 +50,8 @@ def hooks_of(cli: "Cli") -> Hooks | None:
     return cast("Hooks | None", cli.part("hooks"))
 
 
-class ToolInput(Struct, frozen=True):
+@frozen
+class ToolInput:
     """The fields that the payloads of all three CLIs share."""
 
     tool: str
@@ -105,7 +105,7 @@ class ToolInput(Struct, frozen=True):
 
     def call(self, **effects: Any) -> ToolCall:
         bare = ToolCall(tool=self.tool, cwd=self.cwd, mcp=self.tool.startswith("mcp__"))
-        return replace(bare, **effects)
+        return evolve(bare, **effects)
 
 
 def permission(verdict: str, reason: str) -> str:

@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, cast
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.names import ALIAS_LINES
 
@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from router.lanes.adapter import Adapter
 
 
-class Cli(Struct, frozen=True):
+@frozen
+class Cli:
     """Enough to route by. The adapter itself is imported only when a command is built."""
 
     module: str

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.schema import Failure
 from router.binding.drift import Fields, Snapshot
@@ -20,7 +20,8 @@ _SAVED = {
 }
 
 
-class Resolution(Struct, frozen=True):
+@frozen
+class Resolution:
     binding: Binding
     route: Route | None
     refusal: Failure | None = None

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.names import ALIAS_LINES, same_model
 from receipts.schema import RouteRecord, Source
@@ -20,7 +20,8 @@ PARENT_VARIABLE = "MODELBIND_PARENT_MODEL"
 _UNTUNED = LaneKeys.model_construct()
 
 
-class Lane(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Lane:
     name: str
     cli_name: str
     keys: LaneKeys
@@ -38,7 +39,8 @@ class Lane(Struct, frozen=True, kw_only=True):
         return self.cli.family is None or self.name != self.cli_name
 
 
-class Route(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Route:
     lane: str
     via: Lane
     provider_family: str

@@ -3,7 +3,7 @@
 import time
 from typing import Literal
 
-from msgspec import Struct
+from attrs import define, field, frozen
 
 from receipts.schema import CallClass, Failure, Report, Usage
 
@@ -13,20 +13,22 @@ AUTH_RETRIES = 3
 OUTAGE_RETRIES = 4
 
 
-class Activity(Struct, frozen=True):
+@frozen
+class Activity:
     """A step of the agent's, for people who watch."""
 
     kind: Literal["tool", "text", "notice"]
     text: str
 
 
-class Seen(Struct):
+@define
+class Seen:
     rate_limit_wait: float = 0
     session_id: str | None = None
     answer: str = ""
-    reports: list[Report] = []
+    reports: list[Report] = field(factory=list)
     usage: Usage | None = None
-    usage_windows: dict[str, float] = {}
+    usage_windows: dict[str, float] = field(factory=dict)
     turns: int = 0
     counts_requests: bool = True
     """Whether each of `turns` is one request, and not just a sign of life."""

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Protocol, cast
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.lanes.adapter import Host
 from router.lanes.registry import CLIS
 
 
-class SkillPlaces(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class SkillPlaces:
     shared: Path
     """For all of the user's projects."""
     local: Path

@@ -5,10 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from msgspec import Struct
+from attrs import field, frozen
 
 from receipts.schema import CallClass, Source
-from router.discreet import Discreet
 from router.errors import ConfigError
 from router.lanes.adapter import Launch
 from router.wire.network import Network, Proxy, exempts
@@ -19,23 +18,25 @@ PROXY_VARIABLES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy")
 NO_PROXY_VARIABLES = ("NO_PROXY", "no_proxy")
 
 
-class Bypass(Struct, frozen=True):
+@frozen
+class Bypass:
     """A setting under which model requests would not come through the tap."""
 
     where: Source
     effect: str
 
 
-class Wiring(Discreet, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Wiring:
     model_hosts: Collection[Origin]
     network: Network
-    environ: Mapping[str, str]
+    environ: Mapping[str, str] = field(repr=False)
     """The variables that the CLI would have had, once its own settings are applied."""
     ca_variables: tuple[str, ...]
     """The variables through which it takes a CA bundle."""
     sign_in_hosts: Collection[Origin] = ()
     """Where it renews a login, which a rehearsal must let it do."""
-    env: Mapping[str, str | None] = {}
+    env: Mapping[str, str | None] = field(factory=dict)
     """Whatever else must be set for the tap."""
     bypass: Bypass | None = None
 

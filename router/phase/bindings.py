@@ -1,7 +1,8 @@
 """The request that each job sends to dispatch, and the proof that it can be sent."""
 
-from msgspec import Struct
-from msgspec.structs import replace
+from pathlib import Path
+
+from attrs import evolve, frozen
 
 from receipts.redact import redact
 from receipts.schema import Receipt
@@ -20,7 +21,8 @@ from router.phase.report import Job, Options
 CROSS_AI = "cross-ai"
 
 
-class Bindings(Struct, frozen=True):
+@frozen
+class Bindings:
     config: Config
     options: Options
     layout: Layout
@@ -63,8 +65,8 @@ class Bindings(Struct, frozen=True):
             job.command = redact(self.config.settings.workflow.cross_ai_command or "")
             return None
         request = self.request(job)
-        if request.cwd and not request.cwd.is_dir():  # above it may lie some other repository
-            request = replace(request, cwd=self.config.project)
+        if request.cwd and not Path(request.cwd).is_dir():  # above it may lie some other repository
+            request = evolve(request, cwd=self.config.project)
         shown = preview(self.config, request)
         job.command = redact(shown.display, self.config.environ)
         return shown.receipt
@@ -74,9 +76,9 @@ class Bindings(Struct, frozen=True):
         self.bind(job)
         if job.cross_ai or (job.agent, job.plan.model) in passed:
             return
-        request = replace(self.request(job), cwd=self.config.project)
+        request = evolve(self.request(job), cwd=self.config.project)
         for attempt in range(1 if job.plan.model else attempts(self.config, job.agent)):
-            preview(self.config, replace(request, attempt=attempt), check=True)
+            preview(self.config, evolve(request, attempt=attempt), check=True)
         passed.add((job.agent, job.plan.model))
 
     def escalate(self, job: Job, *, rate_limited: bool) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.words import listed
 from router.errors import ModelbindError
@@ -24,7 +24,8 @@ _NEVER_MEANT = (".env", ".env.local")
 _SECRET_TEXT = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[\w+/:-]{8}|_authToken=[^$\s]")
 
 
-class Rules(Struct, frozen=True):
+@frozen
+class Rules:
     is_foreign: Callable[[str], bool]
     """True for a path that must stay out of the plan's branch."""
     listed: Collection[str]

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from pathlib import Path
 from tempfile import TemporaryFile
 
 from receipts.liveness import this_process
@@ -23,17 +24,17 @@ async def run_cross_ai(config: Config, request: Request, plan: Plan) -> Receipt:
     workflow, receipt, started = config.settings.workflow, draft(request), time.monotonic()
     receipt.process = this_process()
     receipt.notes.append("ran workflow.cross_ai_command, so no model is claimed")
-    store, summary = Store(config.project), request.cwd / plan.output
+    store, summary = Store(config.project), Path(request.cwd, plan.output)
     store.save(judge(receipt), config.environ)
     receipt.outcome, receipt.failure = "interrupted", failure("interrupted")
     try:
         with TemporaryFile() as task, TemporaryFile() as answer:
-            task.write(f"{request.prompt}\n".encode() + (request.cwd / plan.file).read_bytes())
+            task.write(f"{request.prompt}\n".encode() + Path(request.cwd, plan.file).read_bytes())
             task.seek(0)
             before = summary.exists() and summary.stat().st_mtime_ns
             ended = await shell(
                 workflow.cross_ai_command or "",
-                request.cwd,
+                Path(request.cwd),
                 config.environ,
                 workflow.cross_ai_timeout,
                 stdin=task,

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, TypeVar
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.redact import redact
 from receipts.store import new_id
@@ -23,7 +23,8 @@ TAIL_BYTES = 16_000
 TAIL_LINES = 15
 
 
-class Exited(Struct, frozen=True):
+@frozen
+class Exited:
     code: int | None
     """None after a time-out."""
     tail: str

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 
-from msgspec.structs import replace
+from attrs import evolve
 
 from receipts.schema import Failure, Source
 from router.config.loader import Config
@@ -42,7 +42,7 @@ def execute_phase(
     watch = watch or (lambda report: None)
     with ExitStack() as locks:
         repo = locks.enter_context(sole_run(open_repo(config, layout_of(config, found))))
-        config = replace(config, environ=marked(config.environ, repo.marker))
+        config = evolve(config, environ=marked(config.environ, repo.marker))
         return_checkout(config, repo)
         session, report = _prepare(config, repo, found, options, watch)
         if any(job.in_place for job in report.everything if job.status in QUEUED):

@@ -9,7 +9,7 @@ from itertools import accumulate
 from pathlib import Path
 
 import yaml
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.schema import Source
 from router.errors import PlanError
@@ -26,7 +26,8 @@ _NOTHING = ("", "~", "null", "none", "n/a")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-class FrontMatter(Struct, frozen=True):
+@frozen
+class FrontMatter:
     file: str
     entries: dict[str, list[tuple[int, str]]]
     """For each key, the line and the unparsed text of every place that sets it."""

@@ -3,7 +3,7 @@
 import shutil
 from typing import Literal
 
-from msgspec import Struct
+from attrs import define, field
 
 from router.config.loader import Config
 from router.errors import ModelbindError
@@ -27,14 +27,15 @@ async def set_up(config: Config, tree: Tree, step: Step) -> Exited:
     return ended
 
 
-class Gate(Struct):
+@define
+class Gate:
     config: Config
     tree: Tree
     in_place: bool
     notices: list[str]
     steps: dict[str, Step] | None = None
     """Those of the base, once it has been tried."""
-    broken: set[str] = set()
+    broken: set[str] = field(factory=set)
     """The steps that fail without any plan's help."""
     installed: str | None = None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import PurePosixPath
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.errors import PlanError
 from router.phase.depends import Names, OtherPhases
@@ -16,7 +16,8 @@ Waits = dict[str, str]
 """The ids that a plan waits for, each with the reason."""
 
 
-class Graph(Struct, frozen=True):
+@frozen
+class Graph:
     plans: list[Plan]
     """Each comes after all that it waits for."""
     waits: dict[str, Waits]

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from msgspec.structs import replace
+from attrs import evolve
 
 from router.phase.repo import Tree
 
@@ -50,4 +50,4 @@ def _copy(tree: Tree, commit: str, content: str, parents: list[str]) -> str:
     flags = ("--no-show-signature", "--no-patch", "--format=%an%x00%ae%x00%aI%x00%B")
     name, email, date, message = tree.git("show", *flags, commit).split("\0")
     author = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_AUTHOR_DATE": date}
-    return replace(tree, environ={**tree.environ, **author}).commit_tree(content, parents, message)
+    return evolve(tree, environ={**tree.environ, **author}).commit_tree(content, parents, message)

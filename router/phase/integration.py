@@ -8,7 +8,7 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import define, frozen
 
 from receipts.store import new_id
 from receipts.words import listed
@@ -29,14 +29,16 @@ _OPERATIONS = {
 }
 
 
-class Landing(Struct, frozen=True):
+@frozen
+class Landing:
     commit: str
     receipt_id: str
     gate: str
     """For the verifier's report, its verdict."""
 
 
-class Integration(Struct):
+@define
+class Integration:
     repo: Repo
     run_id: str
     home: str

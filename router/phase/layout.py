@@ -4,7 +4,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.config.loader import Config
 from router.config.project import user_folder
@@ -15,7 +15,8 @@ BRANCHES = "modelbind/"
 PLAN_TRAILER = "Modelbind-Plan"
 
 
-class Layout(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Layout:
     project: Path
     root: Path
     """The top of the user's checkout, which may hold several projects."""

@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.errors import ReceiptError
 from receipts.schema import Failure, Outcome, PhaseRecord, Receipt
@@ -24,7 +24,8 @@ UNJUDGED = Failure(
 )
 
 
-class Ledger(Struct, frozen=True):
+@frozen
+class Ledger:
     config: Config
     report: Report
     run_id: str

@@ -12,8 +12,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from msgspec import Struct
-from msgspec.structs import replace
+from attrs import define, evolve
 
 from receipts.liveness import this_process
 from receipts.schema import Failure, Receipt
@@ -42,7 +41,8 @@ from router.phase.setbacks import is_forbidden, is_judged_again, is_tainted, wit
 from router.phase.toolchain import activated, toolchain
 
 
-class Session(Struct, kw_only=True):
+@define(kw_only=True)
+class Session:
     """What all the plans of a run share."""
 
     config: Config
@@ -126,10 +126,10 @@ class Life:
     async def _run(self) -> Status:
         session, job, checkout = self.session, self.job, self.checkout
         record = session.ledger.record_for(job.plan, checkout.branch)
-        request = replace(session.bindings.request(job, self.retry), phase=record, run_id=new_id())
+        request = evolve(session.bindings.request(job, self.retry), phase=record, run_id=new_id())
         config = session.config
         if not job.in_place:
-            config = replace(config, environ=activated(config.environ, checkout.tree.project))
+            config = evolve(config, environ=activated(config.environ, checkout.tree.project))
         self.ran_agent, job.begun = True, draft(request)
         session.watch()
         try:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.errors import PlanError, UsageError
 
@@ -11,7 +11,8 @@ NUMBER = r"\d+[a-z]?(?:\.\d+)*"
 _NAME = re.compile(rf"(?:[a-z][a-z0-9_]*-)??({NUMBER})(?:[-_ ](.*))?", re.IGNORECASE)
 
 
-class Phase(Struct, frozen=True):
+@frozen
+class Phase:
     directory: Path
     number: str
     """As the directory spells it: `03`, `12.1`, `12A`."""

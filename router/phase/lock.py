@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 import psutil
+from attrs import evolve
 from filelock import FileLock, Timeout
-from msgspec.structs import replace
 
 from receipts.liveness import this_process
 from router.dispatch.environment import marked
@@ -28,7 +28,7 @@ def sole_run(repo: Repo) -> Iterator[Repo]:
         if died:
             _clear_up(repo, marker)
         try:
-            yield replace(repo, main=replace(repo.main, environ=marked(repo.main.environ, marker)))
+            yield evolve(repo, main=evolve(repo.main, environ=marked(repo.main.environ, marker)))
         finally:
             end_run(repo.marker)
             repo.drop_note("holder")

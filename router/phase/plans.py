@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.plans import plan_hash
 from receipts.schema import Source
@@ -28,7 +28,8 @@ _FAILED_CHECK = re.compile(
 )
 
 
-class Plan(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Plan:
     id: str
     file: str
     """Relative to the project, like every path here."""

@@ -8,8 +8,7 @@ from pathlib import Path
 from subprocess import CompletedProcess
 from typing import Any
 
-from msgspec import Struct
-from msgspec.structs import replace
+from attrs import evolve, frozen
 
 from receipts.store import write_atomically
 from receipts.words import listed
@@ -26,7 +25,8 @@ _IDENTITY = {"NAME": "modelbind", "EMAIL": "modelbind@localhost"}
 _HANDS_OFF = "agents will work in your checkout, so leave it alone until the run ends"
 
 
-class Tree(Struct, frozen=True):
+@frozen
+class Tree:
     """A checkout. Paths go in and come out relative to the project inside it."""
 
     root: Path
@@ -84,14 +84,15 @@ class Tree(Struct, frozen=True):
 
     def inner(self, path: str) -> "Tree":
         """A submodule's own checkout."""
-        return replace(self, root=self.project / path, project=self.project / path)
+        return evolve(self, root=self.project / path, project=self.project / path)
 
     @property
     def _cwd(self) -> Path:
         return self.project if self.project.is_dir() else self.root
 
 
-class Repo(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Repo:
     layout: Layout
     main: Tree
     """The user's checkout."""
@@ -110,7 +111,7 @@ class Repo(Struct, frozen=True, kw_only=True):
 
     def worktree(self, name: str) -> Tree:
         root = self.layout.worktree(name)
-        return replace(self.main, root=root, project=self.layout.project_in(root))
+        return evolve(self.main, root=root, project=self.layout.project_in(root))
 
     def branches(self) -> list[str]:
         """This phase's."""
@@ -156,7 +157,7 @@ def open_repo(config: Config, layout: Layout) -> Repo:
     if main.ask("var", "GIT_COMMITTER_IDENT") is None:  # as on a fresh CI runner
         roles = ("AUTHOR", "COMMITTER")
         identity = {f"GIT_{role}_{key}": v for role in roles for key, v in _IDENTITY.items()}
-        main = replace(main, environ={**identity, **main.environ})
+        main = evolve(main, environ={**identity, **main.environ})
     common = (layout.project / found.stdout.splitlines()[0]).resolve()
     return Repo(layout=layout, main=main, common=common)
 

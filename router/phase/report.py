@@ -1,34 +1,40 @@
 """What a caller asks of a phase, and the state of each plan in it."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, get_args
 
-from msgspec import Struct
+from attrs import define, field, frozen
+from attrs.validators import deep_iterable, in_, optional
 
 from receipts.redact import redact, redacted
 from receipts.schema import Cost, Failure, Receipt, Usage
+from router.config.keys import Proof
 from router.errors import Exit
 from router.phase.graph import Waits
 from router.phase.locate import Phase
 from router.phase.plans import Plan
 from router.phase.toolchain import Step
+from router.validators import of_type
 
 
-class Options(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Options:
     """The flags of `execute-phase`. None takes the value from the config."""
 
-    jobs: int | None = None
-    wave: str | int | None = None
-    plans: tuple[str, ...] = ()
-    gaps_only: bool = False
-    barrier: bool = False
-    auto: bool = False
-    lane: str | None = None
-    proof: Literal["command", "wire"] | None = None
-    verify: bool = True
-    cross_ai: bool | None = None
+    jobs: int | None = field(default=None, validator=of_type(int | None))
+    wave: str | int | None = field(default=None, validator=of_type(str | int | None))
+    plans: Collection[str] = field(
+        default=(), validator=deep_iterable(of_type(str), of_type(list | tuple | set | frozenset))
+    )
+    gaps_only: bool = field(default=False, validator=of_type(bool))
+    barrier: bool = field(default=False, validator=of_type(bool))
+    auto: bool = field(default=False, validator=of_type(bool))
+    lane: str | None = field(default=None, validator=of_type(str | None))
+    proof: Proof | None = field(default=None, validator=optional(in_(get_args(Proof))))
+    verify: bool = field(default=True, validator=of_type(bool))
+    cross_ai: bool | None = field(default=None, validator=of_type(bool | None))
 
 
 class Status(StrEnum):
@@ -71,14 +77,15 @@ STUCK = frozenset(
 )
 
 
-class Job(Struct, kw_only=True, eq=False):
+@define(kw_only=True, eq=False)
+class Job:
     """One plan, or the verification that follows them all."""
 
     plan: Plan
     agent: str
     status: Status
     wave: str = ""
-    waits: Waits = {}
+    waits: Waits = field(factory=dict)
     selected: bool = False
     """This run set out to do it."""
     in_place: bool = False
@@ -90,11 +97,11 @@ class Job(Struct, kw_only=True, eq=False):
     """In a preview, the command as a shell would take it."""
     begun: Receipt | None = None
     """That of the last attempt as it started, claiming nothing."""
-    receipts: list[Receipt] = []
+    receipts: list[Receipt] = field(factory=list)
     failure: Failure | None = None
     result: str | None = None
     """Once merged: the gate's result, or the verifier's verdict."""
-    notes: list[str] = []
+    notes: list[str] = field(factory=list)
     activity: str = ""
 
     @property
@@ -137,7 +144,8 @@ class Job(Struct, kw_only=True, eq=False):
         }
 
 
-class Report(Struct, kw_only=True):
+@define(kw_only=True)
+class Report:
     phase: Phase
     plans: list[Job]
     """Each comes after all that it waits for."""

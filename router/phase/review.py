@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from msgspec.structs import replace
+from attrs import evolve
 
 from receipts.plans import plan_hash
 from receipts.schema import Receipt, Source
@@ -58,8 +58,8 @@ def review_plan(config: Config, checkout: Checkout) -> tuple[Plan, list[str]]:
         )
     notes = _require_work(plan, project, changed)
     if plan.file in touched and (project / plan.file).is_file():  # the agent ticked its boxes
-        plan = replace(plan, sha256=plan_hash((project / plan.file).read_bytes()))
-    return replace(plan, output=shown), notes
+        plan = evolve(plan, sha256=plan_hash((project / plan.file).read_bytes()))
+    return evolve(plan, output=shown), notes
 
 
 def review_verification(checkout: Checkout, receipt: Receipt) -> str:

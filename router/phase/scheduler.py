@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.schema import Failure
 from receipts.words import moment
@@ -25,7 +25,8 @@ MAX_WAITS = 2
 """How often one plan may be started again after a rate limit."""
 
 
-class Pause(Struct, frozen=True):
+@frozen
+class Pause:
     until: float
     """Infinite when the limit outlasts `rate_limit_wait`."""
     model: str

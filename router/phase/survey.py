@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection
 
-from msgspec import Struct
+from attrs import frozen
 
 from receipts.schema import Failure, Source
 from router.config.loader import Config
@@ -32,7 +32,8 @@ from router.phase.toolchain import toolchain
 DEFAULT_JOBS = 4
 
 
-class Earlier(Struct, frozen=True):
+@frozen
+class Earlier:
     """What git holds of an unfinished run."""
 
     merged: Collection[str] = ()

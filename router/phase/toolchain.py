@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.config.loader import Config
 from router.documents import Document, items, read, read_toml, table, text
@@ -45,7 +45,8 @@ PARSE_EACH = 'import ast, sys; [ast.parse(open(f, "rb").read(), f) for f in sys.
 DEVELOPMENT = ("dev", "test", "tests", "testing")
 
 
-class Step(Struct, frozen=True):
+@frozen
+class Step:
     command: str
     detected: bool
 

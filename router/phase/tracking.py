@@ -6,7 +6,7 @@ Each function maps text to text, changes only lines that it recognises, and can 
 import re
 from collections.abc import Callable
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.phase.depends import Names
 from router.phase.locate import NUMBER, Phase, natural, plain
@@ -15,7 +15,8 @@ _REST = r"[^\r\n]*"
 _PHASE = rf"Phase (?:[a-z]+-)?({NUMBER})(?![\w.]\w)"
 
 
-class Progress(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Progress:
     phase: Phase
     plans: list[str]
     done: set[str]

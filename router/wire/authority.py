@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_network
 
+from attrs import frozen
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from msgspec import Struct
 
 from router.wire.origins import Origin
 
@@ -18,7 +18,8 @@ _PEM = serialization.Encoding.PEM
 _SIGNS_CERTIFICATES = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
 
 
-class Identity(Struct, frozen=True):
+@frozen
+class Identity:
     root_pem: str
     """What a client must trust."""
     server: ssl.SSLContext

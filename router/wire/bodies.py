@@ -8,7 +8,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterator
 
 import brotli  # type: ignore[import-untyped]
-import msgspec
+import msgspec  # noqa: TID251  (only as a JSON parser: it can skip a request's long messages)
 import zstandard
 
 from router.documents import Document

@@ -5,7 +5,7 @@ import json
 from contextlib import suppress
 
 import h11
-from msgspec import Struct, field
+from attrs import define, field
 from wsproto import ConnectionType, WSConnection
 from wsproto.events import AcceptConnection, CloseConnection, Ping, TextMessage
 
@@ -19,15 +19,16 @@ from router.wire.script import Script
 _JSON = [("content-type", "application/json")]
 
 
-class Endpoint(Struct):
+@define
+class Endpoint:
     script: Script
     websocket: bool = False
     """Otherwise an upgrade gets 426, and clients use HTTP at once."""
     documents: dict[str, Document] = field(
-        default_factory=lambda: {"/count_tokens": {"input_tokens": INPUT_TOKENS}}
+        factory=lambda: {"/count_tokens": {"input_tokens": INPUT_TOKENS}}
     )
     """Fixed answers to other requests, by the end of their path."""
-    requests: list[ModelRequest] = []
+    requests: list[ModelRequest] = field(factory=list)
 
     async def answer(self, link: Link, head: h11.Request) -> None:
         headers, target = headers_of(head), head.target.decode()

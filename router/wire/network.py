@@ -9,19 +9,17 @@ from ipaddress import ip_network
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from msgspec import Struct
+from attrs import field, frozen
 
-from router.discreet import Discreet
 from router.wire.origins import Origin
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
-class Proxy(Discreet, frozen=True):
-    HIDDEN = ("authorization",)
-
+@frozen
+class Proxy:
     origin: Origin
-    authorization: str | None = None
+    authorization: str | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, url: str) -> "Proxy":
@@ -36,15 +34,15 @@ class Proxy(Discreet, frozen=True):
         return [(b"Proxy-Authorization", self.authorization.encode())] if self.authorization else []
 
 
-class ClientCertificate(Discreet, frozen=True):
-    HIDDEN = ("password",)
-
+@frozen
+class ClientCertificate:
     certificate: Path
     key: Path | None = None
-    password: str = ""
+    password: str = field(default="", repr=False)
 
 
-class Network(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Network:
     http_proxy: Proxy | None = None
     https_proxy: Proxy | None = None
     no_proxy: str = ""

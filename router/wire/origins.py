@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import urlsplit
 
-from msgspec import Struct
+from attrs import frozen
 
 _DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 
 
-class Origin(Struct, frozen=True, order=True):
+@frozen(order=True)
+class Origin:
     host: str
     """`*.example.com` stands for the names one level below."""
     port: int = 443

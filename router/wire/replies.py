@@ -7,8 +7,7 @@ import uuid
 import zlib
 from collections.abc import Mapping
 
-from msgspec import Struct
-from msgspec.structs import replace
+from attrs import evolve, frozen
 
 from router.documents import Document
 from router.wire.request import ModelRequest
@@ -33,7 +32,8 @@ _ERROR_TYPES = {
 }
 
 
-class Reply(Struct, frozen=True):
+@frozen
+class Reply:
     status: int
     headers: Mapping[str, str]
     events: list[Document]
@@ -69,11 +69,11 @@ def _with_shell_tool(step: Step, offered: list[str]) -> Step:
         return step
     for tool, argument in _SHELL_ARGUMENTS.items():
         if tool in offered:
-            return replace(step, tool=tool, input={argument: step.shell})
+            return evolve(step, tool=tool, input={argument: step.shell})
     if "exec" in offered:  # the only tool takes JavaScript, which calls the others
         call = f"tools.exec_command({json.dumps({'cmd': step.shell})})"
-        return replace(step, tool="exec", input=f"text(await {call})")
-    return replace(step, text="No shell tool was offered.")
+        return evolve(step, tool="exec", input=f"text(await {call})")
+    return evolve(step, text="No shell tool was offered.")
 
 
 def _messages(step: Step, model: str | None, key: str) -> tuple[Document, list[Document]]:

@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import Literal
 from urllib.parse import unquote
 
-from router.discreet import Discreet
+from attrs import field, frozen
+
 from router.documents import Document, tables, text
 from router.wire.bodies import UNREADABLE, document, expanded
 
@@ -23,18 +24,17 @@ _ENDPOINTS: tuple[tuple[Api, re.Pattern[str]], ...] = (
 )
 
 
-class ModelRequest(Discreet, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class ModelRequest:
     """It holds credentials and the conversation, so it stays in memory and out of `repr`."""
-
-    HIDDEN = ("headers", "body")
 
     api: Api
     host: str
     path: str
     model: str | None
-    headers: Mapping[str, str]
+    headers: Mapping[str, str] = field(repr=False)
     """By lower-case name."""
-    body: Document
+    body: Document = field(repr=False)
     """Empty when it could not be read."""
     websocket: bool = False
 

@@ -3,27 +3,27 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from msgspec import Struct
-from msgspec.structs import replace
+from attrs import evolve, field, frozen
 
 from router.wire.request import ModelRequest
 
 
-class Step(Struct, frozen=True):
+@frozen
+class Step:
     """One reply. With no `shell`, `tool` or `status`, it is the final answer."""
 
     text: str = "done"
     shell: str | None = None
     """Run this with whichever shell tool the request offers."""
     tool: str | None = None
-    input: Mapping[str, Any] | str = {}
+    input: Mapping[str, Any] | str = field(factory=dict)
     """A string makes a free-form call, as Responses has for `apply_patch`."""
     namespace: str | None = None
 
     status: int = 200
     message: str = "scripted error"
     code: str | None = None
-    headers: Mapping[str, str] = {}
+    headers: Mapping[str, str] = field(factory=dict)
     cut: bool = False
     """Drop the connection in mid-answer."""
     stream_error: str | None = None
@@ -69,7 +69,7 @@ class Script:
         for at, step in enumerate(self._steps):
             if step.fits(request, has_tools):
                 if not step.repeat:
-                    left = [replace(step, times=step.times - 1)] if step.times > 1 else []
+                    left = [evolve(step, times=step.times - 1)] if step.times > 1 else []
                     self._steps[at : at + 1] = left
                 return step
         return Step()

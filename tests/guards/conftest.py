@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from msgspec.structs import replace
+from attrs import evolve
 
 from router.config.keys import GuardKeys
 from router.guards.call import Denial
@@ -74,7 +74,7 @@ class World:
             project=self.feature,
             environ=self.environ | {"PR": pr},
         )
-        return Gate(hooks_of(CLIS[lane]).tool_call, replace(policy, **changes))
+        return Gate(hooks_of(CLIS[lane]).tool_call, evolve(policy, **changes))
 
     def denial(self, gate, tool, given, cwd=None):
         payload = {"tool_name": tool, "tool_input": given, "cwd": str(cwd or self.feature)}

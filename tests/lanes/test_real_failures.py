@@ -4,7 +4,7 @@ import json
 import time
 
 import pytest
-from msgspec.structs import replace
+from attrs import evolve
 
 from router.wire.provider import Step
 
@@ -41,7 +41,7 @@ def test_a_failure_is_classed_and_never_retried_for_long(
     stage, dispatch, model, step, kind, exit_code
 ):
     stage.write("modelbind.toml", "rate_limit_wait = 1")
-    stage.provider.play([replace(step, repeat=True)])
+    stage.provider.play([evolve(step, repeat=True)])
     run = dispatch(model)
     assert (run.receipt.outcome, run.receipt.failure.kind) == ("failed", kind)
     assert run.exit_code == exit_code

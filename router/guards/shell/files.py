@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.guards.call import UNKNOWN, program_name
 from router.guards.options import Arguments, split
@@ -49,7 +49,8 @@ _WRITERS = {"tee": "", "sponge": "", "touch": "-d -r -t", "truncate": "-s -r", "
 _OUTPUT_OPTIONS = {"curl": "-o --output", "wget": "-O --output-document", "sort": "-o --output"}
 
 
-class Touched(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Touched:
     reads: Sequence[str] = ()
     writes: Sequence[str] = ()
     removes: Sequence[str] = ()

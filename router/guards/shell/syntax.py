@@ -8,7 +8,7 @@ from functools import cache
 from itertools import groupby
 
 import tree_sitter_bash
-from msgspec import Struct
+from attrs import frozen
 from tree_sitter import Language, Node, Parser
 
 from router.guards.call import UnreadableError
@@ -26,7 +26,8 @@ _BREAKS = "();|&\n`"
 _LINE_END = re.compile(rb"(?<!\\)\n|\Z")
 
 
-class Heredoc(Struct, frozen=True):
+@frozen
+class Heredoc:
     body: str
     expands: bool
 

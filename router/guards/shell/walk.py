@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from msgspec import Struct
-from msgspec.structs import replace
+from attrs import define, evolve, field
 from tree_sitter import Node
 
 from router.checkouts import find_checkout
@@ -30,7 +29,8 @@ _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
 _SUBSTITUTION = re.compile(r"\\.|\$\((?!\()((?:[^()]|\([^()]*+\))*+)\)|`([^`]*+)`", re.DOTALL)
 
 
-class Scope(Struct):
+@define
+class Scope:
     cwd: Path
     variables: dict[str, str]
 
@@ -60,14 +60,15 @@ def start(cwd: Path, environ: Mapping[str, str]) -> Scope:
     return Scope(cwd, {**environ, "PWD": str(cwd)})
 
 
-class Walk(Struct):
+@define
+class Walk:
     """Each method that takes `stdin` returns what its part of the script would print."""
 
-    steps: list[Step] = []
-    written: dict[Path, str] = {}
+    steps: list[Step] = field(factory=list)
+    written: dict[Path, str] = field(factory=dict)
     """The text of the files that the script itself has written."""
-    _heredocs: list[Heredoc] = []
-    _functions: dict[str, Node] = {}
+    _heredocs: list[Heredoc] = field(factory=list)
+    _functions: dict[str, Node] = field(factory=dict)
     _depth: int = 0
     _nodes: int = 0
 
@@ -273,12 +274,12 @@ class Walk(Struct):
             removes=scope.paths(used.removes),
         )
         if program == "git" and (git_dir := scope.variables.get("GIT_DIR")):
-            step = replace(step, argv=(argv[0], f"--git-dir={git_dir}", *argv[1:]))
+            step = evolve(step, argv=(argv[0], f"--git-dir={git_dir}", *argv[1:]))
         if program == "tee":
             self.written |= dict.fromkeys(step.writes, stdin)
         if self.written and not stdin:  # as for `crontab FILE`
             texts = [self.written.get(locate(word, scope.cwd), "") for word in argv[1:3]]
-            step = replace(step, stdin=words.bounded(texts))
+            step = evolve(step, stdin=words.bounded(texts))
         self.steps.append(step)
 
     def _builtin(self, argv: Sequence[str], scope: Scope, stdin: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import product
 
-from msgspec import Struct
+from attrs import frozen
 
 from router.guards.call import UNKNOWN, program_name
 from router.guards.options import split
@@ -72,7 +72,8 @@ _SSH_OPTIONS = "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -R -S -W -w"
 _XARGS_OPTIONS = "-a -d -E -I -L -n -P -s --max-args --max-procs --delimiter --arg-file"
 
 
-class Inner(Struct, frozen=True, kw_only=True):
+@frozen(kw_only=True)
+class Inner:
     """A command or a script that another program starts."""
 
     argv: Sequence[str] = ()

@@ -4,8 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-from msgspec import Struct
-from msgspec.structs import replace
+from attrs import evolve, frozen
 
 from receipts.names import canonical, same_model
 from receipts.schema import Source
@@ -59,7 +58,8 @@ _VARIABLE_HAZARDS: HazardTable = {
 }
 
 
-class Settings(Struct, frozen=True):
+@frozen
+class Settings:
     files: dict[Path, Document]
     """Lowest to highest."""
     values: Document
@@ -137,9 +137,7 @@ def hazards(host: Host) -> list[Hazard]:
         here = hazards_in(_KEY_HAZARDS, document, path)
         here += hazards_in(_VARIABLE_HAZARDS, table(document, "env"), path, label="env.")
         if path == MANAGED:  # an administrator's settings outrank ours
-            here = [
-                replace(it, handling="caught") if it.handling == "pinned" else it for it in here
-            ]
+            here = [evolve(it, handling="caught") if it.handling == "pinned" else it for it in here]
         found += here
     return found + _redirects(host, settings)
 
@@ -154,7 +152,7 @@ def _project_files(host: Host) -> list[Path]:
 
 def _redirects(host: Host, settings: Settings) -> list[Hazard]:
     """Where a project's file would send the user's credential to a host that they did not name."""
-    users = load(replace(host, trusts_project=False)).env
+    users = load(evolve(host, trusts_project=False)).env
     project_files = _project_files(host)
     return [
         Hazard(

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
+from attrs import evolve
 
 from router.documents import read
 from router.guards.call import ToolCall
@@ -37,7 +37,7 @@ def tool_call(payload: Mapping[str, Any], shell_cwd: Path | None) -> ToolCall | 
         return None
     # The payload has the cwd of Hermes itself, but every tool follows the shell's.
     if shell_cwd and os.path.isdir(shell_cwd):  # noqa: PTH112
-        given = replace(given, cwd=shell_cwd)
+        given = evolve(given, cwd=shell_cwd)
     match given.tool:
         case "terminal":
             cwd = given.cwd / os.path.expanduser(given.text("workdir"))  # noqa: PTH111

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
+from attrs import evolve
 
 from router.errors import ModelbindError, TryLaterError
 from router.phase import documents, worktrees
@@ -119,7 +119,7 @@ class Checkout(ABC):
             return made or path in exact or self.rules.is_foreign(path)
 
         notes = self._collect_submodules(exact)
-        withheld = collect(tree, self.base(), replace(self.rules, is_foreign=is_foreign))
+        withheld = collect(tree, self.base(), evolve(self.rules, is_foreign=is_foreign))
         if withheld:
             notes.append(f"not committed, as a possible secret: {self._keep(withheld)}")
         return notes

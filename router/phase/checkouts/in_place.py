@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from msgspec.structs import replace
+from attrs import evolve
 
 from receipts.words import listed
 from router.errors import TryLaterError
@@ -163,7 +163,7 @@ class InPlace(Checkout):
                 yield module, here, there
 
     def _collect_submodules(self, foreign: set[str]) -> list[str]:
-        rules = replace(self.rules, is_foreign=lambda path: False)
+        rules = evolve(self.rules, is_foreign=lambda path: False)
         withheld = [
             f"{module}/{path}"
             for module in self._submodules()

@@ -4,7 +4,7 @@ import math
 import time
 from contextlib import suppress
 
-from msgspec.structs import replace
+from attrs import evolve
 
 from receipts.words import listed
 from router.errors import ModelbindError
@@ -22,7 +22,7 @@ class Worktree(Checkout):
     @property
     def tree(self) -> Tree:
         tree = self.repo.worktree(self.plan.id)
-        return replace(tree, environ=activated(tree.environ, tree.project))
+        return evolve(tree, environ=activated(tree.environ, tree.project))
 
     def enter(self) -> bool:
         repo, tree, note = self.repo, self.tree, self.note
@@ -75,7 +75,7 @@ class Worktree(Checkout):
 
     def set_aside(self, label: str) -> str:
         if worktrees.is_present(self.repo, self.tree):
-            self.rules = replace(self.rules, hooks=False)
+            self.rules = evolve(self.rules, hooks=False)
             with suppress(ModelbindError):
                 self.collect()  # the user may have edited it since
         return super().set_aside(label)
