@@ -1,8 +1,8 @@
 """Receipts: what ran, on which model, and how far that is proven."""
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-TYPE_CHECKING = False  # importing `typing` would double the cost of importing this package
 if TYPE_CHECKING:
     from receipts.checks import Verdict
     from receipts.codec import load

@@ -2,6 +2,7 @@
 
 import codecs
 from os import PathLike
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -18,9 +19,8 @@ Entry = Receipt | ReceiptError
 def load(path: str | PathLike[str]) -> Receipt:
     """Read one receipt file, or raise ReceiptError."""
     try:
-        with open(path, "rb") as file:  # noqa: PTH123 (building a Path costs as much as the read)
-            start = file.read(1 << 16)
-            data = start + file.read(LARGEST) if len(start) == 1 << 16 else start
+        with Path(path).open("rb") as file:
+            data = file.read(LARGEST + 1)
     except OSError as error:
         raise unopenable(error, str(path)) from None
     return parse(data, str(path))

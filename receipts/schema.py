@@ -17,12 +17,9 @@ CallClass = Literal["main", "subagent", "side", "other-program"]
 
 
 class Record(BaseModel):
-    # Validators are built on first use, so that commands which read no receipt start faster.
+    # Validators are built on first use, since most commands read no receipt.
     model_config = ConfigDict(
-        defer_build=True,
-        allow_inf_nan=False,
-        serialize_by_alias=True,
-        validate_by_name=True,
+        defer_build=True, allow_inf_nan=False, serialize_by_alias=True, validate_by_name=True
     )
 
 
@@ -44,14 +41,14 @@ class Failure(Record):
     exit_code: int
     fix: str | None = None
     where: Source | None = None
-    retry_at: AwareDatetime | None = None
-    """When a rate limit resets, if the provider said."""
+    retry_at: AwareDatetime | None = Field(
+        default=None, description="When a rate limit resets, if the provider said."
+    )
 
 
 class BindingRecord(Record):
     kind: BindingKind
-    source: str
-    """The rule that answered, such as `override` or `profile`."""
+    source: str = Field(description="The rule that answered, such as `override` or `profile`.")
     where: Source | None = None
     configured_model: str | None = None
     resolved_model: str | None = None
@@ -65,19 +62,22 @@ class RouteRecord(Record):
     lane: str
     provider_family: str
     execution_driver: str
-    cli_model: str | None = None
-    """The value of `--model`; null when the run is unpinned."""
-    floating: bool = False
-    """An alias, which the CLI may point at a newer model at any time."""
-    equivalents: list[str] = []
-    """Other names that the user declared for this model."""
-    argv: list[str] = []
-    """A prompt among the arguments is replaced by its hash and size."""
+    cli_model: str | None = Field(
+        default=None, description="The value of `--model`; null when the run is unpinned."
+    )
+    floating: bool = Field(
+        default=False, description="An alias, which the CLI may point at a newer model at any time."
+    )
+    equivalents: list[str] = Field(
+        default=[], description="Other names that the user declared for this model."
+    )
+    argv: list[str] = Field(
+        default=[], description="A prompt among the arguments is replaced by its hash and size."
+    )
 
 
 class Usage(Record):
-    input_tokens: int = 0
-    """Cached tokens included."""
+    input_tokens: int = Field(default=0, description="Cached tokens included.")
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
@@ -90,10 +90,13 @@ class Usage(Record):
 
 
 class Cost(Record):
-    usd: float | None
-    """An estimate; null when the price of any model that was used is unknown."""
-    notional: bool = False
-    """A subscription paid for the run, so nobody is billed this figure."""
+    usd: float | None = Field(
+        description="An estimate; null when the price of any model that was used is unknown."
+    )
+    notional: bool = Field(
+        default=False,
+        description="A subscription paid for the run, so nobody is billed this figure.",
+    )
 
 
 class Call(Record):
@@ -109,11 +112,9 @@ class Call(Record):
     request_id: str | None = None
     usage: Usage | None = None
     usd: float | None = None
-    started_s: float = 0
-    """Seconds since the run began."""
+    started_s: float = Field(default=0, description="Seconds since the run began.")
     duration_s: float | None = None
-    stopped: bool = False
-    """The tap refused to send it."""
+    stopped: bool = Field(default=False, description="The tap refused to send it.")
     readable: bool = True
 
 
@@ -142,14 +143,16 @@ class ChildEvidence(Record):
 
 class CommandEvidence(Record):
     started: bool = False
-    pins: list[str] = []
-    """The substitutions that were switched off for this run."""
+    pins: list[str] = Field(
+        default=[], description="The substitutions that were switched off for this run."
+    )
 
 
 class DiagnosticsEvidence(Record):
     reports: list[Report] = []
-    turns: int | None = None
-    """The main loop's answers, where the CLI lets them be counted."""
+    turns: int | None = Field(
+        default=None, description="The main loop's answers, where the CLI lets them be counted."
+    )
 
 
 class WireEvidence(Record):
@@ -158,10 +161,9 @@ class WireEvidence(Record):
 
 
 class Layer(Record):
-    # Not generic in its evidence: pydantic would build all six validators on import.
+    # One subclass for each layer, since the published JSON Schema names them.
     status: Status = "unknown"
-    boundary: str = ""
-    """What this layer does not prove."""
+    boundary: str = Field(default="", description="What this layer does not prove.")
 
 
 class ResolverLayer(Layer):
@@ -207,21 +209,23 @@ class Process(Record):
 
     host: str
     pid: int
-    pid_started: float
-    """Its start time in epoch seconds, since process ids are reused."""
+    pid_started: float = Field(
+        description="Its start time in epoch seconds, since process ids are reused."
+    )
     deadline: AwareDatetime | None = None
 
 
 class Cli(Record):
     version: str | None = None
-    auth: str | None = None
-    """The login mode alone, such as `subscription` or `api-key`."""
+    auth: str | None = Field(
+        default=None, description="The login mode alone, such as `subscription` or `api-key`."
+    )
     session_id: str | None = None
     exit_code: int | None = None
-    finished: bool = False
-    """It ended with a clean final event."""
-    usage_windows: dict[str, float] = {}
-    """The share used, 0 to 1, of each usage window that it reported."""
+    finished: bool = Field(default=False, description="It ended with a clean final event.")
+    usage_windows: dict[str, float] = Field(
+        default={}, description="The share used, 0 to 1, of each usage window that it reported."
+    )
 
 
 class Git(Record):
@@ -240,25 +244,21 @@ class PhaseRecord(Record):
     """The phase run that a receipt belongs to, and what became of its plan."""
 
     run_id: Id
-    phase: str
-    """The phase's number, as its directory spells it."""
-    directory: str
-    """Relative to the project."""
-    plans: list[str]
-    """Every plan of the phase."""
-    expected: list[str]
-    """The plans that this run set out to do."""
+    phase: str = Field(description="The phase's number, as its directory spells it.")
+    directory: str = Field(description="Relative to the project.")
+    plans: list[str] = Field(description="Every plan of the phase.")
+    expected: list[str] = Field(description="The plans that this run set out to do.")
     expects_verifier: bool = False
-    plan: str | None = None
-    """Null on the verifier's receipt."""
+    plan: str | None = Field(default=None, description="Null on the verifier's receipt.")
     plan_file: str | None = None
     plan_sha256: str | None = None
     summary_file: str | None = None
     branch: str | None = None
     merge_commit: str | None = None
     gate: Literal["passed", "failed", "untested"] | None = None
-    verdict: str | None = None
-    """The verifier's: `passed`, `human_needed` or `gaps_found`."""
+    verdict: str | None = Field(
+        default=None, description="The verifier's: `passed`, `human_needed` or `gaps_found`."
+    )
 
 
 class Receipt(Record):

@@ -1,6 +1,5 @@
 """A project's receipts: one file for each run, named so that they sort by time."""
 
-import heapq
 import os
 import re
 import time
@@ -16,7 +15,6 @@ from receipts.schema import Receipt
 from receipts.trail import Trace
 
 ID_SHAPE = r"\d{8}T\d{12}-[0-9a-f]{8}"
-_FIRST_PAGE = 64
 
 
 def new_id() -> str:
@@ -79,11 +77,8 @@ class Store:
         return (entry for entry in self.newest_first() if isinstance(entry, Receipt))
 
     def newest_first(self) -> Iterator[Entry]:
-        """Opens no more files than are asked for, and sorts no more names than it must."""
-        names = list(self._names())
-        page = heapq.nlargest(_FIRST_PAGE, names)
-        yield from self._read(page)
-        yield from self._read(sorted(names, reverse=True)[len(page) :])
+        """Each file is opened only when its receipt is asked for."""
+        return self._read(sorted(self._names(), reverse=True))
 
     def scan(self) -> Iterator[Entry]:
         """Every file in no order, in flat memory."""

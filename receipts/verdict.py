@@ -21,11 +21,10 @@ BOUNDARIES = {
     "diagnostics": "What a CLI says about itself can contradict a binding, never prove one.",
     "wire": "Shows what was sent and what the endpoint said, not which weights ran.",
 }
-NO_EVIDENCE: dict[str, object] = {name: {"evidence": {}} for name in BOUNDARIES}
 
 
 def blank_layers() -> Layers:
-    return Layers.model_validate(NO_EVIDENCE)
+    return Layers.model_validate({name: {"evidence": {}} for name in BOUNDARIES})
 
 
 def judge(receipt: Receipt) -> Receipt:

@@ -1,8 +1,8 @@
 """Resolve which model a coding agent uses, run it there, and keep a receipt."""
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-TYPE_CHECKING = False  # importing `typing` would double the cost of importing this package
 if TYPE_CHECKING:
     from router.api import dispatch as dispatch
     from router.api import execute_phase as execute_phase

@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,10 @@ from router.demo.stage import pinned_programs, staged
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A suite that is started in the background inherits these as ignored, and so would its programs.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 MODELBIND = str(Path(sys.executable).with_name("modelbind"))
 STAND_IN = Path(__file__).with_name("stand_in.py").read_text()

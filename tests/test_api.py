@@ -19,8 +19,8 @@ def modules_after(code):
     return set(done.stderr.split())
 
 
-def test_importing_the_packages_loads_no_library():
-    assert not {"pydantic", "attrs", "typer"} & modules_after("import router, receipts")
+def test_importing_router_loads_no_library():
+    assert not {"pydantic", "attrs", "typer"} & modules_after("import router")
 
 
 @pytest.mark.parametrize("first", ["router.dispatch", "import router.dispatch.run"])

@@ -3,15 +3,14 @@
 import json
 from typing import Any
 
-from pydantic.json_schema import JsonSchemaValue
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from receipts.described import Described
 from router.config.settings import Abbreviated, Settings
 from router.config.strays import unread_gsd_keys
 
 
-class _AsWritten(Described):
+class _AsWritten(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 

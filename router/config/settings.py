@@ -45,8 +45,9 @@ class DynamicRouting(Section):
     tier_models: dict[RoutingTier, str] = {}
     escalate_on_failure: bool = True
     max_escalations: Annotated[int, Field(ge=0, le=100)] = 1
-    provider_escalation: tuple[str, ...] = ()
-    """Models to try in turn after a rate limit, each as a new attempt."""
+    provider_escalation: tuple[str, ...] = Field(
+        default=(), description="Models to try in turn after a rate limit, each as a new attempt."
+    )
 
 
 class ModelPolicy(Section):
@@ -55,8 +56,9 @@ class ModelPolicy(Section):
     runtime_tiers: dict[str, dict[Tier, TierEntry]] = {}
     provider: Provider | None = None
     budget: Literal["low", "medium", "high"] = "medium"
-    high: str | None = None
-    """The opus tier's model, for the providers `generic` and `custom`."""
+    high: str | None = Field(
+        default=None, description="The opus tier's model, for the providers `generic` and `custom`."
+    )
     medium: str | None = None
     low: str | None = None
 
@@ -67,8 +69,9 @@ class EffortKeys(Abbreviated):
     SHORT = "default"
     agent_overrides: dict[str, Effort] = {}
     routing_tier_defaults: dict[RoutingTier, Effort] = {}
-    default: Effort = "high"
-    """For agents without a routing tier, as in GSD."""
+    default: Effort = Field(
+        default="high", description="For agents without a routing tier, as in GSD."
+    )
 
     @classmethod
     def expand(cls, value: object) -> dict[str, Any]:
@@ -93,12 +96,12 @@ class CatalogKeys(Abbreviated):
 
 
 class Workflow(Section):
-    agent_execution_driver: Literal["provider-cli", "hermes-chat", "hermes-terminal-tool"] = (
-        "provider-cli"
+    agent_execution_driver: Literal["provider-cli", "hermes-chat", "hermes-terminal-tool"] = Field(
+        default="provider-cli", description="A Hermes value sends every agent through Hermes."
     )
-    """A Hermes value sends every agent through Hermes."""
-    agent_execution_router: Literal["provider-cli", "off", False] | None = None
-    """Accepted and not required: calling modelbind is the opt-in."""
+    agent_execution_router: Literal["provider-cli", "off", False] | None = Field(
+        default=None, description="Accepted and not required: calling modelbind is the opt-in."
+    )
     cross_ai_execution: bool = False
     cross_ai_command: str | None = None
     cross_ai_timeout: PositiveFloat = 300
@@ -106,8 +109,7 @@ class Workflow(Section):
     worktree_skip_hooks: bool = False
     build_command: str | None = None
     test_command: str | None = None
-    test_gate_timeout: PositiveFloat = 300
-    """Seconds."""
+    test_gate_timeout: PositiveFloat = Field(default=300, description="Seconds.")
     verifier: bool = True
 
 
@@ -125,33 +127,38 @@ class GitKeys(Section):
 
 
 class Planning(Section):
-    commit_docs: bool | None = None
-    """Another place for the top-level key."""
+    commit_docs: bool | None = Field(
+        default=None, description="Another place for the top-level key."
+    )
 
 
 class Settings(OwnKeys):
     """modelbind's configuration."""
 
-    catalog: CatalogKeys = CatalogKeys.model_construct()
+    catalog: CatalogKeys = CatalogKeys()
     model_profile: Literal[Profile, "inherit"] = "balanced"
-    model_overrides: dict[str, str] = {}
-    """A model for each named agent; it beats every other key."""
-    models: dict[PhaseType, Literal[Tier, "inherit"]] = {}
-    """A tier for each phase type; it beats the profile."""
+    model_overrides: dict[str, str] = Field(
+        default={}, description="A model for each named agent; it beats every other key."
+    )
+    models: dict[PhaseType, Literal[Tier, "inherit"]] = Field(
+        default={}, description="A tier for each phase type; it beats the profile."
+    )
     runtime: str | None = None
     model_profile_overrides: dict[str, dict[Tier, TierEntry]] = {}
-    resolve_model_ids: Literal[False, True, "omit"] = False
-    """True expands Claude's aliases; `omit` passes no model."""
-    dynamic_routing: DynamicRouting = DynamicRouting.model_construct()
-    model_policy: ModelPolicy = ModelPolicy.model_construct()
-    effort: EffortKeys = EffortKeys.model_construct()
+    resolve_model_ids: Literal[False, True, "omit"] = Field(
+        default=False, description="True expands Claude's aliases; `omit` passes no model."
+    )
+    dynamic_routing: DynamicRouting = DynamicRouting()
+    model_policy: ModelPolicy = ModelPolicy()
+    effort: EffortKeys = EffortKeys()
 
-    workflow: Workflow = Workflow.model_construct()
-    parallelization: Parallelization = Parallelization.model_construct()
-    git: GitKeys = GitKeys.model_construct()
-    planning: Planning = Planning.model_construct()
-    commit_docs: bool | None = None
-    """When unset, true unless git ignores `.planning/`."""
+    workflow: Workflow = Workflow()
+    parallelization: Parallelization = Parallelization()
+    git: GitKeys = GitKeys()
+    planning: Planning = Planning()
+    commit_docs: bool | None = Field(
+        default=None, description="When unset, true unless git ignores `.planning/`."
+    )
     response_language: str | None = None
     context_window: PositiveInt = 200_000
     agent_skills: dict[str, tuple[str, ...]] = {}

@@ -13,7 +13,7 @@ from receipts import policy
 from receipts.joblog import in_ci
 from receipts.schema import Failure, PromptRecord, Receipt
 from receipts.store import new_id
-from receipts.verdict import NO_EVIDENCE, judge
+from receipts.verdict import blank_layers, judge
 from router.binding.model import Binding
 from router.binding.resolver import resolve
 from router.checkouts import git_dirs
@@ -44,19 +44,15 @@ class Prepared:
 
 def draft(request: Request) -> Receipt:
     """A receipt that claims nothing yet."""
-    # From plain values, so that start-up builds one validator and not one for each part.
-    return Receipt.model_validate(
-        {
-            "id": request.run_id or new_id(),
-            "agent": request.agent,
-            "outcome": "running",
-            "rehearsal": request.rehearse,
-            "layers": NO_EVIDENCE,
-            "cli": {},
-            "started_at": datetime.now(UTC),
-            "modelbind_version": VERSION,
-            "phase": request.phase,
-        }
+    return Receipt(
+        id=request.run_id or new_id(),
+        agent=request.agent,
+        outcome="running",
+        rehearsal=request.rehearse,
+        layers=blank_layers(),
+        started_at=datetime.now(UTC),
+        modelbind_version=VERSION,
+        phase=request.phase,
     )
 
 

@@ -4,7 +4,6 @@ import asyncio
 import time
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime, timedelta
-from importlib import import_module
 from pathlib import Path
 
 from attrs import evolve
@@ -141,7 +140,6 @@ class _Dispatch:
         self.save()
         for note in receipt.notes:
             self._notify(note)
-        loading = asyncio.create_task(asyncio.to_thread(_preload))
         try:
             await supervisor.run(program, command, launch, receipt.id, self._limits)
         finally:
@@ -152,7 +150,6 @@ class _Dispatch:
             receipt.git.after = git.head(launch.cwd, self.config.environ)
             copy_evidence(reader.seen, receipt)
             wanting = [attachment.conclude(receipt) for attachment in self.listener.attachments]
-            await loading
             receipt.cost = cost.estimate(receipt)
         ended = supervisor.failure or failure_of(reader, receipt)
         return wrong_model(self.config, receipt) or ended or next(filter(None, wanting), None)
@@ -175,10 +172,3 @@ class _Dispatch:
             total=self.request.timeout or self.config.settings.timeout,
             idle=self.request.idle_timeout or self.config.settings.idle_timeout,
         )
-
-
-def _preload() -> None:
-    """What is slow to load, and not needed until the CLI has started."""
-    for module in ("router.guards.judge", "genai_prices.data"):
-        with suppress(ImportError):  # it is reported where it is used
-            import_module(module)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from router.lanes.adapter import Adapter
 
 PARENT_VARIABLE = "MODELBIND_PARENT_MODEL"
-_UNTUNED = LaneKeys.model_construct()
+_UNTUNED = LaneKeys()
 
 
 @frozen(kw_only=True)

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from receipts import Receipt, load, verify, words
-from receipts.described import Described
 
 PUBLISHED = Path(__file__).parents[2] / "config" / "receipt.schema.json"
 
@@ -17,9 +16,7 @@ FROZEN = Path(__file__).with_name("schema-1")
 
 def json_schema():
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return (
-        json.dumps(schema | Receipt.model_json_schema(schema_generator=Described), indent=2) + "\n"
-    )
+    return json.dumps(schema | Receipt.model_json_schema(), indent=2) + "\n"
 
 
 def test_the_published_schema_matches_the_code():
