@@ -4,13 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from receipts.checks import Verdict
-    from receipts.codec import load
     from receipts.errors import ReceiptError
-    from receipts.gate import verify
+    from receipts.gate.verify import Verdict, verify
     from receipts.policy import Policy
     from receipts.schema import Receipt
-    from receipts.store import Store
+    from receipts.storage.store import Store, load
 
 __all__ = ["Policy", "Receipt", "ReceiptError", "Store", "Verdict", "load", "verify"]
 
@@ -18,10 +16,10 @@ _MODULES = {
     "Policy": "policy",
     "Receipt": "schema",
     "ReceiptError": "errors",
-    "Store": "store",
-    "Verdict": "checks",
-    "load": "codec",
-    "verify": "gate",
+    "Store": "storage.store",
+    "Verdict": "gate.verify",
+    "load": "storage.store",
+    "verify": "gate.verify",
 }
 
 

@@ -7,9 +7,9 @@ from typing import Protocol
 from attrs import frozen
 
 from receipts.errors import NOT_PROVEN
-from receipts.names import ALIAS_LINES, canonical, same_model
+from receipts.model_names import ALIAS_LINES, canonical, same_model
+from receipts.proof import differs
 from receipts.schema import Failure, Receipt, RouteRecord
-from receipts.verdict import differs
 
 DENIED = 77
 

@@ -43,7 +43,7 @@ def _lacks_a_lane(config: Config, agent: str) -> bool:
 def _save(file: Path, lane: str) -> None:
     import tomlkit
 
-    from receipts.store import write_atomically
+    from receipts.storage.store import write_atomically
 
     document = tomlkit.parse(file.read_bytes().decode("utf-8-sig") if file.exists() else "")
     document["default_lane"] = lane

@@ -12,9 +12,9 @@ import typer
 from attrs import frozen
 
 from receipts.errors import ReceiptError
-from receipts.redact import redact, redacted_document
+from receipts.redaction.redact import redact, redacted_document
+from receipts.redaction.terminal import inert, inert_json
 from receipts.schema import Failure
-from receipts.text import inert, inert_json
 from router.config.loader import Config, load_config
 from router.errors import Exit, ModelbindError
 

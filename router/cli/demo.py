@@ -26,7 +26,7 @@ def demo(
 ) -> None:
     """Run a small phase on all three CLIs against a scripted model, then catch a swap."""
     import router
-    from receipts.formats.text import show
+    from receipts.reports.text import show
     from router.cli.phase_progress import progress
     from router.cli.phase_summary import summarize
     from router.demo import sample

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from attrs import asdict
 
-from receipts.formats.text import field
+from receipts.reports.text import field
 from receipts.schema import Failure
 from router.binding.resolver import agents
 from router.cli.common import AsJson, command_app, explain, load, print_json, safe

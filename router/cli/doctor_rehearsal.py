@@ -2,10 +2,10 @@
 
 from attrs import Factory, define
 
-from receipts.formats.text import field
-from receipts.redact import redacted
+from receipts.redaction.redact import redacted
+from receipts.reports.phrases import count
+from receipts.reports.text import field
 from receipts.schema import Failure
-from receipts.words import count
 from router.binding.resolver import agents
 from router.config.loader import Config
 from router.dispatch.diagnosis import Diagnosis

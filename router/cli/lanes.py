@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from attrs import asdict
 
-from receipts.formats.text import field
+from receipts.reports.text import field
 from router.cli.common import AsJson, command_app, load, print_json, safe, say
 from router.config.loader import Config
 from router.demo import parity

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Iterator
 from itertools import pairwise
 
-from receipts.text import one_line
-from receipts.words import count
+from receipts.redaction.terminal import one_line
+from receipts.reports.phrases import count
 from router.cli.common import safe
 from router.phase.report import COMPLETE, Job, Report, Status
 

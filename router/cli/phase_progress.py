@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from receipts import words
-from receipts.joblog import announce, announce_start
-from receipts.text import one_line
+from receipts.redaction.terminal import one_line
+from receipts.reports import phrases
+from receipts.storage.job_log import announce, announce_start
 from router.cli.common import say
 from router.cli.progress import brief, is_watched
 from router.lanes.adapter import Activity
@@ -77,7 +77,7 @@ class _Log:
             at_work = job.status not in _ENDED | _SILENT and job.id in self.started
             took = job.receipt and job.receipt.duration_s
             seconds = time.monotonic() - self.started[job.id] if at_work else took
-            spent = words.duration(seconds) if seconds else ""
+            spent = phrases.duration(seconds) if seconds else ""
             doing = brief(Activity("tool", job.activity))
             cells = (one_line(job.id), job.status, job.lane, job.model, spent, doing)
             style = "" if at_work else "red" if job.failure else "dim"
@@ -103,7 +103,7 @@ class _Log:
             key = (receipt.id, receipt.outcome)
             if receipt.outcome != "running" and key not in self.said:
                 self.said.add(key)
-                with self._group(f"{job.id}: {receipt.outcome}, {words.model(receipt)}"):
+                with self._group(f"{job.id}: {receipt.outcome}, {phrases.model(receipt)}"):
                     announce(receipt, self.environ)
 
     @contextmanager

@@ -2,8 +2,8 @@
 
 import sys
 
-from receipts import words
-from receipts.formats.text import table
+from receipts.reports import phrases
+from receipts.reports.text import table
 from receipts.schema import Failure
 from router.cli.common import explain, safe
 from router.phase.report import COMPLETE, Job, Report, Status
@@ -14,10 +14,10 @@ HEADER = ("plan", "result", "lane", "model", "proof", "time", "tokens")
 def summarize(report: Report, to_stderr: bool = False) -> None:
     rows = [row for job in report.everything for row in _rows(job)]
     done = sum(job.status in COMPLETE for job in report.plans)
-    facts = [f"{done} of {words.count(len(report.plans), 'plan')} done"]
+    facts = [f"{done} of {phrases.count(len(report.plans), 'plan')} done"]
     facts += [f"verdict {report.verdict}"] if report.verdict else []
-    facts += [f"tokens {words.tokens(report.usage)}"] if report.usage else []
-    facts += [f"estimated cost {words.cost(report.cost)}"] if report.cost else []
+    facts += [f"tokens {phrases.tokens(report.usage)}"] if report.usage else []
+    facts += [f"estimated cost {phrases.cost(report.cost)}"] if report.cost else []
     text = f"{table(HEADER, rows, fold=3)}\n\nPhase {report.phase.number}: {'; '.join(facts)}"
     print(safe(text), file=sys.stderr if to_stderr else sys.stdout, flush=True)
     for job in report.everything:
@@ -38,16 +38,16 @@ def _rows(job: Job) -> list[tuple[str, ...]]:
             (
                 job.id,
                 str(result) if receipt is job.receipt else receipt.outcome,
-                job.lane if job.cross_ai else words.lane(receipt),
-                words.model(receipt),
-                words.proof(receipt),
-                words.duration(receipt.duration_s),
-                f"{used:,}" if used else words.NOTHING,
+                job.lane if job.cross_ai else phrases.lane(receipt),
+                phrases.model(receipt),
+                phrases.proof(receipt),
+                phrases.duration(receipt.duration_s),
+                f"{used:,}" if used else phrases.NOTHING,
             )
         )
-    return rows or [(job.id, job.status, *[words.NOTHING] * (len(HEADER) - 2))]
+    return rows or [(job.id, job.status, *[phrases.NOTHING] * (len(HEADER) - 2))]
 
 
 def _about(plan: str, failure: Failure) -> Failure:
-    message = f"{plan}: {words.problem(failure)}"
+    message = f"{plan}: {phrases.problem(failure)}"
     return failure.model_copy(update={"message": message, "where": None})

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-from receipts.joblog import in_ci
-from receipts.redact import redact
-from receipts.text import one_line
+from receipts.redaction.redact import redact
+from receipts.redaction.terminal import one_line
+from receipts.storage.job_log import in_ci
 from router.cli.common import say
 from router.lanes.seen import Activity
 

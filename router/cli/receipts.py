@@ -10,20 +10,17 @@ from typing import Annotated
 
 import typer
 
-from receipts import sources as reading
-from receipts import words
-from receipts.checks import Check
-from receipts.codec import Entry
 from receipts.errors import ReceiptError
-from receipts.formats import summary, text
-from receipts.gate import Gate, named_ids
-from receipts.gate import verify as verify_receipts
-from receipts.liveness import State, state
-from receipts.redact import redacted_document
-from receipts.report import Report, receipt_document, verdict_document
+from receipts.gate.verify import Check, Gate, named_ids
+from receipts.gate.verify import verify as verify_receipts
+from receipts.redaction.redact import redacted_document
+from receipts.reports import phrases, summary, text
+from receipts.reports.model import Report, receipt_document, verdict_document
 from receipts.schema import Failure, Receipt
-from receipts.scope import Scope
-from receipts.store import Store
+from receipts.storage import sources as reading
+from receipts.storage.liveness import State, state
+from receipts.storage.selection import Scope
+from receipts.storage.store import Entry, Store
 from router.cli.common import AsJson, command_app, explain, load, print_json, say
 from router.cli.receipts_options import (
     Agent,
@@ -75,7 +72,7 @@ def list_(
         receipt
         for receipt in found
         if (not only or state(receipt) in only)
-        and (not lane or words.lane(receipt) == lane.lower())
+        and (not lane or phrases.lane(receipt) == lane.lower())
     )
     shown = list(islice(wanted, limit or None))
     if as_json:
@@ -196,12 +193,12 @@ def report(
         whole = {**_documents(made.receipts, []), **verdict_document(made.verdict)}
         print_json(whole, is_redacted=True)
     elif format_ == "github":
-        from receipts.formats.github import publish
+        from receipts.reports.github import publish
 
         print(publish(made, project))
     else:
         module = "summary" if format_ == "text" else format_
-        document = import_module(f"receipts.formats.{module}").render(made)
+        document = import_module(f"receipts.reports.{module}").render(made)
         sys.stdout.buffer.write(f"{document}\n".encode())  # UTF-8, whatever the locale
 
 
@@ -216,7 +213,7 @@ def metrics(
     as_json: AsJson = False,
 ) -> None:
     """Print Prometheus text for the textfile collector."""
-    from receipts.metrics import Tally
+    from receipts.reports.prometheus import Tally
 
     scope = Scope(phase=phase, agent=agent, since=since, until=until)
     tally = Tally(scope.select(reading.read(sources or (), _store(ctx))))
@@ -238,7 +235,7 @@ def prune(
     as_json: AsJson = False,
 ) -> None:
     """Delete the receipts of runs that ended long ago. A live run's is never deleted."""
-    from receipts.prune import prune as prune_store
+    from receipts.storage.store import prune as prune_store
 
     ids = []
     for found in prune_store(_store(ctx), older_than, dry_run=dry_run):
@@ -249,7 +246,7 @@ def prune(
     if as_json:
         print_json({"dry_run": dry_run, "pruned": sorted(ids)})
     else:
-        print(f"{'would delete' if dry_run else 'deleted'} {words.count(len(ids), 'receipt')}")
+        print(f"{'would delete' if dry_run else 'deleted'} {phrases.count(len(ids), 'receipt')}")
 
 
 def _store(ctx: typer.Context) -> Store:

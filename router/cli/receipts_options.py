@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from receipts.faults import Level
-from receipts.scope import parse_time
+from receipts.gate.receipt_checks import Level
+from receipts.storage.selection import parse_time
 
 
 def moment(value: str) -> datetime:

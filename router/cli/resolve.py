@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from attrs import asdict
 
-from receipts.text import inert
+from receipts.redaction.terminal import inert
 from router.binding import drift
 from router.binding.resolver import agents as all_agents
 from router.cli.common import AsJson, command_app, load, print_json, say
@@ -91,7 +91,7 @@ def _check(config: Config, path: Path, as_json: bool) -> None:
     if not found:
         say(f"Every binding and route matches {path}.")
         return
-    from receipts.words import count
+    from receipts.reports.phrases import count
 
     moved = len({change.agent for change in found})
     say(f"error: {path} is out of date for {count(moved, 'agent')}")

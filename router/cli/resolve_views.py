@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from receipts.formats.text import table
-from receipts.redact import redact
-from receipts.text import one_line
+from receipts.redaction.redact import redact
+from receipts.redaction.terminal import one_line
+from receipts.reports.text import table
 from router.binding.resolver import explain
 from router.binding.tiers import Found
 from router.cli.common import safe

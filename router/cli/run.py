@@ -11,10 +11,10 @@ from typing import Annotated, Literal, NoReturn
 
 import typer
 
-from receipts.joblog import announce, announce_start, in_ci
-from receipts.redact import redact, redacted
-from receipts.store import Store, new_id, short_id
-from receipts.text import inert
+from receipts.redaction.redact import redact, redacted
+from receipts.redaction.terminal import inert
+from receipts.storage.job_log import announce, announce_start, in_ci
+from receipts.storage.store import Store, new_id, short_id
 from router.cli.ask_lane import load_with_a_lane
 from router.cli.common import AsJson, command_app, explain, load, print_json, safe, say
 from router.config.keys import MAX_SECONDS, Access
@@ -169,7 +169,7 @@ def _dispatch(config: Config, request: Request) -> Run:
 
 
 def _show_run(done: Run, environ: Mapping[str, str], as_json: bool) -> NoReturn:
-    from receipts import words
+    from receipts.reports import phrases
 
     receipt, ci = redacted(done.receipt, environ), in_ci(environ)
     if as_json:
@@ -184,7 +184,7 @@ def _show_run(done: Run, environ: Mapping[str, str], as_json: bool) -> NoReturn:
     else:
         if receipt.failure:
             explain(receipt.failure)
-        where = f" on {words.lane(receipt)}, {words.model(receipt)}" if receipt.route else ""
-        proof = f"proof: {words.proof(receipt)}; receipt {short_id(receipt.id)}"
+        where = f" on {phrases.lane(receipt)}, {phrases.model(receipt)}" if receipt.route else ""
+        proof = f"proof: {phrases.proof(receipt)}; receipt {short_id(receipt.id)}"
         say(f"{receipt.outcome}: {receipt.agent}{where}; {proof}")
     raise typer.Exit(done.exit_code)

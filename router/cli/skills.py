@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from receipts.text import inert
+from receipts.redaction.terminal import inert
 from router.cli.common import AsJson, command_app, print_json, say
 from router.config.project import find_project
 from router.errors import UsageError

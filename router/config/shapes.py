@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any, Literal, get_args, get_origin
 
-from receipts.names import ALIAS_LINES
+from receipts.model_names import ALIAS_LINES
 from router.config.catalog import agent_name
 from router.config.files import Key
 from router.config.keys import Section

@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager, suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from receipts.liveness import ended
 from receipts.schema import Source
-from receipts.store import Store
+from receipts.storage.liveness import ended
+from receipts.storage.store import Store
 from router.config.loader import Config
 from router.config.project import user_folder
 from router.config.spelling import suggest

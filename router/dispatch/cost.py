@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import datetime
 
-from receipts.names import canonical
+from receipts.model_names import canonical
 from receipts.schema import Call, Cost, Receipt, Usage
 
 ORDINARY_REQUEST = 100_000

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from receipts.joblog import in_ci
+from receipts.storage.job_log import in_ci
 from router.config.loader import Config
 from router.dispatch.git import REPOSITORY_VARIABLES
 from router.lanes.adapter import Host, Login

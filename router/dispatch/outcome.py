@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from receipts import policy
-from receipts.redact import redact
+from receipts.proof import judge, mismatch
+from receipts.redaction.redact import redact
 from receipts.schema import Failure, Outcome, Receipt
-from receipts.verdict import judge, mismatch
 from router.config.loader import Config
 from router.dispatch.prepare import Prepared
 from router.dispatch.scrub import without_quotes

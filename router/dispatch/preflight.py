@@ -13,7 +13,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from receipts.schema import Record
-from receipts.store import write_atomically
+from receipts.storage.store import write_atomically
 from router.config.loader import Config
 from router.config.project import user_folder
 from router.dispatch import git

@@ -10,10 +10,10 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from receipts import policy
-from receipts.joblog import in_ci
+from receipts.proof import blank_layers, judge
 from receipts.schema import Failure, PromptRecord, Receipt
-from receipts.store import new_id
-from receipts.verdict import blank_layers, judge
+from receipts.storage.job_log import in_ci
+from receipts.storage.store import new_id
 from router.binding.model import Binding
 from router.binding.resolver import resolve
 from router.checkouts import git_dirs

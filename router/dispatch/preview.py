@@ -7,9 +7,9 @@ from pathlib import Path
 
 from attrs import field, frozen
 
-from receipts.redact import redact
+from receipts.proof import judge
+from receipts.redaction.redact import redact
 from receipts.schema import Receipt
-from receipts.verdict import judge
 from router.config.loader import Config
 from router.dispatch.environment import MARKER, with_changes
 from router.dispatch.joining import previewed

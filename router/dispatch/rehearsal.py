@@ -7,8 +7,8 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
+from receipts.proof import main_calls
 from receipts.schema import Call, Receipt
-from receipts.verdict import main_calls
 from router.config.loader import Config
 from router.dispatch.prepare import prepare
 from router.dispatch.request import Request

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from attrs import evolve
 
-from receipts.liveness import this_process
+from receipts.proof import judge
 from receipts.schema import Failure, Git, Receipt
-from receipts.store import Store
-from receipts.verdict import judge
+from receipts.storage.liveness import this_process
+from receipts.storage.store import Store
 from router.config.loader import Config
 from router.dispatch import cost, git
 from router.dispatch.capacity import capacity

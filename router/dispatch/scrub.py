@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from receipts.redact import redact
+from receipts.redaction.redact import redact
 from router.lanes.seen import Activity
 
 _SHORTEST_PROMPT = 8

@@ -9,9 +9,9 @@ from typing import cast
 from attrs import define, evolve, field, frozen
 
 from receipts import policy
+from receipts.proof import differs, main_calls, mismatch
+from receipts.reports.phrases import listed
 from receipts.schema import Call, CallClass, Failure, Receipt
-from receipts.verdict import differs, main_calls, mismatch
-from receipts.words import listed
 from router.config.loader import Config
 from router.dispatch.attachment import Abort, Attachment
 from router.dispatch.caller import Connection

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from receipts.redact import Redactor
+from receipts.redaction.redact import Redactor
 
 
 @contextmanager

@@ -9,11 +9,10 @@ from pathlib import Path
 
 from attrs import frozen
 
-from receipts.codec import load
 from receipts.errors import ReceiptError
+from receipts.proof import statuses
 from receipts.schema import Receipt
-from receipts.store import write_atomically
-from receipts.verdict import statuses
+from receipts.storage.store import load, write_atomically
 from router.config.loader import Config
 from router.config.project import user_folder
 from router.dispatch.preflight import Installed, installed

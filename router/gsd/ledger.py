@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from receipts.store import write_atomically
+from receipts.storage.store import write_atomically
 
 NAME = ".modelbind-skills.json"
 

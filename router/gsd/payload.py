@@ -2,8 +2,8 @@
 
 from attrs import frozen
 
+from receipts.proof import judge
 from receipts.schema import Failure, Receipt
-from receipts.verdict import judge
 from router.binding.model import Binding
 from router.binding.resolver import resolve
 from router.config.loader import Config

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from receipts.proof import judge
 from receipts.schema import ChildEvidence, Failure, Receipt
-from receipts.verdict import judge
 from router.dispatch.environment import marked, with_changes
 from router.dispatch.preflight import Installed
 from router.dispatch.prepare import draft

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from receipts.schema import Source
-from receipts.store import write_atomically
+from receipts.storage.store import write_atomically
 from router.errors import ConfigError
 from router.gsd import yaml_list
 from router.gsd.ledger import close_ledger, read_ledger, write_ledger

@@ -11,7 +11,7 @@ from typing import Literal
 
 from attrs import frozen
 
-from receipts.store import write_atomically
+from receipts.storage.store import write_atomically
 from router.errors import UsageError
 from router.gsd.ledger import Ledger, close_ledger, read_ledger, write_ledger
 from router.gsd.registration import register, unregister

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 from attrs import frozen
 
-from receipts.names import ALIAS_LINES
+from receipts.model_names import ALIAS_LINES
 
 if TYPE_CHECKING:
     from router.lanes.adapter import Adapter

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from receipts.names import ALIAS_LINES, same_model
+from receipts.model_names import ALIAS_LINES, same_model
 from receipts.schema import RouteRecord, Source
 from router.binding.model import Binding
 from router.config.keys import LaneKeys

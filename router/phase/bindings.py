@@ -4,7 +4,7 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from receipts.redact import redact
+from receipts.redaction.redact import redact
 from receipts.schema import Receipt
 from router.binding.resolver import attempts, next_attempt, resolve
 from router.config.loader import Config

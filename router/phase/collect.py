@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from receipts.words import listed
+from receipts.reports.phrases import listed
 from router.errors import ModelbindError
 from router.phase.history import committed_since, purge
 from router.phase.repo import Tree

@@ -5,10 +5,10 @@ import time
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from receipts.liveness import this_process
+from receipts.proof import judge
 from receipts.schema import Failure, Receipt
-from receipts.store import Store
-from receipts.verdict import judge
+from receipts.storage.liveness import this_process
+from receipts.storage.store import Store
 from router.config.loader import Config
 from router.dispatch.prepare import draft
 from router.dispatch.request import Request

@@ -11,8 +11,8 @@ from typing import IO, TypeVar
 
 from attrs import frozen
 
-from receipts.redact import redact
-from receipts.store import new_id
+from receipts.redaction.redact import redact
+from receipts.storage.store import new_id
 from router.dispatch.deadman import deadman
 from router.dispatch.environment import marked
 from router.dispatch.git import without_repository

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from attrs import define, frozen
 
-from receipts.store import new_id
-from receipts.words import listed
+from receipts.reports.phrases import listed
+from receipts.storage.store import new_id
 from router.errors import ModelbindError, TryLaterError
 from router.phase import documents
 from router.phase.layout import BRANCHES, PLAN_TRAILER

@@ -6,7 +6,7 @@ from attrs import frozen
 
 from receipts.errors import ReceiptError
 from receipts.schema import Failure, Outcome, PhaseRecord, Receipt
-from receipts.store import Store
+from receipts.storage.store import Store
 from router.config.loader import Config
 from router.dispatch.prepare import refused
 from router.dispatch.request import Request

@@ -14,9 +14,9 @@ from contextlib import suppress
 
 from attrs import define, evolve
 
-from receipts.liveness import this_process
 from receipts.schema import Failure, Receipt
-from receipts.store import new_id, short_id
+from receipts.storage.liveness import this_process
+from receipts.storage.store import new_id, short_id
 from router.config.loader import Config
 from router.dispatch.prepare import draft
 from router.dispatch.run import run

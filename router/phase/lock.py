@@ -8,7 +8,7 @@ import psutil
 from attrs import evolve
 from filelock import FileLock, Timeout
 
-from receipts.liveness import this_process
+from receipts.storage.liveness import this_process
 from router.dispatch.environment import marked
 from router.dispatch.processes import end_run, members
 from router.errors import TryLaterError

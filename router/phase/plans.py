@@ -8,7 +8,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from receipts.plans import plan_hash
+from receipts.gate.checkout_checks import plan_hash
 from receipts.schema import Source
 from router.config.loader import Config
 from router.config.project import PLANNING

@@ -10,8 +10,8 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from receipts.store import write_atomically
-from receipts.words import listed
+from receipts.reports.phrases import listed
+from receipts.storage.store import write_atomically
 from router.config.loader import Config
 from router.dispatch import git as spawn
 from router.errors import ModelbindError, UsageError

@@ -8,7 +8,7 @@ from typing import Any, get_args
 from attrs import define, field, frozen
 from attrs.validators import deep_iterable, in_, optional
 
-from receipts.redact import redact, redacted
+from receipts.redaction.redact import redact, redacted
 from receipts.schema import Cost, Failure, Receipt, Usage
 from router.config.keys import Proof
 from router.errors import Exit

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from attrs import evolve
 
-from receipts.plans import plan_hash
+from receipts.gate.checkout_checks import plan_hash
+from receipts.reports.phrases import listed
 from receipts.schema import Receipt, Source
-from receipts.words import listed
 from router.config.loader import Config
 from router.config.project import PROJECT_FILE
 from router.errors import ModelbindError, TryLaterError

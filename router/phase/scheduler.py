@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 
 from attrs import frozen
 
+from receipts.reports.phrases import moment
 from receipts.schema import Failure
-from receipts.words import moment
 from router.errors import Exit, ModelbindError
 from router.lanes.route import lanes
 from router.phase.bindings import CROSS_AI

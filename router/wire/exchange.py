@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from typing import Protocol
 
-from receipts.names import same_model
+from receipts.model_names import same_model
 from receipts.schema import Call, CallClass, Usage
 from router.documents import Document, tables, text
 from router.wire.bodies import UNREADABLE, Body

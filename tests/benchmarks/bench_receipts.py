@@ -11,7 +11,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from receipts import Store
-from receipts.redact import redact
+from receipts.redaction.redact import redact
 from tests.benchmarks.paired import MODELBIND, command, compare, report, seconds
 from tests.receipts.samples import call, id_at, receipt
 

@@ -1,8 +1,9 @@
 import pytest
 
-from receipts import Store, joblog
-from receipts.plans import plan_hash
-from receipts.store import short_id
+from receipts import Store
+from receipts.gate.checkout_checks import plan_hash
+from receipts.storage import job_log
+from receipts.storage.store import short_id
 from tests.receipts.samples import DIRECTORY, failed, in_phase, receipt
 
 
@@ -36,7 +37,7 @@ def test_show_takes_a_short_id_and_distrusts_stored_flags(modelbind, store):
 
 
 def test_verify_reads_framed_lines_alone_from_standard_input(modelbind):
-    log = f"2026-03-14T09:00:00Z {joblog.frame(receipt(**failed()))}\n"
+    log = f"2026-03-14T09:00:00Z {job_log.frame(receipt(**failed()))}\n"
     done = modelbind("receipts", "verify", "-", "-", stdin=log)
     assert done.returncode == 76
     assert "the agent changed nothing" in done.stdout

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from receipts.schema import RouteRecord
-from receipts.store import Store
+from receipts.storage.store import Store
 from router.dispatch.capacity import capacity
 from router.dispatch.prepare import draft
 from router.dispatch.request import Request

@@ -1,6 +1,6 @@
 import pytest
 
-from receipts.store import Store
+from receipts.storage.store import Store
 
 
 def refusal(stage, run):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from receipts.verdict import main_calls
+from receipts.proof import main_calls
 from router.dispatch.rehearsal import rehearse
 from tests.dispatch.vendors import (
     COMPANY,

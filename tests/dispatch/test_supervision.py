@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from receipts.liveness import state
-from receipts.store import Store
+from receipts.storage.liveness import state
+from receipts.storage.store import Store
 from router.wire.provider import Step
 from tests.conftest import MODELBIND
 

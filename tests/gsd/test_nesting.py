@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from receipts.store import Store
+from receipts.storage.store import Store
 from router.config.project import user_file
 from router.demo.stage import pinned_programs
 from router.wire.provider import Step

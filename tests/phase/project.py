@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from receipts.store import Store
+from receipts.storage.store import Store
 from router.phase.execute import execute_phase
 from router.phase.preview import preview_phase
 from router.phase.report import Options

@@ -10,7 +10,7 @@ import psutil
 import pytest
 from filelock import FileLock
 
-from receipts.store import Store
+from receipts.storage.store import Store
 from router.errors import ModelbindError
 from tests.phase.project import DO_IT, PHASE
 from tests.phase.stress import stress

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from receipts.plans import plan_hash
+from receipts.gate.checkout_checks import plan_hash
 from router.errors import ModelbindError
 from tests.phase.project import DO_IT, PHASE, job_of, states
 

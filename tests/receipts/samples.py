@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from receipts.proof import blank_layers, judge
 from receipts.schema import (
     BindingRecord,
     Call,
@@ -14,7 +15,6 @@ from receipts.schema import (
     Source,
     Usage,
 )
-from receipts.verdict import blank_layers, judge
 
 START = datetime(2026, 3, 14, 9, 0, tzinfo=UTC)
 DIRECTORY = ".planning/phases/03-checkout"

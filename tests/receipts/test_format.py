@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from receipts import Receipt, load, verify, words
+from receipts import Receipt, load, verify
+from receipts.reports import phrases
 
 PUBLISHED = Path(__file__).parents[2] / "config" / "receipt.schema.json"
 
@@ -41,7 +42,7 @@ def test_the_published_schema_matches_the_code():
 def test_schema_1_receipts_open_with_every_field_and_the_same_proof(name, outcome, proof):
     path = FROZEN / f"{name}.json"
     receipt = load(path)
-    assert (receipt.outcome, words.proof(receipt)) == (outcome, proof)
+    assert (receipt.outcome, phrases.proof(receipt)) == (outcome, proof)
     assert receipt.model_dump(mode="json", exclude_unset=True) == json.loads(path.read_text())
 
 

@@ -8,12 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from receipts import words
-from receipts.codec import damaged
-from receipts.formats import github, html, junit, markdown, summary, text
-from receipts.gate import Gate
-from receipts.report import Report, total_cost, verdict_document
+from receipts.gate.verify import Gate
+from receipts.reports import github, html, junit, markdown, phrases, summary, text
+from receipts.reports.model import Report, total_cost, verdict_document
 from receipts.schema import ChildEvidence, Cost, Source
+from receipts.storage.store import damaged
 from tests.receipts.samples import call, failed, in_phase, phase_run, receipt
 
 PROJECT = Path("/repo")
@@ -83,7 +82,7 @@ def test_show_and_list_fit_80_columns(snapshot):
 
 def test_an_unpinned_run_is_never_shown_as_proven():
     unpinned = receipt(model=None, calls=[call("gpt-5.5")])
-    assert (words.model(unpinned), words.proof(unpinned)) == ("(unpinned)", "none")
+    assert (phrases.model(unpinned), phrases.proof(unpinned)) == ("(unpinned)", "none")
     assert "no model was pinned" in text.show(unpinned)
     assert '<i class="proven"' not in html.render(report(unpinned))
 

@@ -6,12 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from receipts import Policy, Store, verify
-from receipts.gate import Gate
-from receipts.plans import plan_hash
-from receipts.prune import prune
+from receipts.gate.checkout_checks import plan_hash
+from receipts.gate.verify import Gate
 from receipts.schema import Cli, Cost
-from receipts.scope import Scope
-from receipts.store import short_id
+from receipts.storage.selection import Scope
+from receipts.storage.store import prune, short_id
 from tests.receipts.samples import DIRECTORY, START, call, failed, in_phase, receipt
 
 PLAN = b"---\nwave: 1\n---\nAdd a cart.\n"

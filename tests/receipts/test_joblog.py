@@ -7,17 +7,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from receipts import Receipt, ReceiptError, Store, joblog, verify
-from receipts.codec import LARGEST
-from receipts.sources import read
-from receipts.text import inert
+from receipts import Receipt, ReceiptError, Store, verify
+from receipts.redaction.terminal import inert
+from receipts.storage import job_log
+from receipts.storage.sources import read
+from receipts.storage.store import LARGEST
 from tests.receipts.samples import call, failed, id_at, in_phase, receipt
 
 LONG = receipt(calls=[call("gpt-5.5", request_id=id_at(n * 977)) for n in range(400)])
 
 
 def entries(log):
-    return list(joblog.read(io.StringIO(log, newline=None), "job.log"))
+    return list(job_log.read(io.StringIO(log, newline=None), "job.log"))
 
 
 @pytest.mark.parametrize(
@@ -32,7 +33,7 @@ def entries(log):
     ids=["plain", "github", "gh-run-view", "gitlab", "interleaved"],
 )
 def test_receipts_come_back_from_a_log(line):
-    frames = f"{joblog.frame(LONG)}\n{joblog.frame(receipt(1))}".splitlines()
+    frames = f"{job_log.frame(LONG)}\n{job_log.frame(receipt(1))}".splitlines()
     assert len(frames) > 2
     assert entries("".join(map(line.format, frames))) == [LONG, receipt(1)]
 
@@ -43,7 +44,7 @@ def test_only_framed_lines_count():
 
 @given(st.text(max_size=5), st.sampled_from(["", "\x1b[0m", "\x00", "\r"]), st.integers(0, 20))
 def test_relayed_text_never_forms_a_frame(before, filler, at):
-    frame = joblog.frame(receipt())
+    frame = job_log.frame(receipt())
     forged = before + frame[:at] + filler + frame[at:]
     assert entries(inert(forged)) == entries(json.dumps({"answer": forged})) == []
 
@@ -60,7 +61,7 @@ def test_relayed_text_never_forms_a_frame(before, filler, at):
     ids=["no-end", "no-start", "cut", "masked", "cut-head"],
 )
 def test_a_damaged_frame_is_reported_with_its_line(damage):
-    log = "\n".join(["start", *damage(joblog.frame(LONG).splitlines()), joblog.frame(receipt(1))])
+    log = "\n".join(["start", *damage(job_log.frame(LONG).splitlines()), job_log.frame(receipt(1))])
     found = entries(log)
     assert [entry for entry in found if isinstance(entry, Receipt)] == [receipt(1)]
     assert any(str(entry).startswith("job.log:2: not a readable") for entry in found)
@@ -73,7 +74,7 @@ def test_a_frame_that_inflates_past_the_limit_is_refused():
 
 
 def test_a_frame_hides_no_secret_from_the_runners_masking():
-    frame = joblog.frame(receipt(**failed("saw s3cr3t-value")), {"A_TOKEN": "s3cr3t-value"})
+    frame = job_log.frame(receipt(**failed("saw s3cr3t-value")), {"A_TOKEN": "s3cr3t-value"})
     assert entries(frame)[0].failure.message == "saw [redacted]"
 
 
@@ -81,7 +82,7 @@ def test_a_frame_hides_no_secret_from_the_runners_masking():
     ("environ", "printed"), [({}, 0), ({"CI": "false"}, 0), ({"CI": "True"}, 1)]
 )
 def test_receipts_are_announced_in_ci_alone(capsys, environ, printed):
-    joblog.announce(receipt(), environ)
+    job_log.announce(receipt(), environ)
     out, err = capsys.readouterr()
     assert out == ""
     assert len(entries(err)) == err.count("gsd-executor on gpt-5.5: succeeded") == printed
@@ -93,7 +94,7 @@ def test_downloads_from_several_jobs_are_one_set(tmp_path):
     (tmp_path / "jobs/a/package.json").write_text("{}")
     Store(tmp_path / "jobs/b").save(two.model_copy(update={"outcome": "running"}))
     assert not verify(tmp_path / "jobs", project=tmp_path, phase=3)
-    log = f"{joblog.frame(one)}\n{joblog.frame(two)}\n".encode()
+    log = f"{job_log.frame(one)}\n{job_log.frame(two)}\n".encode()
     (tmp_path / "jobs/3_Run.txt").write_bytes(b"\xef\xbb\xbf" + log + b"\xff binary \x00")
     assert sorted(r.id for r in read([tmp_path / "jobs"], Store(tmp_path))) == [one.id, two.id]
     assert verify(tmp_path / "jobs", project=tmp_path, phase=3).passes == 2

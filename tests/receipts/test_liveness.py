@@ -6,8 +6,8 @@ import psutil
 import pytest
 
 from receipts import Store
-from receipts.liveness import state, this_process
-from receipts.prune import prune
+from receipts.storage.liveness import state, this_process
+from receipts.storage.store import prune
 from tests.receipts.samples import START, receipt
 
 PAST, FUTURE = START, datetime.max.replace(tzinfo=UTC)

@@ -2,9 +2,9 @@ import subprocess
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from receipts.codec import damaged
-from receipts.metrics import GAUGES, Tally
+from receipts.reports.prometheus import GAUGES, Tally
 from receipts.schema import Cli, Cost, Guards
+from receipts.storage.store import damaged
 from tests.receipts.samples import START, call, failed, receipt
 from tests.receipts.tools import checker
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from receipts.names import same_model
+from receipts.model_names import same_model
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from receipts.redact import MASK, Redactor, redact, redacted
-from receipts.secrets import _START, NAMED, SHAPES
+from receipts.redaction.patterns import _START, NAMED, SHAPES
+from receipts.redaction.redact import MASK, Redactor, redact, redacted
 from tests.receipts.samples import call, failed, receipt
 
 # Built from parts, so that no secret scanner takes this file for a leak.

@@ -8,8 +8,7 @@ import pytest
 
 import receipts
 from receipts import ReceiptError, Store
-from receipts.codec import LARGEST
-from receipts.store import new_id, short_id
+from receipts.storage.store import LARGEST, new_id, short_id
 from tests.receipts.samples import failed, receipt
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from receipts.text import FRAME_MARKER, inert, inert_json
+from receipts.redaction.terminal import FRAME_MARKER, inert, inert_json
 
 pieces = ["::", ":", "#", "##", "[", "\n", "\r", " ", "\xa0", "\x1b[0m", "modelbind-", 'receipt "']
 hostile = st.lists(st.sampled_from(pieces) | st.text(max_size=3)).map("".join)

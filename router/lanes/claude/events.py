@@ -3,7 +3,7 @@
 import math
 from datetime import UTC, datetime
 
-from receipts.names import same_model
+from receipts.model_names import same_model
 from receipts.schema import Failure, Usage
 from router.documents import Document, count, find, items, parsed, table, text
 from router.lanes.adapter import Launch, Stream

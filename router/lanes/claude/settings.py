@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from receipts.names import canonical, same_model
+from receipts.model_names import canonical, same_model
 from receipts.schema import Source
 from router.checkouts import main_checkout
 from router.documents import Document, overlay, parsed, read, table, text

@@ -4,7 +4,7 @@ import shlex
 from copy import deepcopy
 from pathlib import Path
 
-from receipts.names import same_model
+from receipts.model_names import same_model
 from router.documents import Document, items, overlay, text
 from router.lanes.adapter import HOOK_SECONDS, Launch
 from router.lanes.hermes import settings as own

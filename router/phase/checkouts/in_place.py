@@ -7,7 +7,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from receipts.words import listed
+from receipts.reports.phrases import listed
 from router.errors import TryLaterError
 from router.phase import documents, worktrees
 from router.phase.checkouts.base import LARGEST_COPY, Checkout

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from attrs import evolve
 
-from receipts.words import listed
+from receipts.reports.phrases import listed
 from router.errors import ModelbindError
 from router.phase import documents, worktrees
 from router.phase.checkouts import ignored

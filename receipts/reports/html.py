@@ -7,15 +7,15 @@ from attrs import frozen
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from receipts import report as reports
-from receipts import words
-from receipts.formats.text import facts
-from receipts.liveness import state
-from receipts.report import Report
+from receipts.proof import differs
+from receipts.redaction.terminal import inert, one_line
+from receipts.reports import model as reports
+from receipts.reports import phrases
+from receipts.reports.model import Report
+from receipts.reports.text import facts
 from receipts.schema import Receipt
-from receipts.store import short_id
-from receipts.text import inert, one_line
-from receipts.verdict import differs
+from receipts.storage.liveness import state
+from receipts.storage.store import short_id
 
 
 @frozen
@@ -37,7 +37,7 @@ class Timeline:
 
 def render(report: Report) -> str:
     pages = Environment(
-        loader=PackageLoader("receipts.formats"),
+        loader=PackageLoader("receipts.reports"),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=lambda value: value if isinstance(value, Markup) else one_line(str(value)),
@@ -45,7 +45,12 @@ def render(report: Report) -> str:
         lstrip_blocks=True,
     )
     pages.globals.update(
-        words=words, reports=reports, facts=facts, state=state, short_id=short_id, differs=differs
+        phrases=phrases,
+        reports=reports,
+        facts=facts,
+        state=state,
+        short_id=short_id,
+        differs=differs,
     )
     checks = reports.tabled(report.verdict)
     results = {id(check.receipt): "pass" if check.passed else "fail" for check in checks}
@@ -56,7 +61,7 @@ def render(report: Report) -> str:
         earlier=[receipt for receipt in report.receipts if id(receipt) not in results],
         result=lambda receipt: results.get(id(receipt), "earlier"),
         timelines=list(_timelines(report.receipts)),
-        proofs=Counter(map(words.proof, report.receipts)),
+        proofs=Counter(map(phrases.proof, report.receipts)),
     )
     return inert(page)
 
@@ -75,5 +80,5 @@ def _timelines(receipts: list[Receipt]) -> Iterator[Timeline]:
         rows: dict[str, list[Bar]] = {plan: [] for plan in expected}
         for receipt, (start, length) in zip(members, spans, strict=True):
             bar = Bar(receipt, round(start * scale, 2), round(length * scale, 2))
-            rows.setdefault(words.work(receipt), []).append(bar)
+            rows.setdefault(phrases.work(receipt), []).append(bar)
         yield Timeline(directory.rpartition("/")[2], run_id, total, rows)

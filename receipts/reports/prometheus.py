@@ -11,11 +11,11 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from receipts import words
-from receipts.codec import Entry
-from receipts.liveness import ended, state
+from receipts.redaction.terminal import one_line
+from receipts.reports import phrases
 from receipts.schema import Failure, Receipt
-from receipts.text import one_line
+from receipts.storage.liveness import ended, state
+from receipts.storage.store import Entry
 
 _RUN = ("agent", "lane", "model")
 GAUGES: dict[str, tuple[str, tuple[str, ...]]] = {
@@ -70,7 +70,7 @@ class Tally(Collector):
             return
         agent, lane = receipt.agent, receipt.route.lane if receipt.route else ""
         run = agent, lane, (receipt.route.cli_model or "") if receipt.route else ""
-        end, proof = ended(receipt), words.proof(receipt)
+        end, proof = ended(receipt), phrases.proof(receipt)
         values["runs"][*run, now, proof] += 1
         for unfinished in _UNFINISHED:
             values["unfinished_runs"][unfinished,] += now == unfinished

@@ -4,12 +4,11 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from receipts import words
-from receipts.checks import Check
-from receipts.formats import markdown, summary
-from receipts.report import Report, headline, title
+from receipts.gate.verify import Check
+from receipts.redaction.terminal import one_line
+from receipts.reports import markdown, phrases, summary
+from receipts.reports.model import Report, headline, title
 from receipts.schema import Failure, Source
-from receipts.text import one_line
 
 MOST_ERRORS = 10  # GitHub shows no more for one step
 LARGEST_SUMMARY = 1 << 20  # a larger one is dropped whole
@@ -68,7 +67,7 @@ def _position(where: Source | None, project: Path, workspace: Path) -> dict[str,
 
 
 def _error(heading: str, fault: Failure, position: dict[str, str]) -> str:
-    return _command("error", words.problem_and_fix(fault), {**position, "title": heading})
+    return _command("error", phrases.problem_and_fix(fault), {**position, "title": heading})
 
 
 def _command(name: str, lines: list[str], properties: dict[str, str]) -> str:

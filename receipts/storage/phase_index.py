@@ -7,8 +7,8 @@ resume that only judges earlier work again would not count as the latest.
 from pydantic import AwareDatetime
 
 from receipts.errors import NOT_PROVEN
+from receipts.proof import blank_layers
 from receipts.schema import Failure, Id, PhaseRecord, Receipt, Record
-from receipts.verdict import blank_layers
 
 
 class Trace(Record):

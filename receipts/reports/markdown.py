@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from receipts import words
-from receipts.checks import Check
-from receipts.report import Report, headline, problems, row, tabled, total_cost
-from receipts.text import one_line
+from receipts.gate.verify import Check
+from receipts.redaction.terminal import one_line
+from receipts.reports import phrases
+from receipts.reports.model import Report, headline, problems, row, tabled, total_cost
 
 # Markup, and what GitHub would turn into a link, a mention, an emoji or mathematics.
 _SPECIAL = r"[\\`*_\[\]<>|&~$#!]|:(?=\S)|(?<=www)\."
@@ -22,7 +22,7 @@ def lines(report: Report) -> Iterator[str]:
     yield f"### {'✅' if verdict.passed else '❌'} modelbind: {headline(verdict)}"
     yield ""
     for title, fault in problems(verdict):
-        yield f"- **{escape(title)}**: {escape(words.problem(fault))}"
+        yield f"- **{escape(title)}**: {escape(phrases.problem(fault))}"
         if fault.fix:
             yield f"  - Fix: {_with_code(fault.fix)}"
     if not verdict.passed:
@@ -35,7 +35,7 @@ def lines(report: Report) -> Iterator[str]:
     for note in verdict.notes:
         yield f"Note: {escape(note)}."
         yield ""
-    runs, cost = words.count(len(report.receipts), "run"), total_cost(report.receipts)
+    runs, cost = phrases.count(len(report.receipts), "run"), total_cost(report.receipts)
     yield f"{runs}, estimated cost {escape(cost)}. Receipts are not signed."
 
 
@@ -54,12 +54,12 @@ def _row(check: Check) -> str:
     facts, receipt = row(check), check.receipt
     cells = (
         facts.work,
-        receipt.agent if receipt else words.NOTHING,
+        receipt.agent if receipt else phrases.NOTHING,
         facts.lane,
         facts.model,
         facts.proof,
-        words.duration(receipt.duration_s if receipt else None),
-        words.cost(receipt.cost if receipt else None),
+        phrases.duration(receipt.duration_s if receipt else None),
+        phrases.cost(receipt.cost if receipt else None),
         facts.id,
     )
     return f"| {'✅' if check.passed else '❌'} | {' | '.join(map(escape, cells))} |"

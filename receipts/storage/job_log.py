@@ -14,12 +14,12 @@ import zlib
 from collections.abc import Iterator, Mapping
 from typing import TextIO
 
-from receipts.codec import LARGEST, Entry, damaged, parse
 from receipts.errors import ReceiptError
-from receipts.formats.text import show
-from receipts.redact import redacted
+from receipts.redaction.redact import redacted
+from receipts.redaction.terminal import FRAME_MARKER
+from receipts.reports.text import show
 from receipts.schema import Receipt
-from receipts.text import FRAME_MARKER
+from receipts.storage.store import LARGEST, Entry, damaged, parse
 
 _PART = 2000
 _LONGEST_LINE = 1 << 16

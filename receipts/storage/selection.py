@@ -8,11 +8,10 @@ from pathlib import PurePath
 
 from attrs import frozen
 
-from receipts.codec import Entry
 from receipts.errors import ReceiptError
-from receipts.liveness import ended
 from receipts.schema import PhaseRecord, Receipt
-from receipts.store import ID_SHAPE, answers_to
+from receipts.storage.liveness import ended
+from receipts.storage.store import ID_SHAPE, Entry, answers_to
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 

@@ -5,14 +5,12 @@ from typing import Any
 
 from attrs import frozen
 
-from receipts import words
-from receipts.checks import Check, Verdict
-from receipts.codec import Entry
-from receipts.gate import Gate
-from receipts.liveness import state
+from receipts.gate.verify import Check, Gate, Verdict
+from receipts.proof import judge
+from receipts.reports import phrases
 from receipts.schema import Cost, Failure, Receipt
-from receipts.store import short_id
-from receipts.verdict import judge
+from receipts.storage.liveness import state
+from receipts.storage.store import Entry, short_id
 
 
 @frozen
@@ -42,7 +40,7 @@ def headline(verdict: Verdict) -> str:
     total = verdict.passes + verdict.failures
     line = f"{verdict.passes:,} of {total:,} passed, with {verdict.require} proof required"
     if verdict.unreadable:
-        line += f"; {words.count(len(verdict.unreadable), 'file')} unreadable"
+        line += f"; {phrases.count(len(verdict.unreadable), 'file')} unreadable"
     return line
 
 
@@ -55,8 +53,8 @@ def tabled(verdict: Verdict) -> list[Check]:
 def row(check: Check) -> Row:
     result, receipt = "pass" if check.passed else "FAIL", check.receipt
     if not receipt:
-        return Row(result, check.name, *[words.NOTHING] * 4)
-    facts = words.lane(receipt), words.model(receipt), words.proof(receipt)
+        return Row(result, check.name, *[phrases.NOTHING] * 4)
+    facts = phrases.lane(receipt), phrases.model(receipt), phrases.proof(receipt)
     return Row(result, check.name, *facts, short_id(receipt.id))
 
 
@@ -65,7 +63,7 @@ def title(check: Check) -> str:
     if not (receipt := check.receipt):
         return check.name
     who = check.name if check.name == receipt.agent else f"{check.name} ({receipt.agent})"
-    return f"{who} on {words.model(receipt)}" if receipt.route else who
+    return f"{who} on {phrases.model(receipt)}" if receipt.route else who
 
 
 def problems(verdict: Verdict) -> Iterator[tuple[str, Failure]]:
@@ -82,16 +80,16 @@ def total_cost(receipts: Iterable[Receipt]) -> str:
     costs = [r.cost for r in receipts if r.cost or r.layers.command.evidence.started]
     known = [cost for cost in costs if cost and cost.usd is not None]
     if not known:
-        return "unknown" if costs else words.NOTHING
+        return "unknown" if costs else phrases.NOTHING
     total = Cost(usd=sum(c.usd or 0 for c in known), notional=all(c.notional for c in known))
     partly = " (partly notional)" if not total.notional and any(c.notional for c in known) else ""
-    return ("" if len(known) == len(costs) else "at least ") + words.cost(total) + partly
+    return ("" if len(known) == len(costs) else "at least ") + phrases.cost(total) + partly
 
 
 def receipt_document(receipt: Receipt) -> dict[str, Any]:
     """The receipt with its flags worked out afresh, and what only a reader can know."""
     document = judge(receipt).model_dump(mode="json")
-    return {**document, "state": state(receipt), "proof": words.proof(receipt)}
+    return {**document, "state": state(receipt), "proof": phrases.proof(receipt)}
 
 
 def verdict_document(verdict: Verdict) -> dict[str, Any]:
@@ -118,6 +116,6 @@ def _check_document(check: Check) -> dict[str, Any]:
         "agent": receipt.agent if receipt else None,
         "lane": route.lane if route else None,
         "model": route.cli_model if route else None,
-        "proof": words.proof(receipt) if receipt else "none",
+        "proof": phrases.proof(receipt) if receipt else "none",
         "faults": [fault.model_dump(mode="json") for fault in check.faults],
     }

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from attrs import frozen
 
 from receipts.policy import helper_models
+from receipts.proof import BOUNDARIES, main_calls, mismatch, passed_models, statuses
 from receipts.schema import BindingRecord, Cost, Failure, Receipt, Usage
-from receipts.verdict import BOUNDARIES, main_calls, mismatch, passed_models, statuses
 
 NOTHING = "-"
 

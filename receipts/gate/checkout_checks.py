@@ -5,7 +5,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from receipts.faults import fault
+from receipts.gate.receipt_checks import fault
 from receipts.schema import Failure, PhaseRecord, Source
 
 

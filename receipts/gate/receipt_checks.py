@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Literal, get_args
 
-from receipts import words
 from receipts.errors import NOT_PROVEN
-from receipts.liveness import state
+from receipts.proof import statuses
+from receipts.reports import phrases
 from receipts.schema import Failure, PhaseRecord, Receipt, Source
-from receipts.verdict import statuses
+from receipts.storage.liveness import state
 
 Level = Literal["resolver", "command", "wire"]
 LEVELS: tuple[Level, ...] = get_args(Level)
@@ -31,7 +31,7 @@ def _faults(receipt: Receipt, require: Level) -> Iterator[Failure]:
         fix = own.fix if own else None
         yield fault(
             "contradicted",
-            words.contradiction(receipt) or "",
+            phrases.contradiction(receipt) or "",
             fix or "find what swaps the model with `modelbind doctor`",
             own.where if own else None,
         )

@@ -8,8 +8,8 @@ from typing import Any
 
 from attrs import frozen
 
+from receipts.redaction.patterns import NAMED, SHAPES, Sign, values_in
 from receipts.schema import Receipt
-from receipts.secrets import NAMED, SHAPES, Sign, values_in
 
 MASK = "[redacted]"
 

@@ -4,22 +4,22 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC
 
-from receipts import words
-from receipts.liveness import state
+from receipts.redaction.terminal import inert, one_line
+from receipts.reports import phrases
 from receipts.schema import PhaseRecord, Receipt
-from receipts.store import short_id
-from receipts.text import inert, one_line
+from receipts.storage.liveness import state
+from receipts.storage.store import short_id
 
 WIDTH = 80
 
 
 def show(receipt: Receipt) -> str:
     """One receipt in full: what happened and the fix first, then the evidence."""
-    on = f" on {words.model(receipt)}" if receipt.route else ""
+    on = f" on {phrases.model(receipt)}" if receipt.route else ""
     lines = [one_line(f"{receipt.agent}{on}: {state(receipt)}")]
     lines += [field(label, value) for label, value in facts(receipt)]
     lines.append("")
-    for row in words.layers(receipt):
+    for row in phrases.layers(receipt):
         lines.append(field(f"{row.name:<12} {row.status.replace('_', ' '):<14}", row.evidence))
     return "\n".join(lines)
 
@@ -30,11 +30,11 @@ def listing(receipts: Iterable[Receipt]) -> str:
         (
             short_id(receipt.id),
             f"{receipt.started_at.astimezone(UTC):%m-%d %H:%M}",
-            words.work(receipt).removeprefix("gsd-"),
-            words.lane(receipt),
-            words.model(receipt),
+            phrases.work(receipt).removeprefix("gsd-"),
+            phrases.lane(receipt),
+            phrases.model(receipt),
             state(receipt),
-            words.proof(receipt),
+            phrases.proof(receipt),
         )
         for receipt in receipts
     ]
@@ -43,12 +43,12 @@ def listing(receipts: Iterable[Receipt]) -> str:
 
 def facts(receipt: Receipt) -> Iterator[tuple[str, str]]:
     if failure := receipt.failure:
-        yield "error", words.problem(failure)
+        yield "error", phrases.problem(failure)
         if failure.fix:
             yield "fix", failure.fix
         if failure.retry_at:
-            yield "retry", words.moment(failure.retry_at)
-    yield "proof", words.proof_sentence(receipt)
+            yield "retry", phrases.moment(failure.retry_at)
+    yield "proof", phrases.proof_sentence(receipt)
     if route := receipt.route:
         effort = receipt.binding.reasoning_effort if receipt.binding else None
         yield (
@@ -61,23 +61,23 @@ def facts(receipt: Receipt) -> Iterator[tuple[str, str]]:
                 "floating alias" if route.floating else None,
             ),
         )
-    if helpers := words.helpers(receipt):
+    if helpers := phrases.helpers(receipt):
         yield "helpers", f"subagent and side calls used {helpers}"
     if receipt.phase:
         yield "phase", _phase(receipt.phase)
-    took = None if receipt.duration_s is None else f"took {words.duration(receipt.duration_s)}"
-    yield "started", _join(words.moment(receipt.started_at), took)
+    took = None if receipt.duration_s is None else f"took {phrases.duration(receipt.duration_s)}"
+    yield "started", _join(phrases.moment(receipt.started_at), took)
     if receipt.usage:
-        yield "tokens", words.tokens(receipt.usage)
+        yield "tokens", phrases.tokens(receipt.usage)
     if receipt.cost:
-        yield "cost", words.cost(receipt.cost)
+        yield "cost", phrases.cost(receipt.cost)
     if (git := receipt.git) and (git.before or git.after):
         commits = dict.fromkeys(commit[:10] for commit in (git.before, git.after) if commit)
         yield "git", " -> ".join(commits)
     if (guards := receipt.guards) and guards.enabled:
         denials = (f"{name} denied {times}" for name, times in guards.denials.items())
         live = {True: "live", False: "NOT live", None: "not seen to fire"}[guards.live]
-        yield "guards", _join(live, words.count(guards.tool_calls, "tool call"), *denials)
+        yield "guards", _join(live, phrases.count(guards.tool_calls, "tool call"), *denials)
     for note in receipt.notes:
         yield "note", note
     yield "receipt", receipt.id

@@ -8,12 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import BinaryIO
 
-from receipts import joblog
-from receipts.codec import Entry, load, unopenable
 from receipts.errors import ReceiptError
 from receipts.schema import Receipt, Source
-from receipts.scope import Scope, in_run, latest
-from receipts.store import ID_SHAPE, Store, answers_to
+from receipts.storage import job_log
+from receipts.storage.selection import Scope, in_run, latest
+from receipts.storage.store import ID_SHAPE, Entry, Store, answers_to, load, unopenable
 
 Sources = Sequence[str | os.PathLike[str]]
 
@@ -126,7 +125,7 @@ def _file(path: str) -> Iterator[Entry]:
 
 def _log(stream: BinaryIO, name: str) -> Iterator[Entry]:
     """Never taken for a bare receipt, however it starts: an agent's answer could start so."""
-    return joblog.read(io.TextIOWrapper(stream, "utf-8-sig", errors="replace"), name)
+    return job_log.read(io.TextIOWrapper(stream, "utf-8-sig", errors="replace"), name)
 
 
 def _distinct(entries: Iterable[Entry]) -> Iterator[Entry]:

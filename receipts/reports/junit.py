@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from receipts import words
-from receipts.checks import Check
 from receipts.errors import NOT_PROVEN
-from receipts.formats.text import show
-from receipts.report import Report, title
-from receipts.store import short_id
-from receipts.text import inert, one_line
+from receipts.gate.verify import Check
+from receipts.redaction.terminal import inert, one_line
+from receipts.reports import phrases
+from receipts.reports.model import Report, title
+from receipts.reports.text import show
+from receipts.storage.store import short_id
 
 
 def render(report: Report) -> str:
@@ -53,7 +53,7 @@ def _case(suite: Element, check: Check, something_broke: bool) -> Element:
         if result.tag != "skipped":
             result.set("type", one_line(first.kind))
             result.text = "\n".join(
-                one_line(line) for fault in check.faults for line in words.problem_and_fix(fault)
+                one_line(line) for fault in check.faults for line in phrases.problem_and_fix(fault)
             )
     if receipt:
         SubElement(case, "system-out").text = show(receipt)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from receipts.names import same_model
+from receipts.model_names import same_model
 from receipts.schema import (
     Call,
     ChildEvidence,

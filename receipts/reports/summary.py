@@ -2,11 +2,11 @@
 
 from attrs import astuple
 
-from receipts import words
-from receipts.checks import Verdict
-from receipts.formats.text import field, table
-from receipts.report import Report, headline, problems, row, tabled, total_cost
-from receipts.text import one_line
+from receipts.gate.verify import Verdict
+from receipts.redaction.terminal import one_line
+from receipts.reports import phrases
+from receipts.reports.model import Report, headline, problems, row, tabled, total_cost
+from receipts.reports.text import field, table
 
 
 def summary(verdict: Verdict) -> str:
@@ -17,7 +17,7 @@ def summary(verdict: Verdict) -> str:
     if unlisted := verdict.passes + verdict.failures - len(verdict.checks):
         blocks.append(f"... and {unlisted:,} more, which `modelbind receipts report` lists")
     for title, fault in problems(verdict):
-        lines = [one_line(title), field("error", words.problem(fault))]
+        lines = [one_line(title), field("error", phrases.problem(fault))]
         blocks.append("\n".join(lines + ([field("fix", fault.fix)] if fault.fix else [])))
     blocks += [field("note", note) for note in verdict.notes]
     blocks.append(f"{'PASSED' if verdict.passed else 'FAILED'}: {headline(verdict)}")
@@ -25,5 +25,5 @@ def summary(verdict: Verdict) -> str:
 
 
 def render(report: Report) -> str:
-    runs = words.count(len(report.receipts), "run")
+    runs = phrases.count(len(report.receipts), "run")
     return f"{summary(report.verdict)}\n{runs}, estimated cost {total_cost(report.receipts)}"

@@ -5,20 +5,67 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from attrs import evolve, field, frozen
+from attrs import define, evolve, field, frozen
 
 from receipts import policy as policies
-from receipts.checks import Check, Verdict
-from receipts.codec import Entry
-from receipts.errors import ReceiptError
-from receipts.faults import LEVELS, Level, fault, first_fault
-from receipts.plans import checkout_fault, verification_fault
+from receipts.errors import BAD_DATA, NOT_PROVEN, ReceiptError
+from receipts.gate.checkout_checks import checkout_fault, verification_fault
+from receipts.gate.expected_work import PhaseLedger, Work
+from receipts.gate.receipt_checks import LEVELS, Level, fault, first_fault
 from receipts.policy import Rules
 from receipts.schema import Failure, PhaseRecord, Receipt
-from receipts.scope import Scope, parse_time
-from receipts.sources import Sources, is_id, select
-from receipts.store import Store, answers_to, short_id
-from receipts.work import PhaseLedger, Work
+from receipts.storage.selection import Scope, parse_time
+from receipts.storage.sources import Sources, is_id, select
+from receipts.storage.store import Entry, Store, answers_to, short_id
+
+
+@frozen
+class Check:
+    """The gate's answer for one run, one plan, or a phase's verifier."""
+
+    name: str
+    receipt: Receipt | None
+    faults: Sequence[Failure]
+    phase: PhaseRecord | None = None
+
+    @property
+    def passed(self) -> bool:
+        return not self.faults
+
+
+@define
+class Verdict:
+    require: Level
+    checks: list[Check] = field(factory=list)
+    passes: int = 0
+    failures: int = 0
+    unreadable: list[Failure] = field(factory=list)
+    notes: list[str] = field(factory=list)
+
+    @property
+    def exit_code(self) -> int:
+        if self.unreadable:
+            return BAD_DATA
+        return 0 if self.passes and not self.failures else NOT_PROVEN
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+    def __bool__(self) -> bool:
+        """So that `if receipts.verify(...)` cannot pass a failure."""
+        return self.passed
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def add(self, check: Check, listed: int | None = None) -> None:
+        self.passes += check.passed
+        self.failures += not check.passed
+        if listed is None or (self.passes if check.passed else self.failures) <= listed:
+            self.checks.append(check)
+
 
 LISTED = 1000
 """How many passes, and how many failures, `verify` lists. It counts them all."""

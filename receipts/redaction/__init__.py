@@ -1,0 +1,1 @@
+"""Makes text safe to store and print: no secrets, no control sequences."""

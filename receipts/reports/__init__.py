@@ -1,0 +1,1 @@
+"""The report formats, and the data and phrases that they share."""

@@ -1,0 +1,1 @@
+"""Where receipts are kept and found: the store, job logs and files."""
