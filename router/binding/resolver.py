@@ -1,19 +1,111 @@
 """Binds an agent to a model. Pure: it reads no file and no variable."""
 
-from attrs import frozen
+from collections.abc import Callable
 
-from receipts.schema import BindingKind
-from router.binding.attempts import escalations, providers
-from router.binding.effort import effort_of
-from router.binding.model import Binding
-from router.binding.rules import RULES, Question
-from router.binding.tiers import Found, tier_of
+from attrs import evolve, frozen
+
+from receipts.schema import BindingKind, BindingRecord, Source
+from router.binding.escalation import escalations, providers, providers_reached, routing_tier_at
+from router.binding.tiers import Found, effort_of, found, policy_entry, runtime_entry, tier_of
 from router.config.catalog import agent_name
-from router.config.layer import shown
 from router.config.loader import Config
-from router.config.review import agent_fix
+from router.config.normalize import shown
 from router.config.shapes import tidy_value
+from router.config.validate import agent_fix
 from router.errors import ConfigError, UsageError
+
+
+@frozen(kw_only=True)
+class Binding:
+    agent: str
+    kind: BindingKind
+    source: str
+    where: Source | None = None
+    configured_model: str | None = None
+    resolved_model: str | None
+    legacy_token: str
+    init_token: str
+    reasoning_effort: str | None = None
+    attempt: int = 0
+
+    def record(self) -> BindingRecord:
+        return BindingRecord.model_validate(self, from_attributes=True)
+
+
+@frozen
+class Question:
+    config: Config
+    agent: str
+    attempt: int
+    model: str | None
+
+
+def _flag(asked: Question) -> Found | None:
+    return Found(asked.model, "flag", Source(key="--model")) if asked.model else None
+
+
+def _override(asked: Question) -> Found | None:
+    key = ("model_overrides", asked.agent)
+    model = asked.config.value(*key)
+    return found(asked.config, model, "override", key) if model else None
+
+
+def _omit(asked: Question) -> Found | None:
+    if asked.config.settings.resolve_model_ids != "omit":
+        return None
+    return found(asked.config, "", "resolve-model-omit", ("resolve_model_ids",))
+
+
+def _dynamic_routing(asked: Question) -> Found | None:
+    config = asked.config
+    if reached := providers_reached(config, asked.attempt):
+        key = ("dynamic_routing", "provider_escalation")
+        return found(config, reached[-1], "provider-escalation", key)
+    tier = routing_tier_at(config, asked.agent, asked.attempt)
+    slot = tier and config.settings.dynamic_routing.tier_models.get(tier)
+    if not tier or not slot:
+        return None
+    native = policy_entry(config, slot) or runtime_entry(config, slot)
+    slot_key = ("dynamic_routing", "tier_models", tier)
+    return found(config, native.value if native else slot, "dynamic-routing", slot_key)
+
+
+def _inherit(asked: Question) -> Found | None:
+    tier = tier_of(asked.config, asked.agent)
+    return tier if tier.value == "inherit" else None
+
+
+def _model_policy(asked: Question) -> Found | None:
+    entry = policy_entry(asked.config, tier_of(asked.config, asked.agent).value)
+    return entry and evolve(entry, source="model-policy")
+
+
+def _runtime_tier(asked: Question) -> Found | None:
+    return runtime_entry(asked.config, tier_of(asked.config, asked.agent).value)
+
+
+def _alias(asked: Question) -> Found | None:
+    config = asked.config
+    tier = tier_of(config, asked.agent)
+    if tier.value == "inherit":
+        return None
+    if config.settings.resolve_model_ids is True:
+        where = config.source("catalog", "aliases", tier.value) or tier.where
+        return evolve(tier, value=config.catalog.aliases[tier.value], where=where)
+    return tier
+
+
+RULES: dict[str, Callable[[Question], Found | None]] = {
+    "--model": _flag,
+    "model_overrides": _override,
+    "omit": _omit,
+    "dynamic_routing": _dynamic_routing,
+    "inherit": _inherit,
+    "model_policy": _model_policy,
+    "runtime tier": _runtime_tier,
+    "Claude alias": _alias,
+}
+
 
 _EXPLICIT = ("flag", "override")
 

@@ -9,7 +9,7 @@ import typer
 from router.binding.resolver import resolve
 from router.cli.common import Globals, load, say
 from router.config.loader import Config
-from router.config.project import PROJECT_FILE
+from router.config.locations import PROJECT_FILE
 from router.errors import ModelbindError
 from router.lanes.route import lanes, route
 

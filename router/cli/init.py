@@ -5,7 +5,7 @@ from pathlib import Path
 import typer
 
 from router.cli.common import Globals, command_app, say
-from router.config.project import PROJECT_FILE, find_project
+from router.config.locations import PROJECT_FILE, find_project
 from router.errors import UsageError
 
 app = command_app()

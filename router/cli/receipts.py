@@ -34,7 +34,7 @@ from router.cli.receipts_options import (
     moment,
 )
 from router.config.loader import Config
-from router.config.project import find_project
+from router.config.locations import find_project
 from router.errors import ConfigError, Exit, UsageError
 
 app = command_app()

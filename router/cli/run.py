@@ -17,9 +17,9 @@ from receipts.storage.job_log import announce, announce_start, in_ci
 from receipts.storage.store import Store, new_id, short_id
 from router.cli.ask_lane import load_with_a_lane
 from router.cli.common import AsJson, command_app, explain, load, print_json, safe, say
-from router.config.keys import MAX_SECONDS, Access
 from router.config.loader import Config
-from router.config.project import find_project
+from router.config.locations import find_project
+from router.config.settings import MAX_SECONDS, Access
 from router.dispatch.outcome import settle
 from router.dispatch.prepare import PROMPT_LIMIT, draft, refused
 from router.dispatch.preview import preview

@@ -7,7 +7,7 @@ import typer
 
 from receipts.redaction.terminal import inert
 from router.cli.common import AsJson, command_app, print_json, say
-from router.config.project import find_project
+from router.config.locations import find_project
 from router.errors import UsageError
 
 app = command_app()

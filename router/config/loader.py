@@ -11,9 +11,7 @@ from attrs import field, frozen
 from receipts.schema import Source
 from router.config.catalog import Catalog, agent_name, build_catalog
 from router.config.files import ConfigFile, Key, read_file
-from router.config.keys import AgentKeys
-from router.config.layer import Entry, Fault, nest, read_layer
-from router.config.project import (
+from router.config.locations import (
     PLANNING,
     PROJECT_FILE,
     find_planning,
@@ -22,8 +20,9 @@ from router.config.project import (
     misnamed_files,
     user_file,
 )
-from router.config.review import matters, overreach, unknown_names
-from router.config.settings import Settings
+from router.config.normalize import Entry, Fault, nest, read_layer
+from router.config.settings import AgentKeys, Settings
+from router.config.validate import matters, overreach, unknown_names
 from router.errors import ConfigError
 
 _MAX_REPORTED = 20

@@ -6,8 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 from receipts.model_names import ALIAS_LINES
 from router.config.catalog import agent_name
 from router.config.files import Key
-from router.config.keys import Section
-from router.config.settings import Settings
+from router.config.settings import Section, Settings
 
 AGENT_TABLES = {
     ("model_overrides",),

@@ -12,8 +12,8 @@ from receipts.schema import Source
 from receipts.storage.liveness import ended
 from receipts.storage.store import Store
 from router.config.loader import Config
-from router.config.project import user_folder
-from router.config.spelling import suggest
+from router.config.locations import user_folder
+from router.config.unknown_keys import suggest
 from router.errors import ConfigError, TryLaterError
 from router.lanes.route import Lane
 

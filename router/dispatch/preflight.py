@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from receipts.schema import Record
 from receipts.storage.store import write_atomically
 from router.config.loader import Config
-from router.config.project import user_folder
+from router.config.locations import user_folder
 from router.dispatch import git
 from router.dispatch.environment import with_changes
 from router.dispatch.prepare import Prepared

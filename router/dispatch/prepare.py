@@ -14,8 +14,7 @@ from receipts.proof import blank_layers, judge
 from receipts.schema import Failure, PromptRecord, Receipt
 from receipts.storage.job_log import in_ci
 from receipts.storage.store import new_id
-from router.binding.model import Binding
-from router.binding.resolver import resolve
+from router.binding.resolver import Binding, resolve
 from router.checkouts import git_dirs
 from router.config.loader import Config
 from router.dispatch.environment import child_changes, login_of, with_changes

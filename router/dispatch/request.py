@@ -7,7 +7,7 @@ from attrs import field, frozen
 from attrs.validators import in_, optional
 
 from receipts.schema import PhaseRecord, Receipt, Source
-from router.config.keys import Access, Proof
+from router.config.settings import Access, Proof
 from router.validators import of_type
 
 

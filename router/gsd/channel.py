@@ -14,7 +14,7 @@ from receipts.proof import statuses
 from receipts.schema import Receipt
 from receipts.storage.store import load, write_atomically
 from router.config.loader import Config
-from router.config.project import user_folder
+from router.config.locations import user_folder
 from router.dispatch.preflight import Installed, installed
 from router.errors import UnavailableError
 from router.lanes.adapter import Host

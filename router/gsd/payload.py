@@ -4,8 +4,7 @@ from attrs import frozen
 
 from receipts.proof import judge
 from receipts.schema import Failure, Receipt
-from router.binding.model import Binding
-from router.binding.resolver import resolve
+from router.binding.resolver import Binding, resolve
 from router.config.loader import Config
 from router.dispatch.prepare import draft, prepare
 from router.dispatch.request import Request

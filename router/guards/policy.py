@@ -6,10 +6,10 @@ from pathlib import Path
 
 from attrs import field, frozen
 
-from router.config.keys import GuardKeys
 from router.config.loader import Config
-from router.config.project import home
-from router.config.spelling import suggest
+from router.config.locations import home
+from router.config.settings import GuardKeys
+from router.config.unknown_keys import suggest
 from router.errors import ConfigError
 
 GUARDS = (

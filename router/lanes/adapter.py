@@ -7,8 +7,8 @@ from typing import Literal, Protocol
 from attrs import field, frozen
 
 from receipts.schema import Failure
-from router.config.keys import Access
-from router.config.project import home
+from router.config.locations import home
+from router.config.settings import Access
 from router.lanes.hazards import Hazard
 from router.lanes.seen import Activity, Seen
 

@@ -6,8 +6,7 @@ from attrs import frozen
 
 from receipts.schema import Failure
 from router.binding.drift import Fields, Snapshot
-from router.binding.model import Binding
-from router.binding.resolver import agents, attempts, resolve
+from router.binding.resolver import Binding, agents, attempts, resolve
 from router.config.loader import Config
 from router.errors import ConfigError
 from router.lanes.route import Route, route

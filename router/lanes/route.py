@@ -7,9 +7,9 @@ from attrs import frozen
 
 from receipts.model_names import ALIAS_LINES, same_model
 from receipts.schema import RouteRecord, Source
-from router.binding.model import Binding
-from router.config.keys import LaneKeys
+from router.binding.resolver import Binding
 from router.config.loader import Config
+from router.config.settings import LaneKeys
 from router.errors import ConfigError
 from router.lanes.registry import CLIS, INHERIT_LANE, Cli
 

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from router.config.project import PLANNING
+from router.config.locations import PLANNING
 from router.phase.repo import Repo, Tree
 from router.phase.worktrees import copy
 

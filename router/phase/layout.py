@@ -7,7 +7,7 @@ from pathlib import Path
 from attrs import frozen
 
 from router.config.loader import Config
-from router.config.project import user_folder
+from router.config.locations import user_folder
 from router.paths import small_text
 from router.phase.locate import Phase
 

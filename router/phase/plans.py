@@ -11,7 +11,7 @@ from attrs import frozen
 from receipts.gate.checkout_checks import plan_hash
 from receipts.schema import Source
 from router.config.loader import Config
-from router.config.project import PLANNING
+from router.config.locations import PLANNING
 from router.errors import PlanError
 from router.phase import frontmatter
 from router.phase.frontmatter import FrontMatter

@@ -10,7 +10,7 @@ from attrs.validators import deep_iterable, in_, optional
 
 from receipts.redaction.redact import redact, redacted
 from receipts.schema import Cost, Failure, Receipt, Usage
-from router.config.keys import Proof
+from router.config.settings import Proof
 from router.errors import Exit
 from router.phase.graph import Waits
 from router.phase.locate import Phase

@@ -8,7 +8,7 @@ from receipts.gate.checkout_checks import plan_hash
 from receipts.reports.phrases import listed
 from receipts.schema import Receipt, Source
 from router.config.loader import Config
-from router.config.project import PROJECT_FILE
+from router.config.locations import PROJECT_FILE
 from router.errors import ModelbindError, TryLaterError
 from router.phase.checkouts.base import Checkout
 from router.phase.frontmatter import decode, read

@@ -7,14 +7,14 @@ import pytest
 import tomli
 
 from router.binding.resolver import resolve
-from router.config.schema import config_schema
+from router.config.json_schema import config_schema
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads((ROOT / "config/config.schema.json").read_text())
 
 
 def test_the_published_schema_is_the_codes():
-    # To refresh it: python -m router.config.schema > config/config.schema.json
+    # To refresh it: python -m router.config.json_schema > config/config.schema.json
     assert config_schema() == SCHEMA
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from router.binding.resolver import agents, resolve
 from router.config.files import MAX_BYTES
 from router.config.shapes import fields_at, is_table, shape_at
-from router.config.strays import unread_gsd_keys
+from router.config.unknown_keys import unread_gsd_keys
 from router.errors import ConfigError
 
 CLEAN = {

@@ -1,7 +1,7 @@
 import pytest
 
 from router.binding.resolver import resolve
-from router.config.project import find_project
+from router.config.locations import find_project
 from router.errors import ConfigError
 
 STREAM = ".planning/workstreams/api/config.json"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from router.config.keys import LaneKeys
+from router.config.settings import LaneKeys
 from router.demo import parity
 from router.demo.drill import drill
 from router.demo.stage import pinned_programs

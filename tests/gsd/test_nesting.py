@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from receipts.storage.store import Store
-from router.config.project import user_file
+from router.config.locations import user_file
 from router.demo.stage import pinned_programs
 from router.wire.provider import Step
 from tests.conftest import MODELBIND

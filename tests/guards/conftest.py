@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from attrs import evolve
 
-from router.config.keys import GuardKeys
+from router.config.settings import GuardKeys
 from router.guards.call import Denial
 from router.guards.gate import Gate
 from router.guards.policy import GUARDS, Policy

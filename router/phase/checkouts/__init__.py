@@ -1,7 +1,7 @@
 """Where a plan's branch is checked out: in a worktree of its own, or in place."""
 
 from router.config.loader import Config
-from router.config.project import PLANNING
+from router.config.locations import PLANNING
 from router.phase.checkouts.base import Checkout
 from router.phase.checkouts.in_place import InPlace
 from router.phase.checkouts.worktree import Worktree, is_tracking

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from receipts.schema import Source
 from router.config.files import read_file
-from router.config.spelling import suggest
+from router.config.unknown_keys import suggest
 from router.errors import ConfigError
 
 PROJECT_FILE = "modelbind.toml"

@@ -1,4 +1,4 @@
-"""The JSON Schema of a config file. `python -m router.config.schema` prints it."""
+"""The JSON Schema of a config file. `python -m router.config.json_schema` prints it."""
 
 import json
 from typing import Any
@@ -7,7 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from router.config.settings import Abbreviated, Settings
-from router.config.strays import unread_gsd_keys
+from router.config.unknown_keys import unread_gsd_keys
 
 
 class _AsWritten(GenerateJsonSchema):

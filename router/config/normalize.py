@@ -12,8 +12,7 @@ from receipts.schema import Source
 from router.config.files import ConfigFile, Key
 from router.config.settings import Abbreviated, Settings
 from router.config.shapes import choices, fields_at, is_table, shape_at, tidy_name, tidy_value
-from router.config.spelling import suggest
-from router.config.strays import identify, is_unread
+from router.config.unknown_keys import identify, is_unread, suggest
 
 
 @frozen

@@ -7,7 +7,7 @@ from attrs import evolve
 
 from router.config.catalog import Catalog
 from router.config.files import Key
-from router.config.layer import Entry, Fault, shown
+from router.config.normalize import Entry, Fault, shown
 from router.config.settings import Settings
 from router.config.shapes import (
     AGENT_TABLES,
@@ -17,8 +17,7 @@ from router.config.shapes import (
     shape_at,
     tidy_value,
 )
-from router.config.spelling import closest, near_miss, suggest
-from router.config.strays import belongs_at_top
+from router.config.unknown_keys import belongs_at_top, closest, near_miss, suggest
 
 _LANE_SECRETS = ("base_url", "key_env", "env", "program")
 _AGENT_NAME = r"\w[\w.-]{0,63}"
