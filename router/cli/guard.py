@@ -9,9 +9,9 @@ import typer
 from router.cli.common import Globals, command_app, say
 from router.config.loader import Config, load_config
 from router.errors import Exit, ModelbindError, UsageError
-from router.guards.call import FAILED, Denial, ToolCall
-from router.guards.gate import MAX_PAYLOAD, Gate
+from router.guards.judge import MAX_PAYLOAD, Gate
 from router.guards.policy import policy_for
+from router.guards.tool_call import FAILED, Denial, ToolCall
 from router.lanes.hooking import ALLOW, Hooks, hooks_of
 from router.lanes.registry import CLIS
 from router.lanes.route import lanes

@@ -4,8 +4,6 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-# ruff: noqa: RUF012  (pydantic copies defaults, but ruff cannot see that Section is pydantic's)
-
 Access = Literal["read-only", "workspace", "full"]
 Proof = Literal["command", "wire"]
 MAX_SECONDS = 30 * 24 * 3600

@@ -8,9 +8,9 @@ from attrs import evolve
 from router.config.loader import Config
 from router.dispatch.prepare import Prepared
 from router.errors import DeniedError
-from router.guards import client
-from router.guards.call import FAILED, Denial
+from router.guards import hook_client
 from router.guards.policy import READ_ONLY, Policy, policy_for
+from router.guards.tool_call import FAILED, Denial
 from router.lanes.adapter import Launch
 from router.lanes.hooking import ALLOW, Hooks, hooks_of
 from router.lanes.rulefiles import missed_rules
@@ -41,5 +41,5 @@ def wired(launch: Launch, hooks: Hooks, address: Path, policy: Policy) -> Launch
     """With every guard off the hook still runs: it counts commands, and consents to MCP tools."""
     unanswered = hooks.denial(str(_UNREACHABLE)) if policy.enabled else ALLOW
     # -S skips `site`, which is most of the interpreter's start-up.
-    hook = (sys.executable, "-I", "-S", client.__file__, str(address), unanswered)
+    hook = (sys.executable, "-I", "-S", hook_client.__file__, str(address), unanswered)
     return evolve(launch, hook=hook, rules=missed_rules(hooks, launch.cwd))

@@ -17,8 +17,8 @@ from router.dispatch.guard_wiring import SOCKET, WITHOUT_GUARDS, run_policy, wir
 from router.dispatch.prepare import Prepared
 from router.dispatch.request import Request
 from router.errors import Exit
-from router.guards.call import Denial, ToolCall
-from router.guards.gate import MAX_PAYLOAD, Gate
+from router.guards.judge import MAX_PAYLOAD, Gate
+from router.guards.tool_call import Denial, ToolCall
 from router.lanes.adapter import Launch
 from router.lanes.hooking import ALLOW, Hooks, hooks_of
 from router.lanes.seen import Seen

@@ -1,14 +1,17 @@
 """Judge a tool call by every guard that is on. The first denial is the verdict."""
 
+import json
 import re
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from attrs import frozen
+from attrs import define, frozen
 
-from router.guards.call import Denial, Step, ToolCall
-from router.guards.code import INLINE_OPTIONS, is_python
 from router.guards.policy import DENY_PATHS, READ_ONLY, Policy
+from router.guards.programs.inline_code import INLINE_OPTIONS, is_python
+from router.guards.programs.wrappers import SHELLS
 from router.guards.rules import (
     backend_tier,
     deny_paths,
@@ -20,8 +23,8 @@ from router.guards.rules import (
     rogue_schedule,
     write_fence,
 )
-from router.guards.shell.walk import Walk, start
-from router.guards.shell.wrappers import SHELLS
+from router.guards.shell.interpret import Walk, start
+from router.guards.tool_call import FAILED, Denial, Step, ToolCall, UnreadableError
 from router.paths import real, small_text
 
 # Those that may start a helper program come last.
@@ -97,3 +100,60 @@ def _edits_guard_keys(call: ToolCall, steps: Sequence[Step]) -> bool:
     return any(map(_GUARD_KEYS.search, (call.content, call.shell, call.code, call.typed))) or any(
         file.name == "config.toml" or "guards" in small_text(file).lower() for file in files
     )
+
+
+MAX_PAYLOAD = 16 * 1024 * 1024
+TIMEOUT = 20
+
+Translate = Callable[[Mapping[str, Any], Path | None], ToolCall | None]
+
+
+@define
+class Gate:
+    translate: Translate
+    policy: Policy
+    _shell_cwd: Path | None = None
+
+    def decide(self, payload: bytes) -> Denial | ToolCall | None:
+        """A denial, or the call that may go ahead, or None if the event is no tool call."""
+        answers: list[Denial | ToolCall | None] = []
+        # A daemon, so that a rule stuck on a dead mount holds up neither the answer nor the exit.
+        worker = threading.Thread(target=lambda: answers.append(self._safely(payload)), daemon=True)
+        worker.start()
+        worker.join(TIMEOUT)
+        late = Denial(FAILED, f"no verdict came in {TIMEOUT} s. Try a simpler call.")
+        decision = answers[0] if answers else late
+        return None if isinstance(decision, Denial) and not self.policy.enabled else decision
+
+    def _safely(self, payload: bytes) -> Denial | ToolCall | None:
+        try:
+            return self._decide(payload)
+        except UnreadableError as error:
+            problem = f"the call cannot be checked, because {error}"
+        except RecursionError:
+            problem = "the call cannot be checked, because it nests too deep"
+        except Exception as error:
+            problem = f"the guards crashed on this call ({type(error).__name__})"
+        return Denial(FAILED, f"{problem}. Try it in a simpler form, or in smaller steps.")
+
+    def _decide(self, payload: bytes) -> Denial | ToolCall | None:
+        call = self.translate(_document(payload), self._shell_cwd)
+        if call is None or not self.policy.enabled:
+            return call
+
+        verdict = judge(call, self.policy)
+        if call.moves_shell and not verdict.denial:
+            self._shell_cwd = verdict.cwd
+        return verdict.denial or call
+
+
+def _document(payload: bytes) -> Mapping[str, Any]:
+    if len(payload) > MAX_PAYLOAD:
+        raise UnreadableError(f"its payload is over {MAX_PAYLOAD // 1024 // 1024} MB")
+    try:
+        document = json.loads(payload)
+    except ValueError as error:
+        raise UnreadableError(f"its payload is not JSON ({error})") from error
+    if not isinstance(document, dict):
+        raise UnreadableError("its payload is not a JSON object")
+    return document

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from attrs import evolve, frozen
 
-from router.guards.call import UNKNOWN, ToolCall, UnreadableError
+from router.guards.tool_call import UNKNOWN, ToolCall, UnreadableError
 
 if TYPE_CHECKING:
     from router.lanes.adapter import Host, Launch

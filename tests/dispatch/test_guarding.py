@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from receipts.schema import Guards
-from router.guards import client
+from router.guards import hook_client
 from router.guards.policy import GUARDS
 from router.wire.provider import Step
 
@@ -189,6 +189,6 @@ def test_a_misspelt_guard_is_refused_with_the_likely_name(stage, dispatch, stand
 
 
 def test_the_client_prints_the_denial_when_nobody_answers(tmp_path):
-    argv = [sys.executable, "-I", "-S", client.__file__, tmp_path / "gone.sock", "no"]
+    argv = [sys.executable, "-I", "-S", hook_client.__file__, tmp_path / "gone.sock", "no"]
     done = subprocess.run(argv, input=b"{}", capture_output=True, check=True)
     assert done.stdout == b"no"

@@ -7,9 +7,9 @@ import pytest
 from attrs import evolve
 
 from router.config.settings import GuardKeys
-from router.guards.call import Denial
-from router.guards.gate import Gate
+from router.guards.judge import Gate
 from router.guards.policy import GUARDS, Policy
+from router.guards.tool_call import Denial
 from router.lanes.hooking import hooks_of
 from router.lanes.registry import CLIS
 

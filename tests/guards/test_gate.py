@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.guards import gate, policy
-from router.guards.call import FAILED, Denial, ToolCall
+from router.guards import judge, policy
+from router.guards.tool_call import FAILED, Denial, ToolCall
 
 LANES = ["claude", "codex", "hermes"]
 MOVE = "*** Begin Patch\n*** Update File: a\n*** Move to: ../main/b\n*** End Patch"
@@ -116,7 +116,7 @@ def test_other_events_get_no_verdict(world, event):
 @pytest.mark.parametrize(
     ("command", "limit"),
     [
-        ("x" * gate.MAX_PAYLOAD, "16 MB"),
+        ("x" * judge.MAX_PAYLOAD, "16 MB"),
         ("echo " + "x" * 300_000, "256 KB"),
         ("$(" * 200 + "ls" + ")" * 200, "deep"),
         ("sudo " * 5000 + "ls", "deep"),
@@ -145,7 +145,7 @@ def test_a_crash_and_a_time_out_are_denials(world, monkeypatch):
     assert world.guard("ls") == FAILED
     released = threading.Event()
     monkeypatch.setattr("router.guards.judge.judge", lambda *_: released.wait())
-    monkeypatch.setattr(gate, "TIMEOUT", 0.01)
+    monkeypatch.setattr(judge, "TIMEOUT", 0.01)
     assert world.guard("ls") == FAILED
     released.set()
 

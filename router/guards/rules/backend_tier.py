@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from router.guards.call import Step, ToolCall
 from router.guards.policy import Policy
+from router.guards.tool_call import Step, ToolCall
 
 
 def matches(tool: str, globs: Iterable[str]) -> bool:

@@ -7,10 +7,10 @@ from glob import escape
 from pathlib import Path
 
 from router.checkouts import find_checkout
-from router.guards.call import Step, ToolCall, expand_home, locate
-from router.guards.git import git_command
 from router.guards.policy import Policy
-from router.guards.shell.files import PRINTERS, SEARCHERS
+from router.guards.programs.file_access import PRINTERS, SEARCHERS
+from router.guards.programs.git import git_command
+from router.guards.tool_call import Step, ToolCall, expand_home, locate
 from router.paths import real
 
 # Their arguments are text, or are already told apart into patterns and files.

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from router.checkouts import find_checkout
-from router.guards.call import Step, ToolCall, expand_home, locate
-from router.guards.containers import container_arguments
-from router.guards.options import Arguments
 from router.guards.policy import Policy
+from router.guards.programs.arguments import Arguments
+from router.guards.programs.containers import container_arguments
+from router.guards.tool_call import Step, ToolCall, expand_home, locate
 from router.paths import real
 
 _ROOT_CAPABILITIES = {

@@ -5,10 +5,10 @@ from functools import cache
 from pathlib import Path
 
 from router.checkouts import Checkout, find_checkout
-from router.guards.call import Step, ToolCall
-from router.guards.git import Branches, GitCommand, restores_files
 from router.guards.policy import Policy
+from router.guards.programs.git import Branches, GitCommand, restores_files
 from router.guards.rules.read_secrets import is_secret
+from router.guards.tool_call import Step, ToolCall
 from router.paths import real
 
 MAIN_BRANCHES = ("main", "master")

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from router.guards.call import Step, ToolCall
-from router.guards.git import Branches
 from router.guards.policy import Policy
+from router.guards.programs.git import Branches
 from router.guards.rules.edit_on_main import MAIN_BRANCHES
+from router.guards.tool_call import Step, ToolCall
 
 
 def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from router.guards.call import Step, ToolCall
-from router.guards.git import GitCommand, git_command
-from router.guards.options import split
 from router.guards.policy import Policy
+from router.guards.programs.arguments import split
+from router.guards.programs.file_access import PRINTERS, SEARCHERS
+from router.guards.programs.git import GitCommand, git_command
 from router.guards.rules.backend_tier import matches
 from router.guards.rules.write_fence import gh_command
-from router.guards.shell.files import PRINTERS, SEARCHERS
+from router.guards.tool_call import Step, ToolCall
 
 _EDITORS = {"view", "vi", "vim", "nvim", "nano"}
 _PROGRAMS = ({*PRINTERS, *SEARCHERS} - _EDITORS) | set(

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
-from router.guards.call import UNKNOWN, Step, ToolCall, locate
-from router.guards.containers import command_inside
-from router.guards.git import git_command
-from router.guards.options import split
 from router.guards.policy import Policy
-from router.guards.shell.files import SEARCHERS, searched
-from router.guards.shell.walk import steps_of
+from router.guards.programs.arguments import split
+from router.guards.programs.containers import command_inside
+from router.guards.programs.file_access import SEARCHERS, searched
+from router.guards.programs.git import git_command
+from router.guards.shell.interpret import steps_of
+from router.guards.tool_call import UNKNOWN, Step, ToolCall, locate
 from router.paths import real
 
 _SECRET = re.compile(

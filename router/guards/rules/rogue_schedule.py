@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from router.guards.call import Step, ToolCall, locate
-from router.guards.options import split
 from router.guards.policy import Policy
-from router.guards.shell.walk import steps_of
+from router.guards.programs.arguments import split
+from router.guards.shell.interpret import steps_of
+from router.guards.tool_call import Step, ToolCall, locate
 from router.paths import small_text
 
 _AGENT = re.compile(r"claude(-code)?(\.cmd|@.*)?")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from router.guards.call import UNKNOWN, Step, ToolCall
-from router.guards.containers import engine_words
-from router.guards.git import GitCommand, git_command
-from router.guards.options import split
 from router.guards.policy import Policy
+from router.guards.programs.arguments import split
+from router.guards.programs.containers import engine_words
+from router.guards.programs.git import GitCommand, git_command
+from router.guards.tool_call import UNKNOWN, Step, ToolCall
 
 _GH_ALLOWED = re.compile(
     r"issue( .*)?|pr (view|diff|checks|status|list|ls)|run (view|list|ls|watch)|version|help( .*)?|"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from router.guards.call import ToolCall
+from router.guards.tool_call import ToolCall
 from router.lanes.adapter import Host, Launch
 from router.lanes.claude import settings as own
 from router.lanes.hooking import ALLOW, ToolInput, permission

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from router.guards.call import ToolCall
-from router.guards.patches import patched_files
+from router.guards.tool_call import ToolCall, patched_files
 from router.lanes.adapter import Host, Launch
 from router.lanes.codex import settings as own
 from router.lanes.hooking import ALLOW, ToolInput, first_present, permission

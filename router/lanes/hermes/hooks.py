@@ -11,8 +11,7 @@ from typing import Any
 from attrs import evolve
 
 from router.documents import read
-from router.guards.call import ToolCall
-from router.guards.patches import patched_files
+from router.guards.tool_call import ToolCall, patched_files
 from router.lanes.adapter import Host, Launch
 from router.lanes.hermes import settings as own
 from router.lanes.hermes.overlay import overlay

@@ -6,8 +6,8 @@ from itertools import pairwise, takewhile
 
 from attrs import frozen
 
-from router.guards.call import UNKNOWN, program_name
-from router.guards.options import Arguments, split
+from router.guards.programs.arguments import Arguments, split
+from router.guards.tool_call import UNKNOWN, program_name
 
 _GREP = (
     "-e -f -m -A -B -C -d --regexp --file --max-count --include --exclude --exclude-dir "

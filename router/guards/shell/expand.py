@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from tree_sitter import Node
 
-from router.guards.call import UNKNOWN, UnreadableError, expand_home
-from router.guards.shell.syntax import text
+from router.guards.shell.parse import text
+from router.guards.tool_call import UNKNOWN, UnreadableError, expand_home
 
 ITEM = "\ue002"
 """Separates the items of an array, or of `$@`, within a variable's value."""

@@ -7,9 +7,9 @@ from pathlib import Path
 from attrs import define, field, frozen
 
 from router.checkouts import Checkout, find_checkout
-from router.guards.call import Step, locate
-from router.guards.options import Arguments, split
 from router.guards.policy import Policy
+from router.guards.programs.arguments import Arguments, split
+from router.guards.tool_call import Step, locate
 from router.paths import real
 
 _GLOBAL = "-C -c --git-dir --work-tree --namespace --config-env"

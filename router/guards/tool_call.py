@@ -1,5 +1,6 @@
 """A tool call in no lane's terms, the steps that it would take, and a guard's answer."""
 
+import re
 from pathlib import Path
 
 from attrs import frozen
@@ -86,3 +87,13 @@ def locate(word: str, cwd: Path) -> Path:
 
 def expand_home(word: str, home: str) -> str:
     return home + word[1:] if word == "~" or word.startswith("~/") else word
+
+
+_FILE = re.compile(
+    r"^[ \t]*\*\*\*\s*(?:(?:Add|Update|Delete|Move)\s+File|Move\s+to):[ \t]*(\S.*)$", re.MULTILINE
+)
+
+
+def patched_files(patch: str) -> tuple[str, ...]:
+    """For the `*** Begin Patch` format. A move is `Move to: NEW` or `Move File: OLD -> NEW`."""
+    return tuple(name.strip() for line in _FILE.findall(patch) for name in line.split(" -> "))

@@ -10,13 +10,21 @@ from attrs import define, evolve, field
 from tree_sitter import Node
 
 from router.checkouts import find_checkout
-from router.guards.call import UNKNOWN, Step, UnreadableError, expand_home, locate, program_name
-from router.guards.code import effects, inline_code
-from router.guards.options import split
-from router.guards.patches import patched_files
-from router.guards.shell import files, syntax, words
-from router.guards.shell.syntax import HEREDOC, Heredoc, adjoining, text
-from router.guards.shell.wrappers import SHELLS, Inner, side_commands, unwrap
+from router.guards.programs import file_access
+from router.guards.programs.arguments import split
+from router.guards.programs.inline_code import effects, inline_code
+from router.guards.programs.wrappers import SHELLS, Inner, side_commands, unwrap
+from router.guards.shell import expand, parse
+from router.guards.shell.parse import HEREDOC, Heredoc, adjoining, text
+from router.guards.tool_call import (
+    UNKNOWN,
+    Step,
+    UnreadableError,
+    expand_home,
+    locate,
+    patched_files,
+    program_name,
+)
 from router.paths import real
 
 MAX_DEPTH = 100
@@ -74,10 +82,10 @@ class Walk:
 
     def script(self, source: str, scope: Scope, stdin: str = "") -> str:
         self._spend()
-        root = syntax.parse(source, self._heredocs)
+        root = parse.parse(source, self._heredocs)
         output = self._node(root, scope, stdin)
         if root.has_error:
-            for argv in syntax.rough_commands(syntax.rejected(root)):
+            for argv in parse.rough_commands(parse.rejected(root)):
                 known = [re.sub(r"\$\{?\w*\}?", UNKNOWN, word) for word in argv]
                 self._run(["env", *known], scope, "")
         return output
@@ -134,14 +142,14 @@ class Walk:
             output = self._loop(node, scope, stdin)
         else:
             inner = scope.copy() if node.type in _SUBSHELLS else scope
-            output = words.bounded([self._node(child, inner, stdin) for child in children])
+            output = expand.bounded([self._node(child, inner, stdin) for child in children])
         for path in outputs:
-            self.written[path] = words.bounded([self.written.get(path, ""), output])
+            self.written[path] = expand.bounded([self.written.get(path, ""), output])
         return output
 
     def _chain(self, node: Node, scope: Scope, stdin: str, redirects: Sequence[Node]) -> str:
         """The grammar hangs a redirect on a whole chain; the shell gives it to the last link."""
-        links = syntax.links(node)
+        links = parse.links(node)
         outputs = []
         for link in links:
             piped = node.type == "pipeline"
@@ -149,7 +157,7 @@ class Walk:
             outputs.append(self._node(link, scope.copy() if piped else scope, stdin, last))
             if piped:
                 stdin = outputs[-1]
-        return stdin if node.type == "pipeline" else words.bounded(outputs)
+        return stdin if node.type == "pipeline" else expand.bounded(outputs)
 
     def _loop(self, node: Node, scope: Scope, stdin: str) -> str:
         variable, body = node.child_by_field_name("variable"), node.child_by_field_name("body")
@@ -160,7 +168,7 @@ class Walk:
             outputs.append(self._node(body or node, scope, stdin))
             if self._nodes > MAX_NODES // 5:  # nested loops: one turn of each must do
                 break
-        return words.bounded(outputs)
+        return expand.bounded(outputs)
 
     def _redirect(
         self, redirects: Sequence[Node], scope: Scope, stdin: str
@@ -197,28 +205,28 @@ class Walk:
                 self.script(script, scope.copy())
         return heredoc.body
 
-    def _substitute(self, scope: Scope) -> words.Substitute:
+    def _substitute(self, scope: Scope) -> expand.Substitute:
         return lambda node: self._node(node, scope, "")
 
     def _join(self, word: Sequence[Node], scope: Scope) -> str:
-        return words.join(word, scope.variables, self._substitute(scope))
+        return expand.join(word, scope.variables, self._substitute(scope))
 
     def _words(self, nodes: Iterable[Node], scope: Scope) -> list[str]:
         expanded = (
-            words.expand(w, scope.variables, self._substitute(scope)) for w in adjoining(nodes)
+            expand.expand(w, scope.variables, self._substitute(scope)) for w in adjoining(nodes)
         )
         return [word for group in expanded for word in group]
 
     def _command(self, parts: Sequence[Node], scope: Scope, stdin: str) -> str:
         outputs = []
-        for line in syntax.lines(parts):
+        for line in parse.lines(parts):
             assignments = [part for part in line if part.type == "variable_assignment"]
             argv = self._words([part for part in line if part.type != "variable_assignment"], scope)
             inner = scope.copy() if assignments else scope
             for assignment in assignments:
                 self._node(assignment, inner, "")
             outputs.append(self._run(argv, inner, stdin))
-        return words.bounded(outputs)
+        return expand.bounded(outputs)
 
     def _run(self, argv: Sequence[str], scope: Scope, stdin: str) -> str:
         self._spend()
@@ -231,7 +239,7 @@ class Walk:
             return output
         if (wrapped := unwrap(argv, stdin)) is not None:
             shared = argv[0] in ("eval", "builtin", "command")
-            return words.bounded(
+            return expand.bounded(
                 [self._inner(each, scope if shared else scope.copy(), stdin) for each in wrapped]
             )
         self._record(argv, scope, stdin)
@@ -239,7 +247,7 @@ class Walk:
             self._inner(inner, scope.copy(), "")
         if source := inline_code(argv, stdin):
             self.code(source, scope)
-        return self._builtin(argv, scope, stdin) or files.printed(argv, stdin)
+        return self._builtin(argv, scope, stdin) or file_access.printed(argv, stdin)
 
     def _inner(self, inner: Inner, scope: Scope, stdin: str) -> str:
         if inner.directory:
@@ -262,9 +270,9 @@ class Walk:
 
     def _record(self, argv: Sequence[str], scope: Scope, stdin: str) -> None:
         program = program_name(argv[0])
-        used = files.touched(tuple(argv))
+        used = file_access.touched(tuple(argv))
         if program in ("apply_patch", "applypatch"):
-            used = files.Touched(writes=patched_files("\n".join([*argv[1:], stdin])))
+            used = file_access.Touched(writes=patched_files("\n".join([*argv[1:], stdin])))
         step = Step(
             argv=tuple(argv),
             cwd=scope.cwd,
@@ -279,7 +287,7 @@ class Walk:
             self.written |= dict.fromkeys(step.writes, stdin)
         if self.written and not stdin:  # as for `crontab FILE`
             texts = [self.written.get(locate(word, scope.cwd), "") for word in argv[1:3]]
-            step = evolve(step, stdin=words.bounded(texts))
+            step = evolve(step, stdin=expand.bounded(texts))
         self.steps.append(step)
 
     def _builtin(self, argv: Sequence[str], scope: Scope, stdin: str) -> str:
@@ -289,7 +297,7 @@ class Walk:
             case ["cd" | "pushd", *target]:
                 scope.enter(target[0] if target else scope.variables.get("HOME", UNKNOWN))
             case ["shift", *count]:
-                given = scope.variables.get("@", "").split(words.ITEM)
+                given = scope.variables.get("@", "").split(expand.ITEM)
                 skipped = int(count[0]) if count and re.fullmatch("[0-9]", count[0]) else 1
                 scope.variables |= _parameters([UNKNOWN, *given[skipped:]])
             case ["read", name] if stdin:
@@ -315,6 +323,6 @@ def steps_of(script: str, cwd: Path, environ: Mapping[str, str]) -> list[Step]:
 def _parameters(argv: Sequence[str]) -> dict[str, str]:
     return {
         **{str(index): word for index, word in enumerate(argv)},
-        "@": words.ITEM.join(argv[1:]),
+        "@": expand.ITEM.join(argv[1:]),
         "*": " ".join(argv[1:]),
     }

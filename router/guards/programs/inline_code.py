@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from attrs import define, field
 
-from router.guards.call import UNKNOWN, UnreadableError, program_name
-from router.guards.options import split
+from router.guards.programs.arguments import split
+from router.guards.tool_call import UNKNOWN, UnreadableError, program_name
 
 MAX_CODE = 1024 * 1024
 _PARSING = threading.Lock()  # neither catch_warnings nor 3.11's ast.parse is thread-safe

@@ -11,7 +11,7 @@ import tree_sitter_bash
 from attrs import frozen
 from tree_sitter import Language, Node, Parser
 
-from router.guards.call import UnreadableError
+from router.guards.tool_call import UnreadableError
 
 MAX_HEREDOCS = 200
 MAX_SYNTAX_BYTES = 256 * 1024

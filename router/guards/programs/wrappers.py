@@ -6,9 +6,9 @@ from itertools import product
 
 from attrs import frozen
 
-from router.guards.call import UNKNOWN, program_name
-from router.guards.options import split
-from router.guards.shell.files import found_by
+from router.guards.programs.arguments import split
+from router.guards.programs.file_access import found_by
+from router.guards.tool_call import UNKNOWN, program_name
 
 SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "ash", "fish"}
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")

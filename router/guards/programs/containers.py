@@ -2,8 +2,8 @@
 
 import re
 
-from router.guards.call import UNKNOWN, Step
-from router.guards.options import Arguments, split
+from router.guards.programs.arguments import Arguments, split
+from router.guards.tool_call import UNKNOWN, Step
 
 _ENGINES = ("docker", "podman", "nerdctl", "docker-compose", "podman-compose")
 _GLOBAL = (

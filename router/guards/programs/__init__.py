@@ -1,0 +1,1 @@
+"""What a given command line does, for the programs that the guards know."""
