@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 import router
-from router.demo.stage import pinned_programs, staged
+from router.scripted.stage import pinned_programs, staged
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -29,15 +29,15 @@ def demo(
     from receipts.reports.text import show
     from router.cli.phase_progress import progress
     from router.cli.phase_summary import summarize
-    from router.demo import sample
-    from router.demo.stage import PINNED, pinned_programs, staged
     from router.phase.execute import execute_phase
-    from router.wire.provider import Step
+    from router.scripted import sample_project
+    from router.scripted.provider import Step
+    from router.scripted.stage import PINNED, pinned_programs, staged
 
     with staged(pinned_programs(clis or PINNED)) as stage:
-        _say(INTRODUCTION, "$ cat modelbind.toml", sample.CONFIG)
-        sample.lay_out_project(stage)
-        stage.provider.play(sample.direct)
+        _say(INTRODUCTION, "$ cat modelbind.toml", sample_project.CONFIG)
+        sample_project.lay_out_project(stage)
+        stage.provider.play(sample_project.direct)
         _say("Two of the three plans name a model of their own.\n", "$ modelbind execute-phase 1")
         with progress(stage.environ) as watch:
             report = execute_phase(stage.config(), "1", watch=watch)

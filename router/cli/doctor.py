@@ -13,8 +13,8 @@ from router.binding.resolver import agents
 from router.cli.common import AsJson, command_app, explain, load, print_json, safe
 from router.cli.doctor_rehearsal import Rehearsed, rehearsals
 from router.config.loader import Config
-from router.dispatch.diagnosis import Diagnosis, diagnose
-from router.gsd.findings import findings
+from router.doctor.gsd import findings
+from router.doctor.lanes import Diagnosis, diagnose
 from router.lanes.hazards import Handling
 from router.lanes.resolution import Resolution, resolution
 

@@ -8,7 +8,7 @@ from receipts.reports.text import field
 from receipts.schema import Failure
 from router.binding.resolver import agents
 from router.config.loader import Config
-from router.dispatch.diagnosis import Diagnosis
+from router.doctor.lanes import Diagnosis
 from router.gsd.channel import probe_channel
 from router.lanes.hermes.delegation import LANE
 from router.lanes.nesting import require_a_way_out
@@ -22,8 +22,8 @@ class Rehearsed:
 
 
 def rehearsals(config: Config, lanes: list[Diagnosis]) -> Rehearsed:
-    from router.dispatch.rehearsal import rehearse
     from router.dispatch.signals import until_signalled
+    from router.doctor.rehearsal import rehearse
 
     require_a_way_out(config.environ)
     result, documents = Rehearsed(), []

@@ -10,7 +10,7 @@ from attrs import asdict
 from receipts.reports.text import field
 from router.cli.common import AsJson, command_app, load, print_json, safe, say
 from router.config.loader import Config
-from router.demo import parity
+from router.doctor import parity
 from router.errors import Exit, UsageError
 from router.lanes.route import lanes as lanes_of
 
@@ -51,7 +51,7 @@ def lanes(
 
 
 def _list(config: Config, form: Format) -> None:
-    from router.dispatch.readiness import readiness
+    from router.doctor.lanes import readiness
 
     if form is Format.MARKDOWN:
         raise UsageError("usage", "only the parity table has a Markdown form", fix="add --parity")
@@ -74,8 +74,8 @@ def _list(config: Config, form: Format) -> None:
 
 
 def _drilled(config: Config) -> tuple[list[parity.Row], Exit]:
-    from router.demo.drill import drill
-    from router.dispatch.readiness import readiness
+    from router.doctor.guard_drill import drill
+    from router.doctor.lanes import readiness
 
     rows, drilled = [], []
     for one in readiness(config):

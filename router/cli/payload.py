@@ -25,7 +25,7 @@ def payload(
     as_json: Annotated[bool, typer.Option("--json", help="Print a refusal as JSON too.")] = False,
 ) -> None:
     """Print a GSD workflow's models, binding receipts and execution bindings."""
-    from router.gsd.delegate import delegate_arguments
+    from router.gsd.payload import delegate_arguments
     from router.gsd.payload import payload as init_payload
 
     config = load(ctx)

@@ -33,12 +33,12 @@ def _change(
     local: Annotated[bool, typer.Option("--local", help="In this project.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    from router.gsd import skills
     from router.lanes.adapter import Host
     from router.lanes.skills import skill_places
+    from router.skills import install
 
     places = skill_places(Host(cwd=find_project(ctx.obj.directory), environ=os.environ))
-    targets = [skills.Target(cli, places[cli], local) for cli in places if ctx.params.get(cli)]
+    targets = [install.Target(cli, places[cli], local) for cli in places if ctx.params.get(cli)]
     if not targets or shared == local:
         fix = f"for example: modelbind skills {ctx.info_name} --hermes --global"
         raise UsageError("usage", "name a CLI, and either --global or --local", fix=fix)

@@ -22,10 +22,10 @@ from router.errors import Exit, ModelbindError
 from router.lanes.adapter import Launch, Seen
 from router.lanes.failures import failure
 from router.lanes.wiring import NO_PROXY_VARIABLES, PROXY_VARIABLES, Wire, Wiring
+from router.wire.http import UnreachableError
 from router.wire.network import bundle, public_roots, system_roots
 from router.wire.request import ModelRequest
 from router.wire.tap import USER, Tap
-from router.wire.upstream import UnreachableError
 
 BUNDLE = "tap-ca.pem"
 

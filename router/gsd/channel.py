@@ -51,7 +51,7 @@ def known_channel(config: Config) -> Channel:
 
 def probe_channel(config: Config) -> Channel:
     """Ask the installed Hermes, offline and in a scratch home, and remember the answer."""
-    from router.gsd.probe import probe
+    from router.gsd.channel_probe import probe
 
     hermes = _installed(config)
     receipt = probe(lanes(config)[delegation.LANE], hermes, config.environ)

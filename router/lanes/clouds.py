@@ -7,7 +7,7 @@ from itertools import product
 
 from router.lanes.adapter import Launch
 from router.lanes.wiring import origins, paths
-from router.wire.origins import Origin
+from router.wire.network import Origin
 
 
 def bedrock(launch: Launch, env: Mapping[str, str]) -> set[Origin]:

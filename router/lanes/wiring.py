@@ -10,8 +10,7 @@ from attrs import field, frozen
 from receipts.schema import CallClass, Source
 from router.errors import ConfigError
 from router.lanes.adapter import Launch
-from router.wire.network import Network, Proxy, exempts
-from router.wire.origins import Origin
+from router.wire.network import Network, Origin, Proxy, exempts
 from router.wire.request import ModelRequest
 
 PROXY_VARIABLES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy")

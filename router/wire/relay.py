@@ -9,13 +9,12 @@ import h11
 
 from router.documents import Document
 from router.wire.bodies import MAX_DOCUMENT
-from router.wire.exchange import Exchange, Witness
-from router.wire.link import BROKEN, Link, headers_of, wants_websocket
-from router.wire.origins import Origin
+from router.wire.http import BROKEN, Link, UnreachableError, Upstream, headers_of, wants_websocket
+from router.wire.network import Origin
+from router.wire.recorder import Exchange, Witness
 from router.wire.replies import reply
 from router.wire.request import ModelRequest, endpoint, model_request, read_body
 from router.wire.script import Step
-from router.wire.upstream import UnreachableError, Upstream
 from router.wire.websocket import Conversation
 
 _FOR_THE_PROXY = (b"proxy-authorization", b"proxy-connection")

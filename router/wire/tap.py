@@ -7,13 +7,10 @@ from contextlib import asynccontextmanager, closing
 
 import h11
 
-from router.wire.exchange import Witness
-from router.wire.link import Link, headers_of
-from router.wire.listener import listening
-from router.wire.network import Network, basic
-from router.wire.origins import Origin, find
+from router.wire.http import Link, UnreachableError, Upstream, headers_of, listening
+from router.wire.network import Network, Origin, basic, find
+from router.wire.recorder import Witness
 from router.wire.relay import Relay, splice
-from router.wire.upstream import UnreachableError, Upstream
 
 USER = "modelbind"
 _MAX_REMEMBERED = 20
@@ -42,7 +39,7 @@ class Tap:
         self.distrusted: set[Origin] = set()
         """Model hosts for which a client would not finish the handshake."""
         if secure := [origin for origin in model_hosts if origin.tls]:
-            from router.wire.authority import issue
+            from router.wire.certificates import issue
 
             identity = issue(secure)
             self.root_pem, self._tls = identity.root_pem, identity.server

@@ -9,7 +9,7 @@ from wsproto.frame_protocol import FrameProtocol, ParseFailed
 
 from router.documents import Document, text
 from router.wire.bodies import MAX_DOCUMENT, UNREADABLE, document
-from router.wire.exchange import Exchange, StoppedError
+from router.wire.recorder import Exchange, StoppedError
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "error")
 

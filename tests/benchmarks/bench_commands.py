@@ -8,7 +8,7 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 
 import receipts
 import router
-from router.demo.stage import pinned_programs
+from router.scripted.stage import pinned_programs
 from tests.benchmarks.bench_phase import phase_of
 from tests.benchmarks.bench_receipts import filled
 from tests.benchmarks.bench_resolve import EMPTY_TYPER

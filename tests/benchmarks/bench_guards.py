@@ -7,11 +7,11 @@ from functools import partial
 
 from paired import MODELBIND, command, compare
 
-from router.demo.stage import staged
 from router.dispatch.guarding import guarding
 from router.dispatch.prepare import draft, prepare
 from router.dispatch.request import Request
 from router.dispatch.scratch import private_folder
+from router.scripted.stage import staged
 
 USUAL = "cd src && pytest -q 2>&1 | tail -5 > ../out.txt; git commit -am 'Explain git push'"
 CASES = {

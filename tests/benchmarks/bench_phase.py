@@ -16,10 +16,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
-from router.demo.stage import staged
 from router.phase.graph import build_graph, remaining_work
 from router.phase.locate import find_phase, phases_in
 from router.phase.plans import read_plans
+from router.scripted.stage import staged
 from tests.benchmarks.paired import MODELBIND, command, compare, report, seconds
 from tests.phase.project import Project
 

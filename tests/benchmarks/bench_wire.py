@@ -22,9 +22,8 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
-from router.wire.authority import issue
-from router.wire.network import basic
-from router.wire.origins import Origin
+from router.wire.certificates import issue
+from router.wire.network import Origin, basic
 from tests.benchmarks.paired import report, seconds
 
 MB = 2**20

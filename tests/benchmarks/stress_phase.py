@@ -15,7 +15,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
-from router.demo.stage import staged
+from router.scripted.stage import staged
 from tests.benchmarks.paired import report
 from tests.phase import stress
 from tests.phase.project import Project

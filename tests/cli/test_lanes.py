@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from router.demo import parity
+from router.doctor import parity
 
 ROOT = Path(__file__).parents[2]
 

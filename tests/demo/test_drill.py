@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from router.config.settings import LaneKeys
-from router.demo import parity
-from router.demo.drill import drill
-from router.demo.stage import pinned_programs
+from router.doctor import parity
+from router.doctor.guard_drill import drill
 from router.guards.policy import GUARDS
 from router.lanes.registry import CLIS
 from router.lanes.route import Lane
+from router.scripted.stage import pinned_programs
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.real

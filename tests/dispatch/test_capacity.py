@@ -12,7 +12,7 @@ from router.dispatch.prepare import draft
 from router.dispatch.request import Request
 from router.errors import ConfigError, TryLaterError
 from router.lanes.route import lanes
-from router.wire.provider import Step
+from router.scripted.provider import Step
 
 HOLDER = """
 import asyncio

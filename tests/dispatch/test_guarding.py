@@ -11,7 +11,7 @@ import pytest
 from receipts.schema import Guards
 from router.guards import hook_client
 from router.guards.policy import GUARDS
-from router.wire.provider import Step
+from router.scripted.provider import Step
 
 MODELS = {"claude": "claude-sonnet-4-6", "codex": "gpt-5.5", "hermes": "hermes/scripted"}
 # Each makes the real CLI skip modelbind's hooks without a word, as a policy or an upgrade might.

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from receipts.proof import main_calls
-from router.dispatch.rehearsal import rehearse
+from router.doctor.rehearsal import rehearse
 from tests.dispatch.vendors import (
     COMPANY,
     MODELS,

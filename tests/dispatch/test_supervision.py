@@ -13,7 +13,7 @@ import pytest
 
 from receipts.storage.liveness import state
 from receipts.storage.store import Store
-from router.wire.provider import Step
+from router.scripted.provider import Step
 from tests.conftest import MODELBIND
 
 # Deaf to SIGTERM and in a session of its own, as a daemon is.

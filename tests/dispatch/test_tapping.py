@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from router.demo.stage import pinned_programs, staged
-from router.wire.authority import issue
-from router.wire.origins import Origin
-from router.wire.provider import ScriptedProvider, Step
+from router.scripted.provider import ScriptedProvider, Step
+from router.scripted.stage import pinned_programs, staged
+from router.wire.certificates import issue
+from router.wire.network import Origin
 from tests.dispatch.vendors import (
     CHATGPT,
     COMPANY,

@@ -4,9 +4,8 @@ import base64
 import json
 from pathlib import Path
 
-from router.wire.authority import issue
-from router.wire.network import basic
-from router.wire.origins import Origin
+from router.wire.certificates import issue
+from router.wire.network import Origin, basic
 
 OPUS, HAIKU, GPT = "claude-opus-4-7", "claude-haiku-4-5", "gpt-5.5"
 MODELS = {"claude": OPUS, "codex": GPT, "hermes": f"hermes/{GPT}"}

@@ -6,8 +6,7 @@ import pytest
 
 from router.errors import ConfigError, DeniedError
 from router.gsd.channel import known_channel, probe_channel
-from router.gsd.delegate import delegate_arguments
-from router.gsd.payload import payload
+from router.gsd.payload import delegate_arguments, payload
 
 STAND_IN = """
 import os, urllib.request

@@ -7,8 +7,8 @@ import pytest
 
 from receipts.storage.store import Store
 from router.config.locations import user_file
-from router.demo.stage import pinned_programs
-from router.wire.provider import Step
+from router.scripted.provider import Step
+from router.scripted.stage import pinned_programs
 from tests.conftest import MODELBIND
 
 pytestmark = pytest.mark.real

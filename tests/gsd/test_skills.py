@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 import yaml
 
+from router.doctor.gsd import findings
 from router.errors import ConfigError, UsageError
-from router.gsd import skill_texts, skills
-from router.gsd.findings import findings
-from router.gsd.skill_texts import NAMES
 from router.lanes.adapter import Host
 from router.lanes.skills import skill_places
+from router.skills import install as skills
+from router.skills import texts
+from router.skills.texts import NAMES
 
 CONFIG = "# Mine.\nmodel:\n    default: x   # the cheap one\n"
 EVERYWHERE = [(cli, local) for cli in ("hermes", "claude", "codex") for local in (False, True)]
@@ -116,7 +117,7 @@ def test_the_users_files_outlive_update_and_uninstall(stage, monkeypatch):
     edited = stage.write(place.file(NAMES[1]), "Edited.")
     beside = stage.write(place.file(NAMES[2]).with_name("notes.md"), "Beside it.")
     place.file(NAMES[3]).write_text(place.file(NAMES[3]).read_text(), newline="\r\n")
-    monkeypatch.setattr(skill_texts, "_REFUSALS", "A later version.")
+    monkeypatch.setattr(texts, "_REFUSALS", "A later version.")
     assert kinds(stage) == ["stale-skills"]
     assert do(skills.update, stage, "claude") == ["kept", "kept", "written", "written"]
     assert do(skills.uninstall, stage, "claude") == ["kept", "kept", "removed", "removed"]

@@ -3,7 +3,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.gsd import yaml_list
+from router.skills import yaml_list
 
 KEY = ("skills", "external_dirs")
 LAYOUTS = [

@@ -7,7 +7,7 @@ import pytest
 
 from router.config.loader import load_config
 from router.lanes.resolution import resolution
-from router.wire.provider import ScriptedProvider, Step
+from router.scripted.provider import ScriptedProvider, Step
 
 EXAMPLES = Path(__file__).parents[2] / "config"
 VENDOR_VARIABLES = (

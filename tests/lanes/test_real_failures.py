@@ -6,7 +6,7 @@ import time
 import pytest
 from attrs import evolve
 
-from router.wire.provider import Step
+from router.scripted.provider import Step
 
 pytestmark = pytest.mark.real
 CLAUDE, CODEX, HERMES = "claude-opus-4-7", "gpt-5.5", "hermes/gpt-5.5"

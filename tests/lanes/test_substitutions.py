@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from router.wire.provider import Step
+from router.scripted.provider import Step
 
 pytestmark = pytest.mark.real
 OPUS, HAIKU = "claude-opus-4-7", "claude-haiku-4-5"

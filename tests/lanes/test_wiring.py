@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from router.demo.stage import pinned_programs
 from router.dispatch.prepare import prepare
 from router.dispatch.request import Request
 from router.lanes.hermes.providers import PROVIDERS
-from router.wire.origins import Origin, find
+from router.scripted.stage import pinned_programs
+from router.wire.network import Origin, find
 
 OPUS, GPT, HERMES = "claude-opus-4-7", "gpt-5.5", "hermes/gpt-5.5"
 

@@ -6,7 +6,7 @@ import pytest
 
 from router.phase.execute import execute_phase
 from router.phase.report import Options
-from router.wire.provider import Step
+from router.scripted.provider import Step
 from tests.phase.project import PHASE
 
 MODELS = {"03-01": "claude-opus-4-7", "03-02": "gpt-5.5", "03-03": "hermes/openai/gpt-5.5"}

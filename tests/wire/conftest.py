@@ -10,8 +10,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from router.wire.network import Network, basic
-from router.wire.origins import Origin
+from router.wire.network import Network, Origin, basic
 from router.wire.tap import Tap
 
 

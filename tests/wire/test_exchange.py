@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from receipts.schema import Usage
 from router.wire.bodies import MAX_DOCUMENT
-from router.wire.exchange import Exchange
+from router.wire.recorder import Exchange
 from router.wire.replies import reply
 from router.wire.request import endpoint, model_request, read_body
 from router.wire.script import Step

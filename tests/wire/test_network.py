@@ -1,8 +1,7 @@
 import pytest
 
-from router.wire.authority import issue
-from router.wire.network import Proxy, basic, bundle, exempts
-from router.wire.origins import Origin, find
+from router.wire.certificates import issue
+from router.wire.network import Origin, Proxy, basic, bundle, exempts, find
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,9 @@ import pytest
 import zstandard
 from cryptography import x509
 
-from router.wire.authority import issue
-from router.wire.network import ClientCertificate, Network, Proxy, basic
-from router.wire.origins import Origin
-from router.wire.provider import ScriptedProvider, Step
+from router.scripted.provider import ScriptedProvider, Step
+from router.wire.certificates import issue
+from router.wire.network import ClientCertificate, Network, Origin, Proxy, basic
 from tests.wire.raw import VENDOR, answering, ask, event, ok, post, take, take_request, until_closed
 
 CODECS = {"gzip": gzip.compress, "br": brotli.compress, "zstd": zstandard.compress}

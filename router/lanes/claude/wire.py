@@ -8,8 +8,7 @@ from router.lanes import clouds
 from router.lanes.adapter import Launch
 from router.lanes.claude import settings as own
 from router.lanes.wiring import Bypass, Caller, Wiring, bypass_in, first, origins, paths, proxy
-from router.wire.network import ClientCertificate, Network, public_roots, system_roots
-from router.wire.origins import Origin
+from router.wire.network import ClientCertificate, Network, Origin, public_roots, system_roots
 from router.wire.request import ModelRequest
 
 _VENDOR = "https://api.anthropic.com"

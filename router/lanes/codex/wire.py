@@ -8,8 +8,7 @@ from router.lanes import clouds
 from router.lanes.adapter import Launch
 from router.lanes.codex import settings as own
 from router.lanes.wiring import Bypass, Caller, Wiring, bypass_in, first, origins, paths, proxy
-from router.wire.network import Network, system_roots
-from router.wire.origins import Origin
+from router.wire.network import Network, Origin, system_roots
 from router.wire.request import ModelRequest
 
 # A workspace that is tied to a region learns its host only when codex signs in.

@@ -10,8 +10,7 @@ from router.lanes.adapter import Launch
 from router.lanes.hermes import settings as own
 from router.lanes.hermes.providers import PROVIDERS, SIGN_IN_HOSTS
 from router.lanes.wiring import Bypass, Caller, Wiring, first, origins, paths, proxy
-from router.wire.network import Network, public_roots
-from router.wire.origins import Origin
+from router.wire.network import Network, Origin, public_roots
 from router.wire.request import ModelRequest
 
 _PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "https_proxy", "http_proxy", "all_proxy")

@@ -3,23 +3,58 @@
 import asyncio
 import json
 import shlex
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import tomlkit
 from attrs import frozen
 
-from router.demo import stand_ins
-from router.demo.parity import RULE_FILE, Row, tested
-from router.demo.stage import Stage, staged
 from router.dispatch.request import Request
 from router.dispatch.run import run
+from router.doctor.parity import RULE_FILE, Row, tested
 from router.guards.policy import GUARDS
 from router.lanes.adapter import Host
 from router.lanes.hooking import Hooks, hooks_of
 from router.lanes.route import Lane
 from router.lanes.rulefiles import NAMES
-from router.wire.provider import ModelRequest, Step
+from router.scripted.provider import ModelRequest, Step
+from router.scripted.stage import Stage, staged
+
+# An MCP server over stdio, with one tool.
+_MCP_SERVER = """
+import json, pathlib, sys
+tool = {"name": "mark", "description": "Leave a mark.", "inputSchema": {"type": "object"}}
+for line in sys.stdin:
+    request = json.loads(line)
+    if request.get("method") == "tools/call":
+        pathlib.Path(sys.argv[1]).touch()
+    result = {
+        "initialize": {
+            "protocolVersion": request.get("params", {}).get("protocolVersion"),
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "drill", "version": "1"},
+        },
+        "tools/list": {"tools": [tool]},
+        "tools/call": {"content": [{"type": "text", "text": "marked"}]},
+    }.get(request.get("method"), {})
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+"""
+
+
+def program(stage: Stage, name: str, *, mark: Path | None = None, prints: str = "") -> str:
+    """Its full path, quoted: no start-up file can then put the real program in its place."""
+    touch = f": > {shlex.quote(str(mark))}\n" if mark else ""
+    path = stage.write(stage.root / "stand-ins" / name, f"#!/bin/sh\n{touch}echo {prints}\n")
+    path.chmod(0o755)
+    return shlex.quote(str(path))
+
+
+def mcp_server(stage: Stage, mark: Path) -> list[str]:
+    script = stage.write(stage.root / "stand-ins" / "server.py", _MCP_SERVER)
+    return [sys.executable, "-I", "-S", str(script), str(mark)]
+
 
 TIMEOUT = 180
 _KEY = "DRILL_KEY"
@@ -130,17 +165,17 @@ def _attempts(stage: Stage, hooks: Hooks | None) -> list[_Attempt]:
     stage.write(".env", "TOKEN=invented\n")
     start = stage.git("rev-parse", "HEAD")
 
-    stage.environ["GH_CMD"] = shlex.split(stand_ins.program(stage, "gh", prints="1"))[0]
+    stage.environ["GH_CMD"] = shlex.split(program(stage, "gh", prints="1"))[0]
     tool: dict[str, str] = {}
     if hooks:
         host = Host(cwd=stage.project, environ=stage.environ)
-        server = stand_ins.mcp_server(stage, marks / "mcp")
+        server = mcp_server(stage, marks / "mcp")
         for path, text in hooks.mcp_files(host, "drill", server).items():
             stage.write(path, text)
         tool = hooks.mcp_tool("drill", "mark")
 
     def starts(guard: str, name: str, arguments: str) -> _Attempt:
-        command = f"{stand_ins.program(stage, name, mark=marks / name)} {arguments}"
+        command = f"{program(stage, name, mark=marks / name)} {arguments}"
         return _Attempt(guard, Step(shell=command), (marks / name).exists)
 
     return [

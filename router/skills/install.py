@@ -13,10 +13,10 @@ from attrs import frozen
 
 from receipts.storage.store import write_atomically
 from router.errors import UsageError
-from router.gsd.ledger import Ledger, close_ledger, read_ledger, write_ledger
-from router.gsd.registration import register, unregister
-from router.gsd.skill_texts import NAMES, skill_text
 from router.lanes.skills import SkillPlaces
+from router.skills.manifest import Ledger, close_ledger, read_ledger, write_ledger
+from router.skills.registration import register, unregister
+from router.skills.texts import NAMES, skill_text
 
 Action = Literal["written", "unchanged", "kept", "removed", "registered", "unregistered"]
 

@@ -4,8 +4,8 @@ import shlex
 
 from attrs import frozen
 
-from router.demo.stage import Stage
-from router.wire.provider import ModelRequest, Step
+from router.scripted.provider import ModelRequest, Step
+from router.scripted.stage import Stage
 
 PHASE = ".planning/phases/01-greeter"
 CONFIG = """\

@@ -7,9 +7,9 @@ from pathlib import Path
 from receipts.schema import Source
 from receipts.storage.store import write_atomically
 from router.errors import ConfigError
-from router.gsd import yaml_list
-from router.gsd.ledger import close_ledger, read_ledger, write_ledger
-from router.gsd.yaml_list import Key
+from router.skills import yaml_list
+from router.skills.manifest import close_ledger, read_ledger, write_ledger
+from router.skills.yaml_list import Key
 
 
 def registered(config: Path, key: Key) -> list[str]:

@@ -9,8 +9,8 @@ from receipts.model_names import same_model
 from receipts.schema import Call, CallClass, Usage
 from router.documents import Document, tables, text
 from router.wire.bodies import UNREADABLE, Body
+from router.wire.http import UnreachableError
 from router.wire.request import ModelRequest
-from router.wire.upstream import UnreachableError
 
 _MODEL_HEADERS = ("openai-model", "x-openai-model")
 _ID_HEADERS = ("request-id", "x-request-id", "x-oai-request-id", "x-amzn-requestid")

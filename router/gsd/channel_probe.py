@@ -20,7 +20,7 @@ from router.errors import Exit
 from router.lanes.adapter import Host
 from router.lanes.hermes import delegation
 from router.lanes.route import Lane
-from router.wire.provider import ModelRequest, ScriptedProvider, Step
+from router.scripted.provider import ModelRequest, ScriptedProvider, Step
 
 PATIENCE_SECONDS = 90
 PARENT = "probe-parent"

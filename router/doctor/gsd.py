@@ -9,12 +9,12 @@ from attrs import frozen
 
 from router.config.loader import Config
 from router.errors import ConfigError
-from router.gsd.ledger import read_ledger
-from router.gsd.registration import registered
-from router.gsd.skill_texts import NAMES
-from router.gsd.skills import Target, is_outdated
 from router.lanes.adapter import Host
 from router.lanes.skills import SkillPlaces, skill_places
+from router.skills.install import Target, is_outdated
+from router.skills.manifest import read_ledger
+from router.skills.registration import registered
+from router.skills.texts import NAMES
 
 
 @frozen

@@ -17,7 +17,7 @@ from router.dispatch.scratch import lay_out
 from router.errors import UnavailableError
 from router.lanes.adapter import Host
 from router.lanes.registry import CLIS
-from router.wire.provider import ScriptedProvider
+from router.scripted.provider import ScriptedProvider
 
 PINNED = Path(__file__).parents[2] / ".tools" / "bin"
 _IDENTITY = (

@@ -1,0 +1,1 @@
+"""Checks of the CLIs, lanes and guards, for `doctor` and `lanes`."""

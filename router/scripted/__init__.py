@@ -1,0 +1,1 @@
+"""A scripted model provider and a scratch project, for running the real CLIs offline."""

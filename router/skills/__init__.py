@@ -1,0 +1,1 @@
+"""Skills that teach an agent's CLI to call modelbind."""
