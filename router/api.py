@@ -8,7 +8,7 @@ from router.dispatch.request import Request, Run
 
 if TYPE_CHECKING:
     from router.dispatch.preview import Preview
-    from router.lanes.seen import Activity
+    from router.lanes.run_state import Activity
     from router.phase.report import Report
 
 

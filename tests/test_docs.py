@@ -11,7 +11,7 @@ import typer
 
 import router
 from router.cli.main import app
-from router.lanes.route import lanes
+from router.lanes.routing import lanes
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

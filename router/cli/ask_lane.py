@@ -11,7 +11,7 @@ from router.cli.common import Globals, load, say
 from router.config.loader import Config
 from router.config.locations import PROJECT_FILE
 from router.errors import ModelbindError
-from router.lanes.route import lanes, route
+from router.lanes.routing import lanes, route
 
 
 def load_with_a_lane(ctx: typer.Context, agents: Iterable[str], *, ask: bool = True) -> Config:

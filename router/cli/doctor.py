@@ -15,8 +15,8 @@ from router.cli.doctor_rehearsal import Rehearsed, rehearsals
 from router.config.loader import Config
 from router.doctor.gsd import findings
 from router.doctor.lanes import Diagnosis, diagnose
-from router.lanes.hazards import Handling
-from router.lanes.resolution import Resolution, resolution
+from router.lanes.base import Handling
+from router.lanes.snapshot import Resolution, resolution
 
 app = command_app()
 

@@ -11,7 +11,7 @@ from router.config.loader import Config
 from router.doctor.lanes import Diagnosis
 from router.gsd.channel import probe_channel
 from router.lanes.hermes.delegation import LANE
-from router.lanes.nesting import require_a_way_out
+from router.lanes.nested_run import require_a_way_out
 
 
 @define

@@ -12,9 +12,9 @@ from router.errors import Exit, ModelbindError, UsageError
 from router.guards.judge import MAX_PAYLOAD, Gate
 from router.guards.policy import policy_for
 from router.guards.tool_call import FAILED, Denial, ToolCall
-from router.lanes.hooking import ALLOW, Hooks, hooks_of
+from router.lanes.hook_support import ALLOW, Hooks, hooks_of
 from router.lanes.registry import CLIS
-from router.lanes.route import lanes
+from router.lanes.routing import lanes
 
 app = command_app()
 

@@ -12,7 +12,7 @@ from router.cli.common import AsJson, command_app, load, print_json, safe, say
 from router.config.loader import Config
 from router.doctor import parity
 from router.errors import Exit, UsageError
-from router.lanes.route import lanes as lanes_of
+from router.lanes.routing import lanes as lanes_of
 
 app = command_app()
 

@@ -12,7 +12,7 @@ from receipts.reports import phrases
 from receipts.storage.job_log import announce, announce_start
 from router.cli.common import say
 from router.cli.progress import brief, is_watched
-from router.lanes.adapter import Activity
+from router.lanes.base import Activity
 from router.phase.report import QUEUED, STUCK, Job, Report, Status, Watch
 
 if TYPE_CHECKING:

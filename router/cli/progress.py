@@ -9,7 +9,7 @@ from receipts.redaction.redact import redact
 from receipts.redaction.terminal import one_line
 from receipts.storage.job_log import in_ci
 from router.cli.common import say
-from router.lanes.seen import Activity
+from router.lanes.run_state import Activity
 
 WIDTH = 120
 

@@ -7,12 +7,12 @@ import typer
 from attrs import asdict
 
 from receipts.redaction.terminal import inert
-from router.binding import drift
 from router.binding.resolver import agents as all_agents
 from router.cli.common import AsJson, command_app, load, print_json, say
 from router.config.loader import Config
 from router.errors import Exit, UsageError
-from router.lanes.resolution import resolution, snapshot
+from router.lanes import snapshot as drift
+from router.lanes.snapshot import resolution, snapshot
 
 app = command_app()
 

@@ -10,7 +10,7 @@ from router.binding.resolver import explain
 from router.binding.tiers import Found
 from router.cli.common import safe
 from router.config.loader import Config
-from router.lanes.resolution import Resolution
+from router.lanes.snapshot import Resolution
 
 
 def listing(resolved: list[Resolution]) -> str:

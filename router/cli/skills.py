@@ -33,8 +33,7 @@ def _change(
     local: Annotated[bool, typer.Option("--local", help="In this project.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    from router.lanes.adapter import Host
-    from router.lanes.skills import skill_places
+    from router.lanes.base import Host, skill_places
     from router.skills import install
 
     places = skill_places(Host(cwd=find_project(ctx.obj.directory), environ=os.environ))

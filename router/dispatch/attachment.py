@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from receipts.schema import Failure, Receipt
-from router.lanes.adapter import Launch, Seen
+from router.lanes.base import Launch, Seen
 
 Abort = Callable[[Failure], None]
 """Ends the run with this failure. The first call wins."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 from attrs import frozen
 
-from router.lanes.adapter import Launch
+from router.lanes.base import Launch
 
 SESSION_SECONDS = 10
 

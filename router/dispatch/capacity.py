@@ -15,7 +15,7 @@ from router.config.loader import Config
 from router.config.locations import user_folder
 from router.config.unknown_keys import suggest
 from router.errors import ConfigError, TryLaterError
-from router.lanes.route import Lane
+from router.lanes.routing import Lane
 
 if TYPE_CHECKING:
     from filelock import FileLock

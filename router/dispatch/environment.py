@@ -6,9 +6,9 @@ from pathlib import Path
 from receipts.storage.job_log import in_ci
 from router.config.loader import Config
 from router.dispatch.git import REPOSITORY_VARIABLES
-from router.lanes.adapter import Host, Login
+from router.lanes.base import Host, Login
 from router.lanes.registry import CLIS
-from router.lanes.route import PARENT_VARIABLE, Lane, Route
+from router.lanes.routing import PARENT_VARIABLE, Lane, Route
 
 Changes = Mapping[str, str | None]
 

@@ -11,9 +11,9 @@ from router.errors import DeniedError
 from router.guards import hook_client
 from router.guards.policy import READ_ONLY, Policy, policy_for
 from router.guards.tool_call import FAILED, Denial
-from router.lanes.adapter import Launch
-from router.lanes.hooking import ALLOW, Hooks, hooks_of
-from router.lanes.rulefiles import missed_rules
+from router.lanes.base import Launch
+from router.lanes.hook_support import ALLOW, Hooks, hooks_of
+from router.lanes.prompt import missed_rules
 
 SOCKET = "guard.sock"
 WITHOUT_GUARDS = '`[guards] disabled = ["all"]` runs without guards'

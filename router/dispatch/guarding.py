@@ -19,9 +19,9 @@ from router.dispatch.request import Request
 from router.errors import Exit
 from router.guards.judge import MAX_PAYLOAD, Gate
 from router.guards.tool_call import Denial, ToolCall
-from router.lanes.adapter import Launch
-from router.lanes.hooking import ALLOW, Hooks, hooks_of
-from router.lanes.seen import Seen
+from router.lanes.base import Launch
+from router.lanes.hook_support import ALLOW, Hooks, hooks_of
+from router.lanes.run_state import Seen
 
 _MAX_SOCKET_PATH = 100  # bytes; macOS allows 104
 _WATCH_SECONDS = 0.1

@@ -11,7 +11,7 @@ from router.dispatch import guard_wiring
 from router.dispatch.attachment import Abort, Attachment
 from router.dispatch.prepare import Prepared
 from router.dispatch.request import Request
-from router.lanes.adapter import Launch
+from router.lanes.base import Launch
 
 
 def attaching(

@@ -9,7 +9,7 @@ from router.config.loader import Config
 from router.dispatch.attachment import Abort, Attachment
 from router.dispatch.outcome import copy_evidence, wrong_model
 from router.dispatch.scrub import shown
-from router.lanes.adapter import Activity, Reader, Stream
+from router.lanes.base import Activity, Reader, Stream
 
 Watch = Callable[[Activity], None]
 

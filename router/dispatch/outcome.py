@@ -9,9 +9,8 @@ from receipts.schema import Failure, Outcome, Receipt
 from router.config.loader import Config
 from router.dispatch.prepare import Prepared
 from router.dispatch.scrub import without_quotes
-from router.errors import Exit
-from router.lanes.adapter import Reader, Seen
-from router.lanes.failures import failure
+from router.errors import Exit, failure
+from router.lanes.base import Reader, Seen
 
 _OUTCOMES: dict[str, Outcome] = {
     "timeout": "timed_out",

@@ -21,8 +21,8 @@ from router.dispatch.environment import with_changes
 from router.dispatch.prepare import Prepared
 from router.dispatch.scratch import lay_out
 from router.errors import ConfigError, DeniedError, UnavailableError
-from router.lanes.adapter import Hazard, Host
-from router.lanes.route import Lane
+from router.lanes.base import Hazard, Host
+from router.lanes.routing import Lane
 
 PROBE_SECONDS = 60
 # A version manager's shim stays the same file when the program behind it changes.

@@ -20,8 +20,8 @@ from router.config.loader import Config
 from router.dispatch.environment import child_changes, login_of, with_changes
 from router.dispatch.request import Request
 from router.errors import ConfigError, DeniedError, UnavailableError, UsageError
-from router.lanes.adapter import Command, Launch, Login
-from router.lanes.route import Route, route
+from router.lanes.base import Command, Launch, Login
+from router.lanes.routing import Route, route
 from router.version import VERSION
 
 PROMPT_LIMIT = 8 * 1024 * 1024

@@ -26,10 +26,9 @@ from router.dispatch.sandbox import root_of, sandbox
 from router.dispatch.scratch import lay_out, private_folder
 from router.dispatch.supervise import Limits, Supervisor
 from router.dispatch.transcript import transcript
-from router.errors import ModelbindError
-from router.lanes.adapter import Activity, Command, Launch
-from router.lanes.failures import failure
-from router.lanes.nesting import require_a_way_out, with_cause
+from router.errors import ModelbindError, failure
+from router.lanes.base import Activity, Command, Launch
+from router.lanes.nested_run import require_a_way_out, with_cause
 
 # Past its time-out and this much, a run that has not ended counts as stalled.
 WIND_DOWN = timedelta(minutes=5)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from router.lanes.adapter import Command
+from router.lanes.base import Command
 
 
 @contextmanager

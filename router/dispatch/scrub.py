@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from receipts.redaction.redact import redact
-from router.lanes.seen import Activity
+from router.lanes.run_state import Activity
 
 _SHORTEST_PROMPT = 8
 _QUOTE = 24

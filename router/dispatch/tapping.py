@@ -18,10 +18,9 @@ from router.dispatch.caller import Connection
 from router.dispatch.cost import wire_usage
 from router.dispatch.prepare import Prepared
 from router.dispatch.request import Request
-from router.errors import Exit, ModelbindError
-from router.lanes.adapter import Launch, Seen
-from router.lanes.failures import failure
-from router.lanes.wiring import NO_PROXY_VARIABLES, PROXY_VARIABLES, Wire, Wiring
+from router.errors import Exit, ModelbindError, failure
+from router.lanes.base import Launch, Seen
+from router.lanes.proxy_support import NO_PROXY_VARIABLES, PROXY_VARIABLES, Wire, Wiring
 from router.wire.http import UnreachableError
 from router.wire.network import bundle, public_roots, system_roots
 from router.wire.request import ModelRequest

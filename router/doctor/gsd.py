@@ -9,8 +9,7 @@ from attrs import frozen
 
 from router.config.loader import Config
 from router.errors import ConfigError
-from router.lanes.adapter import Host
-from router.lanes.skills import SkillPlaces, skill_places
+from router.lanes.base import Host, SkillPlaces, skill_places
 from router.skills.install import Target, is_outdated
 from router.skills.manifest import read_ledger
 from router.skills.registration import registered

@@ -14,10 +14,10 @@ from router.dispatch.request import Request
 from router.dispatch.run import run
 from router.doctor.parity import RULE_FILE, Row, tested
 from router.guards.policy import GUARDS
-from router.lanes.adapter import Host
-from router.lanes.hooking import Hooks, hooks_of
-from router.lanes.route import Lane
-from router.lanes.rulefiles import NAMES
+from router.lanes.base import Host
+from router.lanes.hook_support import Hooks, hooks_of
+from router.lanes.prompt import NAMES
+from router.lanes.routing import Lane
 from router.scripted.provider import ModelRequest, Step
 from router.scripted.stage import Stage, staged
 

@@ -12,8 +12,8 @@ from router.dispatch.capacity import require_usage_left, usage
 from router.dispatch.environment import login_of
 from router.dispatch.preflight import Installed, installed
 from router.errors import ModelbindError, TryLaterError
-from router.lanes.adapter import Hazard, Host, Login
-from router.lanes.route import Lane, lanes
+from router.lanes.base import Hazard, Host, Login
+from router.lanes.routing import Lane, lanes
 
 
 @frozen(kw_only=True)

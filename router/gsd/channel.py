@@ -17,9 +17,9 @@ from router.config.loader import Config
 from router.config.locations import user_folder
 from router.dispatch.preflight import Installed, installed
 from router.errors import UnavailableError
-from router.lanes.adapter import Host
+from router.lanes.base import Host
 from router.lanes.hermes import delegation
-from router.lanes.route import lanes
+from router.lanes.routing import lanes
 
 
 @frozen

@@ -17,9 +17,9 @@ from router.dispatch.request import Request
 from router.dispatch.sandbox import sandbox
 from router.dispatch.scratch import lay_out
 from router.errors import Exit
-from router.lanes.adapter import Host
+from router.lanes.base import Host
 from router.lanes.hermes import delegation
-from router.lanes.route import Lane
+from router.lanes.routing import Lane
 from router.scripted.provider import ModelRequest, ScriptedProvider, Step
 
 PATIENCE_SECONDS = 90

@@ -13,7 +13,7 @@ from router.errors import ConfigError, DeniedError, Exit, ModelbindError
 from router.gsd.channel import Channel, known_channel
 from router.lanes.hermes import delegation
 from router.lanes.registry import CLIS
-from router.lanes.route import family
+from router.lanes.routing import family
 
 ROLES = {
     "plan-phase": {

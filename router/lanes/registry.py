@@ -9,7 +9,7 @@ from attrs import frozen
 from receipts.model_names import ALIAS_LINES
 
 if TYPE_CHECKING:
-    from router.lanes.adapter import Adapter
+    from router.lanes.base import Adapter
 
 
 @frozen

@@ -12,7 +12,7 @@ from router.dispatch.prepare import prepare
 from router.dispatch.preview import preview
 from router.dispatch.request import Request
 from router.errors import ConfigError, DeniedError, ModelbindError
-from router.lanes.route import route
+from router.lanes.routing import route
 from router.phase.layout import Layout
 from router.phase.plans import VERIFICATION
 from router.phase.prompts import Prompts

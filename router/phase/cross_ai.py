@@ -12,8 +12,7 @@ from receipts.storage.store import Store
 from router.config.loader import Config
 from router.dispatch.prepare import draft
 from router.dispatch.request import Request
-from router.errors import Exit
-from router.lanes.failures import failure
+from router.errors import Exit, failure
 from router.phase.effects import shell
 from router.phase.plans import Plan
 

@@ -9,7 +9,7 @@ from router.config.loader import Config
 from router.dispatch.environment import marked
 from router.dispatch.signals import until_signalled
 from router.errors import Exit, ModelbindError, PlanError
-from router.lanes.nesting import require_a_way_out
+from router.lanes.nested_run import require_a_way_out
 from router.phase import documents
 from router.phase.bindings import Bindings
 from router.phase.branching import switch_to

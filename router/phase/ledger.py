@@ -10,8 +10,7 @@ from receipts.storage.store import Store
 from router.config.loader import Config
 from router.dispatch.prepare import refused
 from router.dispatch.request import Request
-from router.errors import Exit
-from router.lanes.failures import failure
+from router.errors import Exit, failure
 from router.phase.integration import Landing
 from router.phase.plans import VERIFICATION, Plan
 from router.phase.report import COMPLETE, Job, Report, Status

@@ -21,7 +21,7 @@ from router.config.loader import Config
 from router.dispatch.prepare import draft
 from router.dispatch.run import run
 from router.errors import Exit, ModelbindError
-from router.lanes.adapter import Activity
+from router.lanes.base import Activity
 from router.phase.bindings import Bindings
 from router.phase.checkouts import checkout_for
 from router.phase.checkouts.base import Checkout

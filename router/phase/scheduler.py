@@ -12,7 +12,7 @@ from attrs import frozen
 from receipts.reports.phrases import moment
 from receipts.schema import Failure
 from router.errors import Exit, ModelbindError
-from router.lanes.route import lanes
+from router.lanes.routing import lanes
 from router.phase.bindings import CROSS_AI
 from router.phase.life import Life, Session
 from router.phase.report import Job, Report, Status

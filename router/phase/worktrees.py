@@ -5,7 +5,7 @@ import shutil
 import time
 from pathlib import Path
 
-from router.lanes.rulefiles import NAMES as RULE_FILES
+from router.lanes.prompt import NAMES as RULE_FILES
 from router.phase.layout import submodule_paths
 from router.phase.lock import worktree_lock
 from router.phase.repo import Repo, Tree

@@ -15,7 +15,7 @@ from router.dispatch.git import git
 from router.dispatch.sandbox import sandbox
 from router.dispatch.scratch import lay_out
 from router.errors import UnavailableError
-from router.lanes.adapter import Host
+from router.lanes.base import Host
 from router.lanes.registry import CLIS
 from router.scripted.provider import ScriptedProvider
 

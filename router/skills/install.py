@@ -13,7 +13,7 @@ from attrs import frozen
 
 from receipts.storage.store import write_atomically
 from router.errors import UsageError
-from router.lanes.skills import SkillPlaces
+from router.lanes.base import SkillPlaces
 from router.skills.manifest import Ledger, close_ledger, read_ledger, write_ledger
 from router.skills.registration import register, unregister
 from router.skills.texts import NAMES, skill_text

@@ -2,7 +2,7 @@ import pytest
 
 from router.binding.resolver import agents, attempts, explain, next_attempt, resolve
 from router.errors import ConfigError, UsageError
-from router.lanes.resolution import resolution
+from router.lanes.snapshot import resolution
 
 SLOTS = {"light": "haiku", "standard": "sonnet", "heavy": "opus"}
 ROUTING = {"enabled": True, "tier_models": SLOTS}

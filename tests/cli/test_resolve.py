@@ -116,7 +116,7 @@ def test_json_loads_nothing_that_it_does_not_need(project):
         check=True,
     )
     loaded = [line.rpartition("|")[2].strip() for line in done.stderr.splitlines()]
-    assert "router.lanes.route" in loaded
+    assert "router.lanes.routing" in loaded
     heavy = ("rich", "asyncio", "yaml", "router.dispatch", "router.wire", "router.guards")
     assert [name for name in loaded if name.startswith(heavy)] == []
 

@@ -9,7 +9,7 @@ from router.doctor import parity
 from router.doctor.guard_drill import drill
 from router.guards.policy import GUARDS
 from router.lanes.registry import CLIS
-from router.lanes.route import Lane
+from router.lanes.routing import Lane
 from router.scripted.stage import pinned_programs
 
 ROOT = Path(__file__).parents[2]

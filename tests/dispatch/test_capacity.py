@@ -11,7 +11,7 @@ from router.dispatch.capacity import capacity
 from router.dispatch.prepare import draft
 from router.dispatch.request import Request
 from router.errors import ConfigError, TryLaterError
-from router.lanes.route import lanes
+from router.lanes.routing import lanes
 from router.scripted.provider import Step
 
 HOLDER = """

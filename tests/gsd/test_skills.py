@@ -9,8 +9,7 @@ import yaml
 
 from router.doctor.gsd import findings
 from router.errors import ConfigError, UsageError
-from router.lanes.adapter import Host
-from router.lanes.skills import skill_places
+from router.lanes.base import Host, skill_places
 from router.skills import install as skills
 from router.skills import texts
 from router.skills.texts import NAMES

@@ -10,7 +10,7 @@ from router.config.settings import GuardKeys
 from router.guards.judge import Gate
 from router.guards.policy import GUARDS, Policy
 from router.guards.tool_call import Denial
-from router.lanes.hooking import hooks_of
+from router.lanes.hook_support import hooks_of
 from router.lanes.registry import CLIS
 
 

@@ -1,7 +1,7 @@
 """A whole adapter in one file, for a CLI that prints its answer and then `END`."""
 
-from router.lanes.adapter import Command, Login, Seen
-from router.lanes.failures import unfinished
+from router.errors import unfinished
+from router.lanes.base import Command, Login, Seen
 
 INSTALL = "see parrot's manual"
 LOGIN_FIX = "set PARROT_KEY"

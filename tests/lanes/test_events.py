@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.lanes.adapter import Launch
+from router.lanes.base import Launch
 from router.lanes.registry import CLIS
 
 

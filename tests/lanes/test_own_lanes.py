@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from router.config.loader import load_config
-from router.lanes.resolution import resolution
+from router.lanes.snapshot import resolution
 from router.scripted.provider import ScriptedProvider, Step
 
 EXAMPLES = Path(__file__).parents[2] / "config"

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import router
 from router.errors import ConfigError
-from router.lanes.route import route
+from router.lanes.routing import route
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
-from router.lanes.hooking import hooks_of
+from router.lanes.hook_support import hooks_of
+from router.lanes.prompt import INLINE_BYTES, missed_rules
 from router.lanes.registry import CLIS
-from router.lanes.rulefiles import INLINE_BYTES, missed_rules
 
 
 def missed(stage, lane, folder="."):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from router.lanes.adapter import Host
+from router.lanes.base import Host
 from router.lanes.registry import CLIS
 from tests.receipts.tools import ROOT, checker
 

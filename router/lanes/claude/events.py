@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from receipts.model_names import same_model
 from receipts.schema import Failure, Usage
 from router.documents import Document, count, find, items, parsed, table, text
-from router.lanes.adapter import Launch, Stream
+from router.errors import failure, kind_of_status, unfinished
+from router.lanes.base import Launch, Stream
 from router.lanes.claude import settings
-from router.lanes.failures import failure, kind_of_status, unfinished
-from router.lanes.seen import Activity, Seen
+from router.lanes.run_state import Activity, Seen
 
 _ERROR_KINDS = {
     "authentication_failed": "auth",

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from router.guards.tool_call import ToolCall
-from router.lanes.adapter import Host, Launch
+from router.lanes.base import Host, Launch
 from router.lanes.claude import settings as own
-from router.lanes.hooking import ALLOW, ToolInput, permission
-from router.lanes.seen import Seen
+from router.lanes.hook_support import ALLOW, ToolInput, permission
+from router.lanes.run_state import Seen
 
 # An `allow` rule in the user's or the project's settings would let a shell command write.
 CONFINES_READ_ONLY = False

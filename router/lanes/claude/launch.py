@@ -5,9 +5,9 @@ import shlex
 from pathlib import Path
 
 from router.documents import Document, table
-from router.lanes.adapter import HOOK_SECONDS, Command, Host, Launch
+from router.lanes.base import HOOK_SECONDS, Command, Host, Launch
 from router.lanes.claude import settings as own
-from router.lanes.delivery import deliver, restoring_script
+from router.lanes.prompt import deliver, restoring_script
 
 # Near 4 MB claude gives up on a prompt without sending it.
 PROMPT_CHARACTERS = 1_000_000

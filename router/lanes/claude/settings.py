@@ -10,8 +10,7 @@ from receipts.model_names import canonical, same_model
 from receipts.schema import Source
 from router.checkouts import main_checkout
 from router.documents import Document, overlay, parsed, read, table, text
-from router.lanes.adapter import Host, Login
-from router.lanes.hazards import Hazard, HazardTable, hazards_in
+from router.lanes.base import Hazard, HazardTable, Host, Login, hazards_in
 
 CREDENTIALS: tuple[str, ...] = (
     "ANTHROPIC_API_KEY",

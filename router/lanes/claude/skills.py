@@ -1,8 +1,7 @@
 """Where Claude Code looks for skills."""
 
-from router.lanes.adapter import Host
+from router.lanes.base import Host, SkillPlaces
 from router.lanes.claude.settings import config_dir
-from router.lanes.skills import SkillPlaces
 
 
 def places(host: Host) -> SkillPlaces:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from router.guards.tool_call import ToolCall, patched_files
-from router.lanes.adapter import Host, Launch
+from router.lanes.base import Host, Launch
 from router.lanes.codex import settings as own
-from router.lanes.hooking import ALLOW, ToolInput, first_present, permission
-from router.lanes.seen import Seen
+from router.lanes.hook_support import ALLOW, ToolInput, first_present, permission
+from router.lanes.run_state import Seen
 
 CONFINES_READ_ONLY = True
 DRILL_MODEL = "gpt-5.5"

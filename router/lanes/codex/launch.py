@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from router.documents import Document, items, table
-from router.lanes.adapter import HOOK_SECONDS, Command, Host, Launch
+from router.lanes.base import HOOK_SECONDS, Command, Host, Launch
 from router.lanes.codex import settings as own
-from router.lanes.delivery import deliver
+from router.lanes.prompt import deliver
 
 # codex refuses an input of more than 1,048,576 characters.
 PROMPT_CHARACTERS = 1_000_000

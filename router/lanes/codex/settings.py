@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from router.documents import Document, overlay, read, read_env, read_toml, table, text
-from router.lanes.adapter import Host, Login
-from router.lanes.hazards import Hazard, HazardTable, hazards_in
+from router.lanes.base import Hazard, HazardTable, Host, Login, hazards_in
 
 CREDENTIALS: tuple[str, ...] = ("CODEX_API_KEY", "OPENAI_API_KEY")
 

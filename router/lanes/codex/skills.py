@@ -1,8 +1,7 @@
 """Where Codex looks for skills."""
 
-from router.lanes.adapter import Host
+from router.lanes.base import Host, SkillPlaces
 from router.lanes.codex.settings import home
-from router.lanes.skills import SkillPlaces
 
 
 def places(host: Host) -> SkillPlaces:

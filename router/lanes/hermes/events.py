@@ -4,9 +4,9 @@ import re
 
 from receipts.schema import Failure, Usage
 from router.documents import Document, count, find, parsed, table, text
-from router.lanes.adapter import Launch, Stream
-from router.lanes.failures import failure, kind_of_status, unfinished
-from router.lanes.seen import Activity, Seen
+from router.errors import failure, kind_of_status, unfinished
+from router.lanes.base import Launch, Stream
+from router.lanes.run_state import Activity, Seen
 
 _REASONS = {
     "billing": "billing",

@@ -6,11 +6,11 @@ import time
 from pathlib import Path
 
 from router.documents import items, read
-from router.lanes.adapter import Command, Host, Launch
-from router.lanes.delivery import deliver, restoring_script
+from router.lanes.base import Command, Host, Launch
 from router.lanes.hermes import managed
 from router.lanes.hermes import settings as own
 from router.lanes.hermes.overlay import ALLOWLIST, overlay
+from router.lanes.prompt import deliver, restoring_script
 
 # Linux allows 128 KiB for one argument.
 ARGUMENT_BYTES = 130_000

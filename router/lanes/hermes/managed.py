@@ -6,7 +6,7 @@ from pathlib import Path
 
 from receipts.model_names import same_model
 from router.documents import Document, items, overlay, text
-from router.lanes.adapter import HOOK_SECONDS, Launch
+from router.lanes.base import HOOK_SECONDS, Launch
 from router.lanes.hermes import settings as own
 
 Hooks = dict[str, list[Document]]

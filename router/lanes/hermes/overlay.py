@@ -5,7 +5,7 @@ Nothing is copied. A copy of `auth.json` would take a rotated refresh token away
 
 from pathlib import Path
 
-from router.lanes.adapter import Launch
+from router.lanes.base import Launch
 from router.lanes.hermes import settings as own
 
 ALLOWLIST = "shell-hooks-allowlist.json"

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from receipts.schema import Source
 from router.documents import Document, items, overlay, read, read_env, table, text
-from router.lanes.adapter import Host, Login
-from router.lanes.hazards import Hazard, HazardTable, hazards_in
+from router.lanes.base import Hazard, HazardTable, Host, Login, hazards_in
 
 _FALLBACK = "moves to another model, in silence, on the first 401, 404 or 429"
 _KEY_HAZARDS: HazardTable = {

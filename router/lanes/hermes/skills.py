@@ -1,8 +1,7 @@
 """Where Hermes looks for skills. It has no project folder, only a list of external ones."""
 
-from router.lanes.adapter import Host
+from router.lanes.base import Host, SkillPlaces
 from router.lanes.hermes.settings import home
-from router.lanes.skills import SkillPlaces
 
 
 def places(host: Host) -> SkillPlaces:

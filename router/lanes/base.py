@@ -2,15 +2,39 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, cast
 
 from attrs import field, frozen
 
-from receipts.schema import Failure
+from receipts.schema import Failure, Source
 from router.config.locations import home
 from router.config.settings import Access
-from router.lanes.hazards import Hazard
-from router.lanes.seen import Activity, Seen
+from router.documents import Document, find
+from router.lanes.registry import CLIS
+from router.lanes.run_state import Activity, Seen
+
+Handling = Literal["pinned", "caught", "refused", "wire-only", "unpinned", "billing"]
+HazardTable = dict[str, tuple[str, Handling]]
+"""By dotted key: what the setting does, and what modelbind does about it."""
+
+
+@frozen
+class Hazard:
+    where: Source
+    effect: str
+    handling: Handling
+
+
+def hazards_in(
+    known: HazardTable, document: Document, file: Path | None = None, *, label: str = ""
+) -> list[Hazard]:
+    """Names the keys that are set, and never their values."""
+    return [
+        Hazard(Source(file=str(file) if file else None, key=label + key), effect, handling)
+        for key, (effect, handling) in known.items()
+        if find(document, object, *key.split("."))
+    ]
+
 
 __all__ = ["Activity", "Adapter", "Command", "Hazard", "Host", "Launch", "Login", "Reader", "Seen"]
 
@@ -122,3 +146,25 @@ class Adapter(Protocol):
     def login(self, host: Host, prefer_stored: bool) -> Login: ...
 
     def hazards(self, host: Host) -> list[Hazard]: ...
+
+
+@frozen(kw_only=True)
+class SkillPlaces:
+    shared: Path
+    """For all of the user's projects."""
+    local: Path
+    registry: Path | None = None
+    """A YAML file that must list `local` under `registry_key`, or the CLI does not look there."""
+    registry_key: tuple[str, ...] = ()
+    long_commands: str
+    """Tells an agent how to let a dispatch run from inside this CLI."""
+
+
+class Skills(Protocol):
+    def places(self, host: Host) -> SkillPlaces: ...
+
+
+def skill_places(host: Host) -> dict[str, SkillPlaces]:
+    """By CLI, for the project in `host.cwd`."""
+    parts = {name: cli.part("skills") for name, cli in CLIS.items()}
+    return {name: cast(Skills, part).places(host) for name, part in parts.items() if part}

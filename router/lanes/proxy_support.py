@@ -1,7 +1,9 @@
 """What the tap needs to know of a CLI. Each `lanes/<cli>/wire.py` satisfies `Wire`."""
 
+import configparser
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Protocol
 
@@ -9,7 +11,7 @@ from attrs import field, frozen
 
 from receipts.schema import CallClass, Source
 from router.errors import ConfigError
-from router.lanes.adapter import Launch
+from router.lanes.base import Launch
 from router.wire.network import Network, Origin, Proxy, exempts
 from router.wire.request import ModelRequest
 
@@ -106,3 +108,31 @@ def origins(*urls: object) -> set[Origin]:
         with suppress(ValueError):
             found.add(Origin.of(str(url)))
     return found
+
+
+def bedrock(launch: Launch, env: Mapping[str, str]) -> set[Origin]:
+    return origins(
+        env.get("AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),
+        *(f"https://bedrock-runtime.{name}.amazonaws.com" for name in _aws_regions(launch, env)),
+        *(f"https://bedrock-mantle.{name}.api.aws" for name in _aws_regions(launch, env)),
+    )
+
+
+def vertex(*regions: str) -> set[Origin]:
+    prefixes = ("", *(f"{region}-" for region in regions if region not in ("", "global")))
+    return origins(*(f"https://{prefix}aiplatform.googleapis.com" for prefix in prefixes))
+
+
+def sign_in_hosts(launch: Launch, env: Mapping[str, str]) -> set[Origin]:
+    aws = product(("sts", "oidc", "portal.sso"), _aws_regions(launch, env))
+    others = ("oauth2.googleapis.com", "sts.googleapis.com", "login.microsoftonline.com")
+    return set(map(Origin, (*others, *(f"{name}.{at}.amazonaws.com" for name, at in aws))))
+
+
+def _aws_regions(launch: Launch, env: Mapping[str, str]) -> set[str]:
+    named = {value for name, value in env.items() if "AWS_" in name and name.endswith("_REGION")}
+    profiles = configparser.ConfigParser(interpolation=None, strict=False)
+    with suppress(configparser.Error, UnicodeError):
+        profiles.read(paths(launch, env.get("AWS_CONFIG_FILE") or "~/.aws/config"), "utf-8-sig")
+    named |= {section.get("region", "") for section in profiles.values()}
+    return {"us-east-1", *filter(None, named)}

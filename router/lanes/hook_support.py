@@ -11,9 +11,9 @@ from attrs import evolve, frozen
 from router.guards.tool_call import UNKNOWN, ToolCall, UnreadableError
 
 if TYPE_CHECKING:
-    from router.lanes.adapter import Host, Launch
+    from router.lanes.base import Host, Launch
     from router.lanes.registry import Cli
-    from router.lanes.seen import Seen
+    from router.lanes.run_state import Seen
 
 ALLOW = "{}"
 """No opinion, on every CLI: its own permissions and the user's hooks still decide."""

@@ -14,7 +14,7 @@ from router.errors import ConfigError
 from router.lanes.registry import CLIS, INHERIT_LANE, Cli
 
 if TYPE_CHECKING:
-    from router.lanes.adapter import Adapter
+    from router.lanes.base import Adapter
 
 PARENT_VARIABLE = "MODELBIND_PARENT_MODEL"
 _UNTUNED = LaneKeys()
