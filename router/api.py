@@ -4,19 +4,19 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from router.config.loader import Config
-from router.dispatch.request import Request, Run
+from router.runs.request import Request, Run
 
 if TYPE_CHECKING:
-    from router.dispatch.preview import Preview
     from router.lanes.run_state import Activity
     from router.phase.report import Report
+    from router.runs.preview import Preview
 
 
 def preview(
     config: Config, agent: str, prompt: str, *, check: bool = False, **options: Any
 ) -> "Preview":
     """The command that `dispatch` would run. Raises the refusal that it would end with."""
-    from router.dispatch.preview import preview
+    from router.runs.preview import preview
 
     return preview(config, Request(agent=agent, prompt=prompt, **options), check=check)
 
@@ -30,8 +30,8 @@ def dispatch(
     **options: Any,
 ) -> Run:
     """Run one agent and store its receipt, which holds any refusal or failure."""
-    from router.dispatch.run import run
-    from router.dispatch.signals import until_signalled
+    from router.runs.runner import run
+    from router.system.signals import until_signalled
 
     return until_signalled(run(config, Request(agent=agent, prompt=prompt, **options), watch))
 

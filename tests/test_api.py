@@ -7,8 +7,8 @@ from rich.pretty import pretty_repr
 
 import receipts
 import router
-from router.dispatch.prepare import prepare
-from router.dispatch.request import Request
+from router.runs.prepare import prepare
+from router.runs.request import Request
 
 
 def modules_after(code):
@@ -21,16 +21,6 @@ def modules_after(code):
 
 def test_importing_router_loads_no_library():
     assert not {"pydantic", "attrs", "typer"} & modules_after("import router")
-
-
-@pytest.mark.parametrize("first", ["router.dispatch", "import router.dispatch.run"])
-def test_dispatch_is_a_function_whichever_is_imported_first(stage, first):
-    call = (
-        f"router.dispatch(router.load_config({str(stage.project)!r}, environ={{}}), 'nobody', 'x')"
-    )
-    modules_after(
-        f"import router\n{first}\nimport router.dispatch.run\nassert {call}.exit_code == 78"
-    )
 
 
 def test_every_public_name_exists():

@@ -22,8 +22,8 @@ class Rehearsed:
 
 
 def rehearsals(config: Config, lanes: list[Diagnosis]) -> Rehearsed:
-    from router.dispatch.signals import until_signalled
     from router.doctor.rehearsal import rehearse
+    from router.system.signals import until_signalled
 
     require_a_way_out(config.environ)
     result, documents = Rehearsed(), []

@@ -20,11 +20,11 @@ from router.cli.common import AsJson, command_app, explain, load, print_json, sa
 from router.config.loader import Config
 from router.config.locations import find_project
 from router.config.settings import MAX_SECONDS, Access
-from router.dispatch.outcome import settle
-from router.dispatch.prepare import PROMPT_LIMIT, draft, refused
-from router.dispatch.preview import preview
-from router.dispatch.request import Request, Run
 from router.errors import ConfigError, ModelbindError, UsageError
+from router.runs.outcome import settle
+from router.runs.prepare import PROMPT_LIMIT, draft, refused
+from router.runs.preview import preview
+from router.runs.request import Request, Run
 
 app = command_app()
 
@@ -158,8 +158,8 @@ def _show_preview(config: Config, request: Request, check: bool, as_json: bool) 
 
 def _dispatch(config: Config, request: Request) -> Run:
     from router.cli.progress import progress
-    from router.dispatch.run import run
-    from router.dispatch.signals import until_signalled
+    from router.runs.runner import run
+    from router.system.signals import until_signalled
 
     try:
         with progress(request.agent) as watch:

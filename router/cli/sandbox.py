@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from router.cli.common import command_app, say
-from router.dispatch.sandbox import sandbox as sandboxed
 from router.errors import Exit, UsageError
+from router.runs.attachments.temp_home import sandbox as sandboxed
 
 app = command_app()
 

@@ -9,7 +9,7 @@ from typing import Any
 from attrs import frozen
 
 from router.config.settings import PhaseType, RoutingTier, Settings
-from router.documents import overlay
+from router.system.lenient_json import overlay
 
 TierTable = Mapping[str, Mapping[str, str]]
 

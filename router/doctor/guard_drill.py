@@ -10,14 +10,14 @@ from pathlib import Path
 import tomlkit
 from attrs import frozen
 
-from router.dispatch.request import Request
-from router.dispatch.run import run
 from router.doctor.parity import RULE_FILE, Row, tested
 from router.guards.policy import GUARDS
 from router.lanes.base import Host
 from router.lanes.hook_support import Hooks, hooks_of
 from router.lanes.prompt import NAMES
 from router.lanes.routing import Lane
+from router.runs.request import Request
+from router.runs.runner import run
 from router.scripted.provider import ModelRequest, Step
 from router.scripted.stage import Stage, staged
 

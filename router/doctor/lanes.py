@@ -8,12 +8,12 @@ from attrs import frozen
 
 from receipts.schema import Failure
 from router.config.loader import Config
-from router.dispatch.capacity import require_usage_left, usage
-from router.dispatch.environment import login_of
-from router.dispatch.preflight import Installed, installed
 from router.errors import ModelbindError, TryLaterError
 from router.lanes.base import Hazard, Host, Login
 from router.lanes.routing import Lane, lanes
+from router.runs.limits import require_usage_left, usage
+from router.runs.preflight import Installed, installed
+from router.runs.prepare import login_of
 
 
 @frozen(kw_only=True)

@@ -10,10 +10,10 @@ from attrs import evolve, frozen
 from receipts.proof import main_calls
 from receipts.schema import Call, Receipt
 from router.config.loader import Config
-from router.dispatch.prepare import prepare
-from router.dispatch.request import Request
-from router.dispatch.run import run
 from router.errors import ModelbindError
+from router.runs.prepare import prepare
+from router.runs.request import Request
+from router.runs.runner import run
 
 AT_ONCE = 4
 TIMEOUT_SECONDS = 120

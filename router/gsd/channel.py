@@ -15,11 +15,11 @@ from receipts.schema import Receipt
 from receipts.storage.store import load, write_atomically
 from router.config.loader import Config
 from router.config.locations import user_folder
-from router.dispatch.preflight import Installed, installed
 from router.errors import UnavailableError
 from router.lanes.base import Host
 from router.lanes.hermes import delegation
 from router.lanes.routing import lanes
+from router.runs.preflight import Installed, installed
 
 
 @frozen

@@ -9,18 +9,18 @@ from pathlib import Path
 
 from receipts.proof import judge
 from receipts.schema import ChildEvidence, Failure, Receipt
-from router.dispatch.environment import marked, with_changes
-from router.dispatch.preflight import Installed
-from router.dispatch.prepare import draft
-from router.dispatch.processes import end_run
-from router.dispatch.request import Request
-from router.dispatch.sandbox import sandbox
-from router.dispatch.scratch import lay_out
 from router.errors import Exit
 from router.lanes.base import Host
 from router.lanes.hermes import delegation
 from router.lanes.routing import Lane
+from router.runs.attachments.temp_home import sandbox
+from router.runs.preflight import Installed
+from router.runs.prepare import draft
+from router.runs.request import Request
+from router.runs.scratch import lay_out
 from router.scripted.provider import ModelRequest, ScriptedProvider, Step
+from router.system.environment import marked, with_changes
+from router.system.processes import end_run
 
 PATIENCE_SECONDS = 90
 PARENT = "probe-parent"

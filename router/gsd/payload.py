@@ -6,14 +6,14 @@ from receipts.proof import judge
 from receipts.schema import Failure, Receipt
 from router.binding.resolver import Binding, resolve
 from router.config.loader import Config
-from router.dispatch.prepare import draft, prepare
-from router.dispatch.request import Request
-from router.documents import Document
 from router.errors import ConfigError, DeniedError, Exit, ModelbindError
 from router.gsd.channel import Channel, known_channel
 from router.lanes.hermes import delegation
 from router.lanes.registry import CLIS
 from router.lanes.routing import family
+from router.runs.prepare import draft, prepare
+from router.runs.request import Request
+from router.system.lenient_json import Document
 
 ROLES = {
     "plan-phase": {

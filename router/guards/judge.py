@@ -25,7 +25,7 @@ from router.guards.rules import (
 )
 from router.guards.shell.interpret import Walk, start
 from router.guards.tool_call import FAILED, Denial, Step, ToolCall, UnreadableError
-from router.paths import real, small_text
+from router.system.files import real, small_text
 
 # Those that may start a helper program come last.
 RULES: dict[str, Callable[[ToolCall, Sequence[Step], Policy], str | None]] = {

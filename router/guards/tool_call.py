@@ -5,7 +5,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from router.paths import real
+from router.system.files import real
 
 UNKNOWN = "\ue000"
 """Stands in a word for text that is known only once the command runs."""

@@ -9,9 +9,9 @@ from attrs import field, frozen
 from receipts.schema import Failure, Source
 from router.config.locations import home
 from router.config.settings import Access
-from router.documents import Document, find
 from router.lanes.registry import CLIS
 from router.lanes.run_state import Activity, Seen
+from router.system.lenient_json import Document, find
 
 Handling = Literal["pinned", "caught", "refused", "wire-only", "unpinned", "billing"]
 HazardTable = dict[str, tuple[str, Handling]]

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from itertools import accumulate
 from pathlib import Path
 
-from router.checkouts import find_checkout
 from router.lanes.base import Launch
 from router.lanes.hook_support import Hooks
-from router.paths import real, small_text
+from router.system.files import real, small_text
+from router.system.git import find_checkout
 
 # claude takes a leading slash for a command, and Hermes attaches a leading image path.
 _SPECIAL_START = re.compile(r"""\s*["']?(?:/|~|\.\.?/|file://)""")

@@ -8,15 +8,15 @@ from receipts.redaction.redact import redact
 from receipts.schema import Receipt
 from router.binding.resolver import attempts, next_attempt, resolve
 from router.config.loader import Config
-from router.dispatch.prepare import prepare
-from router.dispatch.preview import preview
-from router.dispatch.request import Request
 from router.errors import ConfigError, DeniedError, ModelbindError
 from router.lanes.routing import route
 from router.phase.layout import Layout
 from router.phase.plans import VERIFICATION
 from router.phase.prompts import Prompts
 from router.phase.report import Job, Options
+from router.runs.prepare import prepare
+from router.runs.preview import preview
+from router.runs.request import Request
 
 CROSS_AI = "cross-ai"
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from router.dispatch.git import attempt
 from router.phase.layout import PLAN_TRAILER, Layout
 from router.phase.plans import VERIFICATION
+from router.system.git import attempt
 
 
 def is_outdated(report: Path, layout: Layout, environ: Mapping[str, str]) -> bool:

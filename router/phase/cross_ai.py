@@ -10,11 +10,11 @@ from receipts.schema import Failure, Receipt
 from receipts.storage.liveness import this_process
 from receipts.storage.store import Store
 from router.config.loader import Config
-from router.dispatch.prepare import draft
-from router.dispatch.request import Request
 from router.errors import Exit, failure
 from router.phase.effects import shell
 from router.phase.plans import Plan
+from router.runs.prepare import draft
+from router.runs.request import Request
 
 
 async def run_cross_ai(config: Config, request: Request, plan: Plan) -> Receipt:

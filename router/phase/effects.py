@@ -13,10 +13,10 @@ from attrs import frozen
 
 from receipts.redaction.redact import redact
 from receipts.storage.store import new_id
-from router.dispatch.deadman import deadman
-from router.dispatch.environment import marked
-from router.dispatch.git import without_repository
-from router.dispatch.processes import end_run
+from router.system.environment import marked
+from router.system.git import without_repository
+from router.system.processes import end_run
+from router.system.watchdog import deadman
 
 T = TypeVar("T")
 TAIL_BYTES = 16_000

@@ -6,8 +6,6 @@ from attrs import evolve
 
 from receipts.schema import Failure, Source
 from router.config.loader import Config
-from router.dispatch.environment import marked
-from router.dispatch.signals import until_signalled
 from router.errors import Exit, ModelbindError, PlanError
 from router.lanes.nested_run import require_a_way_out
 from router.phase import documents
@@ -28,6 +26,8 @@ from router.phase.repo import Repo, checkout_notices, open_repo
 from router.phase.report import COMPLETE, QUEUED, Options, Report, Status, Watch
 from router.phase.scheduler import Scheduler
 from router.phase.survey import survey
+from router.system.environment import marked
+from router.system.signals import until_signalled
 
 
 def execute_phase(

@@ -8,8 +8,8 @@ from attrs import frozen
 
 from router.config.loader import Config
 from router.config.locations import user_folder
-from router.paths import small_text
 from router.phase.locate import Phase
+from router.system.files import small_text
 
 BRANCHES = "modelbind/"
 PLAN_TRAILER = "Modelbind-Plan"

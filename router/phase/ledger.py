@@ -8,12 +8,12 @@ from receipts.errors import ReceiptError
 from receipts.schema import Failure, Outcome, PhaseRecord, Receipt
 from receipts.storage.store import Store
 from router.config.loader import Config
-from router.dispatch.prepare import refused
-from router.dispatch.request import Request
 from router.errors import Exit, failure
 from router.phase.integration import Landing
 from router.phase.plans import VERIFICATION, Plan
 from router.phase.report import COMPLETE, Job, Report, Status
+from router.runs.prepare import refused
+from router.runs.request import Request
 
 UNJUDGED = Failure(
     kind="unjudged",

@@ -18,8 +18,6 @@ from receipts.schema import Failure, Receipt
 from receipts.storage.liveness import this_process
 from receipts.storage.store import new_id, short_id
 from router.config.loader import Config
-from router.dispatch.prepare import draft
-from router.dispatch.run import run
 from router.errors import Exit, ModelbindError
 from router.lanes.base import Activity
 from router.phase.bindings import Bindings
@@ -39,6 +37,8 @@ from router.phase.report import Job, Status
 from router.phase.review import review_plan, review_verification
 from router.phase.setbacks import is_forbidden, is_judged_again, is_tainted, with_way_on
 from router.phase.toolchain import activated, toolchain
+from router.runs.prepare import draft
+from router.runs.runner import run
 
 
 @define(kw_only=True)

@@ -9,10 +9,10 @@ from attrs import evolve
 from filelock import FileLock, Timeout
 
 from receipts.storage.liveness import this_process
-from router.dispatch.environment import marked
-from router.dispatch.processes import end_run, members
 from router.errors import TryLaterError
 from router.phase.repo import Repo
+from router.system.environment import marked
+from router.system.processes import end_run, members
 
 GIT_PATIENCE_SECONDS = 120
 

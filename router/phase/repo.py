@@ -13,11 +13,11 @@ from attrs import evolve, frozen
 from receipts.reports.phrases import listed
 from receipts.storage.store import write_atomically
 from router.config.loader import Config
-from router.dispatch import git as spawn
 from router.errors import ModelbindError, UsageError
 from router.phase.layout import Layout, digest, safe
 from router.phase.plans import is_planning
 from router.phase.report import QUEUED, Report
+from router.system import git as spawn
 
 # No clean-up in the background, which would outlive us and race with the agents' commits.
 _SETTINGS = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "submodule.recurse=false")

@@ -16,7 +16,7 @@ from router.phase.graph import Waits
 from router.phase.locate import Phase
 from router.phase.plans import Plan
 from router.phase.toolchain import Step
-from router.validators import of_type
+from router.runs.request import of_type
 
 
 @frozen(kw_only=True)

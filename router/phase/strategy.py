@@ -3,8 +3,8 @@
 import re
 
 from router.config.loader import Config
-from router.paths import small_text
 from router.phase.locate import Phase
+from router.system.files import small_text
 
 
 def target_branch(config: Config, phase: Phase) -> str | None:

@@ -9,8 +9,8 @@ from pathlib import Path
 from attrs import frozen
 
 from router.config.loader import Config
-from router.documents import Document, items, read, read_toml, table, text
-from router.paths import small_text
+from router.system.files import small_text
+from router.system.lenient_json import Document, items, read, read_toml, table, text
 
 NODE_LOCKS = {
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile",

@@ -14,7 +14,7 @@ from attrs import define, field
 from wsproto import ConnectionType, WSConnection
 from wsproto.events import AcceptConnection, CloseConnection, Ping, TextMessage
 
-from router.documents import Document
+from router.system.lenient_json import Document
 from router.wire.bodies import UNREADABLE, document
 from router.wire.http import Link, headers_of, listening, loopback_socket, wants_websocket
 from router.wire.replies import INPUT_TOKENS, Reply, reply

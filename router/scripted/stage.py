@@ -11,13 +11,13 @@ from pathlib import Path
 from attrs import frozen
 
 from router.config.loader import Config, load_config
-from router.dispatch.git import git
-from router.dispatch.sandbox import sandbox
-from router.dispatch.scratch import lay_out
 from router.errors import UnavailableError
 from router.lanes.base import Host
 from router.lanes.registry import CLIS
+from router.runs.attachments.temp_home import sandbox
+from router.runs.scratch import lay_out
 from router.scripted.provider import ScriptedProvider
+from router.system.git import git
 
 PINNED = Path(__file__).parents[2] / ".tools" / "bin"
 _IDENTITY = (

@@ -11,7 +11,7 @@ import brotli  # type: ignore[import-untyped]
 import msgspec  # noqa: TID251  (only as a JSON parser: it can skip a request's long messages)
 import zstandard
 
-from router.documents import Document
+from router.system.lenient_json import Document
 
 MAX_DOCUMENT = 64 * 2**20
 """The largest request or single event that is read. Anthropic accepts requests of 32 MB."""

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from receipts.model_names import same_model
 from receipts.schema import Call, CallClass, Usage
-from router.documents import Document, tables, text
+from router.system.lenient_json import Document, tables, text
 from router.wire.bodies import UNREADABLE, Body
 from router.wire.http import UnreachableError
 from router.wire.request import ModelRequest

@@ -7,7 +7,7 @@ from functools import partial
 
 import h11
 
-from router.documents import Document
+from router.system.lenient_json import Document
 from router.wire.bodies import MAX_DOCUMENT
 from router.wire.http import BROKEN, Link, UnreachableError, Upstream, headers_of, wants_websocket
 from router.wire.network import Origin

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from attrs import evolve, frozen
 
-from router.documents import Document
+from router.system.lenient_json import Document
 from router.wire.request import ModelRequest
 from router.wire.script import Step
 

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from attrs import field, frozen
 
-from router.documents import Document, tables, text
+from router.system.lenient_json import Document, tables, text
 from router.wire.bodies import UNREADABLE, document, expanded
 
 Api = Literal["messages", "responses", "chat", "unknown"]

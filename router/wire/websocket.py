@@ -7,7 +7,7 @@ from contextlib import suppress
 from wsproto.extensions import Extension, PerMessageDeflate
 from wsproto.frame_protocol import FrameProtocol, ParseFailed
 
-from router.documents import Document, text
+from router.system.lenient_json import Document, text
 from router.wire.bodies import MAX_DOCUMENT, UNREADABLE, document
 from router.wire.recorder import Exchange, StoppedError
 

@@ -5,13 +5,13 @@ import statistics
 from paired import MODELBIND, command, report, seconds
 
 import router
-from router.dispatch.environment import with_changes
-from router.dispatch.preflight import preflight
-from router.dispatch.prepare import prepare
-from router.dispatch.request import Request
-from router.dispatch.scratch import lay_out, private_folder
+from router.runs.preflight import preflight
+from router.runs.prepare import prepare
+from router.runs.request import Request
+from router.runs.scratch import lay_out, private_folder
 from router.scripted.provider import Step
 from router.scripted.stage import pinned_programs, staged
+from router.system.environment import with_changes
 
 MODELS = {"claude": "claude-sonnet-4-6", "codex": "gpt-5.5", "hermes": "hermes/gpt-5.5"}
 

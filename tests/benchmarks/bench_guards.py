@@ -7,10 +7,10 @@ from functools import partial
 
 from paired import MODELBIND, command, compare
 
-from router.dispatch.guarding import guarding
-from router.dispatch.prepare import draft, prepare
-from router.dispatch.request import Request
-from router.dispatch.scratch import private_folder
+from router.runs.attachments.guards import guarding
+from router.runs.prepare import draft, prepare
+from router.runs.request import Request
+from router.runs.scratch import private_folder
 from router.scripted.stage import staged
 
 USUAL = "cd src && pytest -q 2>&1 | tail -5 > ../out.txt; git commit -am 'Explain git push'"

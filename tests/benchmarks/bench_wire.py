@@ -44,7 +44,7 @@ if inside:
     before = psutil.Process().memory_info().rss
 started = time.perf_counter()
 if inside:
-    import router.dispatch.tapping
+    import router.runs.attachments.wire
 import asyncio, contextlib, json, pathlib
 from router.wire.network import Network
 from router.wire.origins import Origin

@@ -117,7 +117,7 @@ def test_json_loads_nothing_that_it_does_not_need(project):
     )
     loaded = [line.rpartition("|")[2].strip() for line in done.stderr.splitlines()]
     assert "router.lanes.routing" in loaded
-    heavy = ("rich", "asyncio", "yaml", "router.dispatch", "router.wire", "router.guards")
+    heavy = ("rich", "asyncio", "yaml", "router.runs", "router.wire", "router.guards")
     assert [name for name in loaded if name.startswith(heavy)] == []
 
 

@@ -7,11 +7,11 @@ import pytest
 
 from receipts.schema import RouteRecord
 from receipts.storage.store import Store
-from router.dispatch.capacity import capacity
-from router.dispatch.prepare import draft
-from router.dispatch.request import Request
 from router.errors import ConfigError, TryLaterError
 from router.lanes.routing import lanes
+from router.runs.limits import capacity
+from router.runs.prepare import draft
+from router.runs.request import Request
 from router.scripted.provider import Step
 
 HOLDER = """

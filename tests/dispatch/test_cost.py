@@ -2,7 +2,7 @@ import genai_prices
 import pytest
 
 from receipts.schema import Cli, Report, Usage
-from router.dispatch.cost import estimate
+from router.runs.cost import estimate
 from tests.receipts.samples import START, call, receipt
 
 OPUS, HAIKU = "claude-opus-4-7", "claude-haiku-4-5"

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from router.dispatch.sandbox import FOLDERS, WATCH_VARIABLE, TripwireError, sandbox
 from router.errors import ConfigError
+from router.runs.attachments.temp_home import FOLDERS, WATCH_VARIABLE, TripwireError, sandbox
 
 UNITS = ".config/systemd/user"
 # What starting a Hermes gateway does: it follows HOME, whatever HERMES_HOME says.

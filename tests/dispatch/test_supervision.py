@@ -26,8 +26,8 @@ open("pid", "w").write(f"{child.pid}\\n")
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr("router.dispatch.supervise.LINGER_SECONDS", 0.3)
-    monkeypatch.setattr("router.dispatch.processes.GRACE_SECONDS", 0.3)
+    monkeypatch.setattr("router.runs.supervisor.LINGER_SECONDS", 0.3)
+    monkeypatch.setattr("router.system.processes.GRACE_SECONDS", 0.3)
 
 
 def lives(process):

@@ -94,7 +94,7 @@ def test_claude_with_full_access_writes_outside_its_directory(stage, dispatch):
 
 
 def test_claude_is_given_time_for_its_background_task(stage, dispatch, monkeypatch):
-    monkeypatch.setattr("router.dispatch.supervise.LINGER_SECONDS", 0.5)
+    monkeypatch.setattr("router.runs.supervisor.LINGER_SECONDS", 0.5)
     task = {"command": "sleep 2", "run_in_background": True}
     stage.provider.play([Step(tool="Bash", input=task), Step("Waiting."), Step("It ended.")])
     assert dispatch(CLAUDE).answer == "It ended."
@@ -128,7 +128,7 @@ def test_hermes_uses_the_active_profile_and_keeps_the_users_hooks(stage, dispatc
 
 
 def test_a_server_left_in_claudes_background_is_ended_and_noted(stage, dispatch, monkeypatch):
-    monkeypatch.setattr("router.dispatch.supervise.BACKGROUND_SECONDS", 0.5)
+    monkeypatch.setattr("router.runs.supervisor.BACKGROUND_SECONDS", 0.5)
     task = {"command": "sleep 300", "run_in_background": True}
     stage.provider.play([Step(tool="Bash", input=task), Step("It is up.")])
     run = dispatch(CLAUDE)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from router.dispatch.prepare import prepare
-from router.dispatch.request import Request
 from router.lanes.hermes.providers import PROVIDERS
+from router.runs.prepare import prepare
+from router.runs.request import Request
 from router.scripted.stage import pinned_programs
 from router.wire.network import Origin, find
 

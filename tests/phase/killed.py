@@ -11,9 +11,9 @@ import signal
 import sys
 
 from router.config.loader import load_config
-from router.dispatch import git
 from router.phase.execute import execute_phase
 from router.phase.report import Options
+from router.system import git
 
 how, when, *jobs = sys.argv[1:]
 attempt, calls = git.attempt, itertools.count(1)

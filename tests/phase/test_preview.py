@@ -48,7 +48,7 @@ def test_the_preview_as_json_loads_nothing_that_only_a_run_needs(planned):
     assert (second["status"], second["waits_for"]) == ("ready", ["03-01"])
     assert second["receipt"]["outcome"] == "previewed"
     loaded = set(re.findall(r"\| +([\w.]+)\n", done.stderr.decode()))
-    assert "yaml" in loaded and not loaded & {"asyncio", "rich", "psutil", "router.dispatch.run"}
+    assert "yaml" in loaded and not loaded & {"asyncio", "rich", "psutil", "router.runs.runner"}
 
 
 def test_check_adds_preflight_and_names_dirty_files(planned):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from attrs import define, field, frozen
 
-from router.checkouts import Checkout, find_checkout
 from router.guards.policy import Policy
 from router.guards.programs.arguments import Arguments, split
 from router.guards.tool_call import Step, locate
-from router.paths import real
+from router.system.files import real
+from router.system.git import Checkout, find_checkout
 
 _GLOBAL = "-C -c --git-dir --work-tree --namespace --config-env"
 _MESSAGE = "-m -F --message --file"

@@ -6,12 +6,12 @@ from fnmatch import fnmatchcase
 from glob import escape
 from pathlib import Path
 
-from router.checkouts import find_checkout
 from router.guards.policy import Policy
 from router.guards.programs.file_access import PRINTERS, SEARCHERS
 from router.guards.programs.git import git_command
 from router.guards.tool_call import Step, ToolCall, expand_home, locate
-from router.paths import real
+from router.system.files import real
+from router.system.git import find_checkout
 
 # Their arguments are text, or are already told apart into patterns and files.
 _ACCOUNTED_FOR = {"echo", "printf", "gh", *PRINTERS, *SEARCHERS}

@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from router.checkouts import find_checkout
 from router.guards.policy import Policy
 from router.guards.programs.arguments import Arguments
 from router.guards.programs.containers import container_arguments
 from router.guards.tool_call import Step, ToolCall, expand_home, locate
-from router.paths import real
+from router.system.files import real
+from router.system.git import find_checkout
 
 _ROOT_CAPABILITIES = {
     "ALL",

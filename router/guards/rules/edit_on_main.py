@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from router.checkouts import Checkout, find_checkout
 from router.guards.policy import Policy
 from router.guards.programs.git import Branches, GitCommand, restores_files
 from router.guards.rules.read_secrets import is_secret
 from router.guards.tool_call import Step, ToolCall
-from router.paths import real
+from router.system.files import real
+from router.system.git import Checkout, find_checkout
 
 MAIN_BRANCHES = ("main", "master")
 SINGLE_WRITER = ".single-writer"

@@ -14,7 +14,7 @@ from router.guards.programs.file_access import SEARCHERS, searched
 from router.guards.programs.git import git_command
 from router.guards.shell.interpret import steps_of
 from router.guards.tool_call import UNKNOWN, Step, ToolCall, locate
-from router.paths import real
+from router.system.files import real
 
 _SECRET = re.compile(
     r"""/(

@@ -9,7 +9,7 @@ from router.guards.policy import Policy
 from router.guards.programs.arguments import split
 from router.guards.shell.interpret import steps_of
 from router.guards.tool_call import Step, ToolCall, locate
-from router.paths import small_text
+from router.system.files import small_text
 
 _AGENT = re.compile(r"claude(-code)?(\.cmd|@.*)?")
 _MENTION = re.compile(r"(?<![\w.-])claude(\.exe|\.cmd)?(?![\w./\\-])", re.IGNORECASE)

@@ -9,7 +9,6 @@ from pathlib import Path
 from attrs import define, evolve, field
 from tree_sitter import Node
 
-from router.checkouts import find_checkout
 from router.guards.programs import file_access
 from router.guards.programs.arguments import split
 from router.guards.programs.inline_code import effects, inline_code
@@ -25,7 +24,8 @@ from router.guards.tool_call import (
     patched_files,
     program_name,
 )
-from router.paths import real
+from router.system.files import real
+from router.system.git import find_checkout
 
 MAX_DEPTH = 100
 MAX_NODES = 50_000

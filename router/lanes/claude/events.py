@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 from receipts.model_names import same_model
 from receipts.schema import Failure, Usage
-from router.documents import Document, count, find, items, parsed, table, text
 from router.errors import failure, kind_of_status, unfinished
 from router.lanes.base import Launch, Stream
 from router.lanes.claude import settings
 from router.lanes.run_state import Activity, Seen
+from router.system.lenient_json import Document, count, find, items, parsed, table, text
 
 _ERROR_KINDS = {
     "authentication_failed": "auth",

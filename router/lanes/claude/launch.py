@@ -4,10 +4,10 @@ import json
 import shlex
 from pathlib import Path
 
-from router.documents import Document, table
 from router.lanes.base import HOOK_SECONDS, Command, Host, Launch
 from router.lanes.claude import settings as own
 from router.lanes.prompt import deliver, restoring_script
+from router.system.lenient_json import Document, table
 
 # Near 4 MB claude gives up on a prompt without sending it.
 PROMPT_CHARACTERS = 1_000_000

@@ -8,9 +8,9 @@ from attrs import evolve, frozen
 
 from receipts.model_names import canonical, same_model
 from receipts.schema import Source
-from router.checkouts import main_checkout
-from router.documents import Document, overlay, parsed, read, table, text
 from router.lanes.base import Hazard, HazardTable, Host, Login, hazards_in
+from router.system.git import main_checkout
+from router.system.lenient_json import Document, overlay, parsed, read, table, text
 
 CREDENTIALS: tuple[str, ...] = (
     "ANTHROPIC_API_KEY",

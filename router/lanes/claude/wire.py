@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from receipts.schema import CallClass, Source
-from router.documents import read, table
 from router.lanes import proxy_support
 from router.lanes.base import Launch
 from router.lanes.claude import settings as own
@@ -17,6 +16,7 @@ from router.lanes.proxy_support import (
     paths,
     proxy,
 )
+from router.system.lenient_json import read, table
 from router.wire.network import ClientCertificate, Network, Origin, public_roots, system_roots
 from router.wire.request import ModelRequest
 

@@ -3,10 +3,10 @@
 import re
 
 from receipts.schema import Failure, Usage
-from router.documents import Document, count, parsed, table, text
 from router.errors import failure, kind_of_status, unfinished
 from router.lanes.base import Launch, Stream
 from router.lanes.run_state import Activity, Seen
+from router.system.lenient_json import Document, count, parsed, table, text
 
 _STATUS = re.compile(r"(?:unexpected|last) status:? (\d{3})")
 _WORDINGS = {

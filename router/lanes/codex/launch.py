@@ -6,10 +6,10 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from router.documents import Document, items, table
 from router.lanes.base import HOOK_SECONDS, Command, Host, Launch
 from router.lanes.codex import settings as own
 from router.lanes.prompt import deliver
+from router.system.lenient_json import Document, items, table
 
 # codex refuses an input of more than 1,048,576 characters.
 PROMPT_CHARACTERS = 1_000_000

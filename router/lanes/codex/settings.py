@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from router.documents import Document, overlay, read, read_env, read_toml, table, text
 from router.lanes.base import Hazard, HazardTable, Host, Login, hazards_in
+from router.system.lenient_json import Document, overlay, read, read_env, read_toml, table, text
 
 CREDENTIALS: tuple[str, ...] = ("CODEX_API_KEY", "OPENAI_API_KEY")
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from receipts.schema import CallClass, Source
-from router.documents import Document, parsed, read_env, table, text
 from router.lanes import proxy_support
 from router.lanes.base import Launch
 from router.lanes.codex import settings as own
@@ -17,6 +16,7 @@ from router.lanes.proxy_support import (
     paths,
     proxy,
 )
+from router.system.lenient_json import Document, parsed, read_env, table, text
 from router.wire.network import Network, Origin, system_roots
 from router.wire.request import ModelRequest
 

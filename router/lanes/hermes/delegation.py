@@ -1,6 +1,6 @@
 """Hermes's `delegate_task` tool. 0.19.0 accepts a model for each child, and ignores it."""
 
-from router.documents import Document, items, table, text
+from router.system.lenient_json import Document, items, table, text
 
 LANE = "hermes"
 TOOL = "delegate_task"

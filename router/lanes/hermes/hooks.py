@@ -10,13 +10,13 @@ from typing import Any
 
 from attrs import evolve
 
-from router.documents import read
 from router.guards.tool_call import ToolCall, patched_files
 from router.lanes.base import Host, Launch
 from router.lanes.hermes import settings as own
 from router.lanes.hermes.overlay import overlay
 from router.lanes.hook_support import ALLOW, ToolInput, first_present
 from router.lanes.run_state import Seen
+from router.system.lenient_json import read
 
 CONFINES_READ_ONLY = False
 DRILL_MODEL = "scripted"

@@ -5,12 +5,12 @@ import re
 import time
 from pathlib import Path
 
-from router.documents import items, read
 from router.lanes.base import Command, Host, Launch
 from router.lanes.hermes import managed
 from router.lanes.hermes import settings as own
 from router.lanes.hermes.overlay import ALLOWLIST, overlay
 from router.lanes.prompt import deliver, restoring_script
+from router.system.lenient_json import items, read
 
 # Linux allows 128 KiB for one argument.
 ARGUMENT_BYTES = 130_000

@@ -5,9 +5,9 @@ from copy import deepcopy
 from pathlib import Path
 
 from receipts.model_names import same_model
-from router.documents import Document, items, overlay, text
 from router.lanes.base import HOOK_SECONDS, Launch
 from router.lanes.hermes import settings as own
+from router.system.lenient_json import Document, items, overlay, text
 
 Hooks = dict[str, list[Document]]
 

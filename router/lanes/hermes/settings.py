@@ -4,8 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from receipts.schema import Source
-from router.documents import Document, items, overlay, read, read_env, table, text
 from router.lanes.base import Hazard, HazardTable, Host, Login, hazards_in
+from router.system.lenient_json import Document, items, overlay, read, read_env, table, text
 
 _FALLBACK = "moves to another model, in silence, on the first 401, 404 or 429"
 _KEY_HAZARDS: HazardTable = {

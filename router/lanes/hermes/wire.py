@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from string import Template
 
 from receipts.schema import CallClass, Source
-from router.documents import Document, items, read, table, text
 from router.lanes import proxy_support
 from router.lanes.base import Launch
 from router.lanes.hermes import settings as own
 from router.lanes.hermes.providers import PROVIDERS, SIGN_IN_HOSTS
 from router.lanes.proxy_support import Bypass, Caller, Wiring, first, origins, paths, proxy
+from router.system.lenient_json import Document, items, read, table, text
 from router.wire.network import Network, Origin, public_roots
 from router.wire.request import ModelRequest
 

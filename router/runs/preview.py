@@ -11,10 +11,10 @@ from receipts.proof import judge
 from receipts.redaction.redact import redact
 from receipts.schema import Receipt
 from router.config.loader import Config
-from router.dispatch.environment import MARKER, with_changes
-from router.dispatch.joining import previewed
-from router.dispatch.prepare import draft, prepare, record
-from router.dispatch.request import Request
+from router.runs.attachments.choose import previewed
+from router.runs.prepare import draft, prepare, record
+from router.runs.request import Request
+from router.system.environment import MARKER, with_changes
 
 SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|CUSTOM_HEADERS", re.IGNORECASE)
 
@@ -49,7 +49,7 @@ def preview(
     receipt = receipt or draft(request)
     prepared = prepare(config, request, receipt)
     if check:
-        from router.dispatch.preflight import preflight
+        from router.runs.preflight import preflight
 
         receipt.cli.version = preflight(config, prepared).version
     launch = previewed(config, request, prepared)

@@ -2,33 +2,64 @@
 
 import asyncio
 import time
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from attrs import evolve
+from attrs import define, evolve, field
 
 from receipts.proof import judge
+from receipts.redaction.redact import Redactor
 from receipts.schema import Failure, Git, Receipt
 from receipts.storage.liveness import this_process
 from receipts.storage.store import Store
 from router.config.loader import Config
-from router.dispatch import cost, git
-from router.dispatch.capacity import capacity
-from router.dispatch.deadman import deadman
-from router.dispatch.joining import attaching
-from router.dispatch.listener import Listener, Watch
-from router.dispatch.outcome import copy_evidence, failure_of, fit_to_store, settle, wrong_model
-from router.dispatch.preflight import Installed, preflight
-from router.dispatch.prepare import Prepared, draft, prepare, record
-from router.dispatch.request import Request, Run
-from router.dispatch.sandbox import root_of, sandbox
-from router.dispatch.scratch import lay_out, private_folder
-from router.dispatch.supervise import Limits, Supervisor
-from router.dispatch.transcript import transcript
 from router.errors import ModelbindError, failure
-from router.lanes.base import Activity, Command, Launch
+from router.lanes.base import Activity, Command, Launch, Reader, Stream
 from router.lanes.nested_run import require_a_way_out, with_cause
+from router.runs import cost
+from router.runs.attachments.base import Abort, Attachment
+from router.runs.attachments.choose import attaching
+from router.runs.attachments.temp_home import root_of, sandbox
+from router.runs.limits import capacity
+from router.runs.outcome import copy_evidence, failure_of, fit_to_store, settle, shown, wrong_model
+from router.runs.preflight import Installed, preflight
+from router.runs.prepare import Prepared, draft, prepare, record
+from router.runs.request import Request, Run
+from router.runs.scratch import lay_out, private_folder
+from router.runs.supervisor import Limits, Supervisor
+from router.system import git
+from router.system.watchdog import deadman
+
+Watch = Callable[[Activity], None]
+
+
+@define(kw_only=True)
+class Listener:
+    config: Config
+    receipt: Receipt
+    reader: Reader
+    prompt: str
+    secrets: Mapping[str, str]
+    transcribe: Callable[[str], object]
+    watch: Watch | None
+    abort: Abort
+    attachments: list[Attachment] = field(factory=list)
+
+    def hear(self, stream: Stream, line: str) -> None:
+        seen = self.reader.seen
+        known_models = len(seen.reports)
+        self.transcribe(line)
+        if (activity := self.reader.feed(stream, line)) and self.watch:
+            self.watch(shown(activity, self.prompt, self.secrets))
+        for attachment in self.attachments:
+            attachment.notice(seen)
+        if len(seen.reports) > known_models:
+            copy_evidence(seen, self.receipt)
+            if wrong := wrong_model(self.config, self.receipt):
+                self.abort(wrong)
+
 
 # Past its time-out and this much, a run that has not ended counts as stalled.
 WIND_DOWN = timedelta(minutes=5)
@@ -171,3 +202,21 @@ class _Dispatch:
             total=self.request.timeout or self.config.settings.timeout,
             idle=self.request.idle_timeout or self.config.settings.idle_timeout,
         )
+
+
+@contextmanager
+def transcript(
+    name: str | Path | None, environ: Mapping[str, str]
+) -> Iterator[Callable[[str], object]]:
+    """Yields the function that takes each line."""
+    if name is None:
+        yield lambda line: None
+        return
+    path, redactor = Path(name), Redactor(environ)
+    with path.open("w", encoding="utf-8") as file:
+        if path.is_file():  # and not a terminal or a pipe
+            path.chmod(0o600)
+        try:
+            yield lambda line: file.write(redactor.feed(f"{line}\n"))
+        finally:
+            file.write(redactor.flush())

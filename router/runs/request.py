@@ -1,14 +1,27 @@
 """What a caller asks for, and what it gets back."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import get_args
+from types import UnionType
+from typing import Any, get_args
 
-from attrs import field, frozen
+from attrs import Attribute, field, frozen
 from attrs.validators import in_, optional
 
 from receipts.schema import PhaseRecord, Receipt, Source
 from router.config.settings import Access, Proof
-from router.validators import of_type
+
+
+def of_type(expected: type | UnionType) -> Callable[[object, "Attribute[Any]", object], None]:
+    """Like attrs' `instance_of`, but it raises ValueError, and takes no bool for a number."""
+
+    def check(_: object, option: "Attribute[Any]", value: object) -> None:
+        is_stray_bool = isinstance(value, bool) and expected not in (bool, bool | None)
+        if is_stray_bool or not isinstance(value, expected):
+            name = getattr(expected, "__name__", expected)
+            raise ValueError(f"{option.name!r} must be {name} (got {value!r})")
+
+    return check
 
 
 @frozen(kw_only=True)

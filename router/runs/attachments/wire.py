@@ -1,11 +1,13 @@
 """How the tap joins a run: it judges each call as it passes, and the whole at the end."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Collection, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from typing import cast
 
+import psutil
 from attrs import define, evolve, field, frozen
 
 from receipts import policy
@@ -13,18 +15,51 @@ from receipts.proof import differs, main_calls, mismatch
 from receipts.reports.phrases import listed
 from receipts.schema import Call, CallClass, Failure, Receipt
 from router.config.loader import Config
-from router.dispatch.attachment import Abort, Attachment
-from router.dispatch.caller import Connection
-from router.dispatch.cost import wire_usage
-from router.dispatch.prepare import Prepared
-from router.dispatch.request import Request
 from router.errors import Exit, ModelbindError, failure
 from router.lanes.base import Launch, Seen
 from router.lanes.proxy_support import NO_PROXY_VARIABLES, PROXY_VARIABLES, Wire, Wiring
+from router.runs.attachments.base import Abort, Attachment
+from router.runs.cost import wire_usage
+from router.runs.prepare import Prepared
+from router.runs.request import Request
 from router.wire.http import UnreachableError
 from router.wire.network import bundle, public_roots, system_roots
 from router.wire.request import ModelRequest
 from router.wire.tap import USER, Tap
+
+SESSION_SECONDS = 10
+
+
+@frozen
+class Connection:
+    launch: Launch
+    main_tools: Collection[str]
+    session: asyncio.Future[str]
+    port: int
+    """The client's end."""
+
+    async def reported_session(self) -> str | None:
+        """A CLI's first request can overtake the line that names its session."""
+        if not self.session.done():
+            await asyncio.wait([self.session], timeout=SESSION_SECONDS)
+        return self.session.result() if self.session.done() else None
+
+    async def is_the_cli(self) -> bool:
+        return await asyncio.to_thread(_held_by_a_cli, self.port)
+
+
+def _held_by_a_cli(port: int) -> bool:
+    """A CLI leads a session that we started. Its tool commands get sessions of their own."""
+    us = psutil.Process()
+    leaders = {child.pid for child in us.children()}
+    for process in us.children(recursive=True):
+        with suppress(psutil.Error, OSError):
+            if os.getsid(process.pid) in leaders and any(
+                connection.laddr[1:] == (port,) for connection in process.net_connections("tcp")
+            ):
+                return True
+    return False
+
 
 BUNDLE = "tap-ca.pem"
 

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from router.errors import ConfigError, Exit, ModelbindError
-from router.paths import real
+from router.system.files import real
 
 FOLDERS = {
     "HOME": "home",

@@ -6,7 +6,6 @@ from pathlib import Path
 from attrs import evolve
 
 from router.config.loader import Config
-from router.dispatch.prepare import Prepared
 from router.errors import DeniedError
 from router.guards import hook_client
 from router.guards.policy import READ_ONLY, Policy, policy_for
@@ -14,6 +13,7 @@ from router.guards.tool_call import FAILED, Denial
 from router.lanes.base import Launch
 from router.lanes.hook_support import ALLOW, Hooks, hooks_of
 from router.lanes.prompt import missed_rules
+from router.runs.prepare import Prepared
 
 SOCKET = "guard.sock"
 WITHOUT_GUARDS = '`[guards] disabled = ["all"]` runs without guards'

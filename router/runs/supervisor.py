@@ -11,10 +11,10 @@ from typing import TextIO
 from attrs import frozen
 
 from receipts.schema import Failure
-from router.dispatch.environment import with_changes
-from router.dispatch.processes import end_run
 from router.errors import failure
 from router.lanes.base import Command, Launch, Seen, Stream
+from router.system.environment import with_changes
+from router.system.processes import end_run
 
 TICK_SECONDS = 0.1
 # How long a CLI may stay after its final event, held by a child that keeps its pipes open.

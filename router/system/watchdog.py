@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from router.dispatch.processes import end_run
+from router.system.processes import end_run
 
 # The pipe closes when we die. Until then a bare interpreter waits, with nothing imported.
 _WAIT = "import posix, sys; posix.execv(sys.argv[1], [*sys.argv[1:], sys.stdin.read() or '0'])"

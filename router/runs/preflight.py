@@ -16,13 +16,13 @@ from receipts.schema import Record
 from receipts.storage.store import write_atomically
 from router.config.loader import Config
 from router.config.locations import user_folder
-from router.dispatch import git
-from router.dispatch.environment import with_changes
-from router.dispatch.prepare import Prepared
-from router.dispatch.scratch import lay_out
 from router.errors import ConfigError, DeniedError, UnavailableError
 from router.lanes.base import Hazard, Host
 from router.lanes.routing import Lane
+from router.runs.prepare import Prepared
+from router.runs.scratch import lay_out
+from router.system import git
+from router.system.environment import with_changes
 
 PROBE_SECONDS = 60
 # A version manager's shim stays the same file when the program behind it changes.

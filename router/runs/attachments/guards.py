@@ -12,16 +12,16 @@ from attrs import define, evolve, field
 
 from receipts.schema import Failure, Guards, Receipt
 from router.config.loader import Config
-from router.dispatch.attachment import Abort, Attachment
-from router.dispatch.guard_wiring import SOCKET, WITHOUT_GUARDS, run_policy, wired
-from router.dispatch.prepare import Prepared
-from router.dispatch.request import Request
 from router.errors import Exit
 from router.guards.judge import MAX_PAYLOAD, Gate
 from router.guards.tool_call import Denial, ToolCall
 from router.lanes.base import Launch
 from router.lanes.hook_support import ALLOW, Hooks, hooks_of
 from router.lanes.run_state import Seen
+from router.runs.attachments.base import Abort, Attachment
+from router.runs.attachments.guard_hook import SOCKET, WITHOUT_GUARDS, run_policy, wired
+from router.runs.prepare import Prepared
+from router.runs.request import Request
 
 _MAX_SOCKET_PATH = 100  # bytes; macOS allows 104
 _WATCH_SECONDS = 0.1

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import psutil
 
-from router.dispatch.environment import MARKER
+from router.system.environment import MARKER
 
 GRACE_SECONDS = 3.0
 

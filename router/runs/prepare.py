@@ -15,13 +15,14 @@ from receipts.schema import Failure, PromptRecord, Receipt
 from receipts.storage.job_log import in_ci
 from receipts.storage.store import new_id
 from router.binding.resolver import Binding, resolve
-from router.checkouts import git_dirs
 from router.config.loader import Config
-from router.dispatch.environment import child_changes, login_of, with_changes
-from router.dispatch.request import Request
 from router.errors import ConfigError, DeniedError, UnavailableError, UsageError
-from router.lanes.base import Command, Launch, Login
-from router.lanes.routing import Route, route
+from router.lanes.base import Command, Host, Launch, Login
+from router.lanes.registry import CLIS
+from router.lanes.routing import PARENT_VARIABLE, Lane, Route, route
+from router.runs.request import Request
+from router.system.environment import MARKER, Changes, marked, with_changes
+from router.system.git import REPOSITORY_VARIABLES, git_dirs
 from router.version import VERSION
 
 PROMPT_LIMIT = 8 * 1024 * 1024
@@ -166,3 +167,31 @@ def _effort(wanted: str | None, routed: Route, receipt: Receipt) -> str | None:
     if receipt.binding:
         receipt.binding.reasoning_effort = effort
     return effort
+
+
+# Through these files a process can set variables and outputs for the rest of a CI job.
+_JOB_FILES = ("GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")
+
+
+def child_changes(config: Config, route: Route, login: Login, run_id: str) -> Changes:
+    keys = route.via.keys
+    withheld = {*_JOB_FILES, *REPOSITORY_VARIABLES, *login.withheld}
+    if keys.base_url:
+        withheld.update(name for cli in CLIS.values() for name in cli.adapter.CREDENTIALS)
+        withheld.update(lane.key_env for lane in config.settings.lanes.values() if lane.key_env)
+        withheld.discard(keys.key_env or "")
+    return {
+        **dict.fromkeys(withheld),
+        **keys.env,
+        PARENT_VARIABLE: route.model,
+        MARKER: marked(config.environ, run_id)[MARKER],
+    }
+
+
+def login_of(config: Config, lane: Lane, cwd: Path, *, trusts_project: bool = True) -> Login:
+    if lane.keys.base_url:
+        return Login(mode="custom")
+    auth = config.settings.auth
+    prefer_stored = auth == "login" or (auth == "auto" and not in_ci(config.environ))
+    host = Host(cwd=cwd, environ={**config.environ, **lane.keys.env}, trusts_project=trusts_project)
+    return lane.cli.adapter.login(host, prefer_stored)

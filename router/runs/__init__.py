@@ -1,0 +1,1 @@
+"""One run of one agent: preflight, the supervised process, and its receipt."""

@@ -1,0 +1,1 @@
+"""git, processes and files. Nothing here knows of agents or models."""
