@@ -7,8 +7,8 @@ from router.config.loader import Config
 from router.runs.request import Request, Run
 
 if TYPE_CHECKING:
+    from router.engine.state import Report
     from router.lanes.run_state import Activity
-    from router.phase.report import Report
     from router.runs.preview import Preview
 
 
@@ -45,12 +45,12 @@ def execute_phase(
     **options: Any,
 ) -> "Report":
     """Run a GSD phase, or preview it. Raises only a refusal that comes before any plan starts."""
-    from router.phase.report import Options
+    from router.engine.state import Options
 
     if dry_run:
-        from router.phase.preview import preview_phase
+        from router.engine.preview import preview_phase
 
         return preview_phase(config, str(phase), Options(**options))
-    from router.phase.execute import execute_phase
+    from router.engine.execute import execute_phase
 
     return execute_phase(config, str(phase), Options(**options), watch)

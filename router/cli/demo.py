@@ -29,7 +29,7 @@ def demo(
     from receipts.reports.text import show
     from router.cli.phase_progress import progress
     from router.cli.phase_summary import summarize
-    from router.phase.execute import execute_phase
+    from router.engine.execute import execute_phase
     from router.scripted import sample_project
     from router.scripted.provider import Step
     from router.scripted.stage import PINNED, pinned_programs, staged

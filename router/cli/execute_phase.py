@@ -7,8 +7,8 @@ import typer
 from router.cli.ask_lane import load_with_a_lane
 from router.cli.common import AsJson, command_app, explain, print_json, say
 from router.config.loader import Config
+from router.engine.state import Options, Report
 from router.errors import UsageError
-from router.phase.report import Options, Report
 
 app = command_app()
 
@@ -76,7 +76,7 @@ def execute_phase(
 def _preview(
     config: Config, phase: str, options: Options, check: bool, as_json: bool, mermaid: bool
 ) -> Report:
-    from router.phase.preview import preview_phase
+    from router.engine.preview import preview_phase
 
     report = preview_phase(config, phase, options, check=check)
     for notice in report.notices:
@@ -93,7 +93,7 @@ def _preview(
 def _execute(config: Config, phase: str, options: Options, as_json: bool) -> Report:
     from router.cli.phase_progress import progress
     from router.cli.phase_summary import summarize
-    from router.phase.execute import execute_phase
+    from router.engine.execute import execute_phase
 
     try:
         with progress(config.environ) as watch:

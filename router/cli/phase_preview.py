@@ -8,7 +8,7 @@ from itertools import pairwise
 from receipts.redaction.terminal import one_line
 from receipts.reports.phrases import count
 from router.cli.common import safe
-from router.phase.report import COMPLETE, Job, Report, Status
+from router.engine.state import COMPLETE, Job, Report, Status
 
 
 def text(report: Report) -> str:

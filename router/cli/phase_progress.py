@@ -12,8 +12,8 @@ from receipts.reports import phrases
 from receipts.storage.job_log import announce, announce_start
 from router.cli.common import say
 from router.cli.progress import brief, is_watched
+from router.engine.state import QUEUED, STUCK, Job, Report, Status, Watch
 from router.lanes.base import Activity
-from router.phase.report import QUEUED, STUCK, Job, Report, Status, Watch
 
 if TYPE_CHECKING:
     from rich.table import Table

@@ -6,7 +6,7 @@ from receipts.reports import phrases
 from receipts.reports.text import table
 from receipts.schema import Failure
 from router.cli.common import explain, safe
-from router.phase.report import COMPLETE, Job, Report, Status
+from router.engine.state import COMPLETE, Job, Report, Status
 
 HEADER = ("plan", "result", "lane", "model", "proof", "time", "tokens")
 

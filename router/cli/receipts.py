@@ -258,7 +258,7 @@ def _as_planned(config: Config | None, phase: str | None) -> tuple[str | None, l
     """A phase's directory and plans as the project has them now, where it has that phase."""
     if phase is None or not (config and config.planning):
         return phase, []
-    from router.phase.plans import plans_of
+    from router.gsd.plans import plans_of
 
     try:
         return plans_of(config, phase)

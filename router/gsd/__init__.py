@@ -1,1 +1,1 @@
-"""For people who use GSD or Hermes: init payloads, the delegation channel, and skills."""
+"""All that knows GSD's `.planning` folder: phases, plans, progress files and init payloads."""

@@ -16,9 +16,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
-from router.phase.graph import build_graph, remaining_work
-from router.phase.locate import find_phase, phases_in
-from router.phase.plans import read_plans
+from router.gsd.graph import build_graph, remaining_work
+from router.gsd.phases import find_phase, phases_in
+from router.gsd.plans import read_plans
 from router.scripted.stage import staged
 from tests.benchmarks.paired import MODELBIND, command, compare, report, seconds
 from tests.phase.project import Project

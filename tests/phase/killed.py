@@ -11,8 +11,8 @@ import signal
 import sys
 
 from router.config.loader import load_config
-from router.phase.execute import execute_phase
-from router.phase.report import Options
+from router.engine.execute import execute_phase
+from router.engine.state import Options
 from router.system import git
 
 how, when, *jobs = sys.argv[1:]

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from receipts.storage.store import Store
-from router.phase.execute import execute_phase
-from router.phase.preview import preview_phase
-from router.phase.report import Options
+from router.engine.execute import execute_phase
+from router.engine.preview import preview_phase
+from router.engine.state import Options
 
 HERE = Path(__file__).parent
 PHASE = ".planning/phases/03-auth"

@@ -147,7 +147,7 @@ def test_ignored_output_that_the_plan_lists_is_kept_whatever_its_date(project, e
 
 
 def test_ignored_output_that_is_too_large_to_copy_is_named(project, monkeypatch):
-    monkeypatch.setattr("router.phase.checkouts.worktree.LARGEST_COPY", 1)
+    monkeypatch.setattr("router.engine.workspace.worktree.LARGEST_COPY", 1)
     project.write(".gitignore", "data/")
     project.plan("03-01", f"write('data/out.csv'); {DO_IT}")
     project.commit()

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from router.errors import PlanError
-from router.phase.frontmatter import parse
-from router.phase.graph import build_graph, critical_path, remaining_work
-from router.phase.locate import Phase
-from router.phase.plans import Plan
+from router.gsd.frontmatter import parse
+from router.gsd.graph import build_graph, critical_path, remaining_work
+from router.gsd.phases import Phase
+from router.gsd.plans import Plan
 
 PHASE = Phase(Path("/nowhere/phases/03-auth"), "03", "auth")
 

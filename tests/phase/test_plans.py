@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from router.errors import ModelbindError, PlanError
-from router.phase import frontmatter
-from router.phase.locate import Phase, find_phase, natural
-from router.phase.plans import covers, objection, read_plans, stems, summary_names
+from router.gsd import frontmatter
+from router.gsd.phases import Phase, find_phase, natural
+from router.gsd.plans import covers, objection, read_plans, stems, summary_names
 
 FOLDERS = ["03-auth", "03.1-fix", "CK-12A-ui", "codenexus-04.5-sentrux", "07-a", "07-b", "30-x"]
 CLEAN = "---\nwave: 2\ndepends_on: [08, 03-01]\nautonomous: false\nfiles_modified: [a.py]\n---\nx\n"

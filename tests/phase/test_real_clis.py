@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from router.phase.execute import execute_phase
-from router.phase.report import Options
+from router.engine.execute import execute_phase
+from router.engine.state import Options
 from router.scripted.provider import Step
 from tests.phase.project import PHASE
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from router.config.loader import load_config
-from router.phase.toolchain import toolchain
+from router.engine.workspace.toolchain import toolchain
 from tests.phase.project import DO_IT, job_of
 
 PYTEST = "python3 -m pytest -x -q --tb=short"

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from router.phase.locate import Phase
-from router.phase.tracking import Progress, updated
+from router.gsd.phases import Phase
+from router.gsd.tracking import Progress, updated
 
 FILES = {
     "STATE.md": """---

@@ -1,0 +1,1 @@
+"""The git side of the engine: branches, worktrees, commits and merges."""

@@ -1,0 +1,149 @@
+"""Commit what an agent left uncommitted, and only what is its to commit."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from receipts.reports.phrases import listed
+from router.engine.workspace.repository import Tree
+from router.engine.workspace.worktree_files import DEPENDENCY_FOLDERS
+from router.errors import ModelbindError
+
+_BY_PRODUCTS = DEPENDENCY_FOLDERS | {"__pycache__", ".pytest_cache", ".DS_Store"}
+_SECRET_NAME = re.compile(
+    r"\.env(\.(?!example$|sample$|template$|dist$).*)?|.+\.(env|key|p12|pfx|jks|keystore|tfstate)"
+    r"|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|pypirc|pgpass|git-credentials)"
+    r"|\.?(credentials|secrets?|auth|service[-_]account.*)\.(json|ya?ml|toml)|\.?credentials",
+    re.IGNORECASE,
+)
+_TRANSLATIONS = frozenset({"locale", "locales", "i18n", "lang", "translations", "messages"})
+_NEVER_MEANT = (".env", ".env.local")
+_SECRET_TEXT = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[\w+/:-]{8}|_authToken=[^$\s]")
+
+
+@frozen
+class Rules:
+    is_foreign: Callable[[str], bool]
+    """True for a path that must stay out of the plan's branch."""
+    listed: Collection[str]
+    """The plan's files. One that the agent commits is meant, even if it looks like a secret."""
+    message: str
+    hooks: bool
+
+
+def collect(tree: Tree, base: str, rules: Rules) -> list[str]:
+    """Returns the paths that were withheld, because they look like secrets or are repositories."""
+    dirty = tree.dirty()
+    if unresolved := [p for p, code in dirty.items() if "U" in code or code in ("AA", "DD")]:
+        raise ModelbindError("conflict", f"a merge is unresolved in {listed(unresolved)}")
+    own = [path for path in dirty if not rules.is_foreign(path)]
+    own = [path for path in own if dirty[path] != "??" or not is_by_product(path)]
+    withheld = [path for path in own if _is_unfit(tree, path, dirty[path])]
+    tree.on_paths("reset", "--quiet", "HEAD", paths=[p for p in withheld if dirty[p] != "??"])
+    unstaged = [path for path in own if path not in withheld and dirty[path][1] != " "]
+    tree.on_paths("add", "--all", paths=unstaged)
+    # `git add -A` is a habit of agents. What it swept in is taken out again, and stays on disk.
+    staged = [path for path, code in dirty.items() if code[0] not in " ?"]
+    tree.on_paths("reset", "--quiet", "HEAD", paths=filter(rules.is_foreign, staged))
+    if dirty:
+        _commit(tree, rules, set(own) - set(withheld))
+    swept = set(filter(rules.is_foreign, committed_since(tree, base)))
+    secrets = secrets_among(tree, committed_since(tree, base, only_new=True) - swept, rules.listed)
+    purge(tree, base, swept | secrets)
+    return sorted({*withheld, *secrets})
+
+
+def secrets_among(tree: Tree, paths: Iterable[str], meant: Collection[str]) -> set[str]:
+    return {
+        path
+        for path in paths
+        if _is_secret(tree, path) and (path not in meant or Path(path).name in _NEVER_MEANT)
+    }
+
+
+def _commit(tree: Tree, rules: Rules, paths: Collection[str]) -> None:
+    if tree.ask("diff", "--cached", "--quiet") is not None:
+        return
+    command = ("commit", "--quiet", "-m", rules.message, *(() if rules.hooks else ["--no-verify"]))
+    done = tree.attempt(*command)
+    # A formatting hook fixes the files and fails, once.
+    if done.returncode and (fixed := [p for p, c in tree.dirty().items() if c[1] == "M"]):
+        tree.on_paths("add", paths=[path for path in fixed if path in paths])
+        done = tree.attempt(*command)
+    if done.returncode:
+        said = (done.stdout + done.stderr).strip()[-2000:]
+        raise ModelbindError("commit-refused", f"git would not commit the work:\n{said}".strip())
+
+
+def is_by_product(path: str) -> bool:
+    return any(part in _BY_PRODUCTS or part.endswith(".egg-info") for part in path.split("/"))
+
+
+def _is_unfit(tree: Tree, path: str, code: str) -> bool:
+    file = tree.project / path
+    if file.is_dir() and not file.is_symlink():
+        return code == "??"  # git would store a pointer to a repository that nobody else has
+    return file.exists() and _is_secret(tree, path)
+
+
+def _is_secret(tree: Tree, path: str) -> bool:
+    """By its name alone, once the file is gone."""
+    file = tree.project / path
+    if file.is_symlink() or file.is_dir():
+        return False
+    is_wording = file.stem == "auth" and not _TRANSLATIONS.isdisjoint(path.split("/"))
+    if _SECRET_NAME.fullmatch(file.name) and not is_wording:
+        return True
+    if not file.is_file():
+        return False
+    with file.open("rb") as content:
+        return bool(_SECRET_TEXT.search(content.read(65536)))
+
+
+_NAMES = ("--no-show-signature", "--no-relative", "-c", "--format=", "--name-only", "-z")
+
+
+def committed_since(tree: Tree, base: str, only_new: bool = False) -> set[str]:
+    """The paths that any commit changed. A file that was only moved is not new."""
+    which = ("--find-renames", "--diff-filter=A") if only_new else ("--no-renames",)
+    found = tree.fields("log", *_NAMES, *which, f"{base}..HEAD", "--")
+    return {tree.local(path) for path in found if path}
+
+
+def unpublished(module: Tree, tip: str, base: str | None) -> set[str]:
+    """The files that a submodule's commits add, but for those that upstream or `base` has."""
+    known = ("--not", "--remotes", "--tags", *filter(None, [base]))
+    flags = ("--ignore-missing", "--find-renames", "--diff-filter=A")
+    return set(filter(None, module.fields("log", *_NAMES, *flags, tip, *known, "--")))
+
+
+def purge(tree: Tree, base: str, paths: Collection[str]) -> None:
+    """Rewrite the branch as if `paths` were never touched. The index must be that of HEAD.
+
+    The files on disk stay as they are, and so do the commits before the first that has one.
+    """
+    if not paths:
+        return
+    lines = tree.git("rev-list", "--reverse", "--topo-order", "--parents", f"{base}..HEAD", "--")
+    new: dict[str, str] = {}
+    for commit, *parents in map(str.split, lines.splitlines()):
+        tree.git("reset", "--quiet", commit, "--", ":/")
+        tree.on_paths("reset", "--quiet", base, paths=paths)
+        content, onto = tree.git("write-tree"), [new.get(parent, parent) for parent in parents]
+        trees = tree.git("rev-parse", *(f"{one}^{{tree}}" for one in (commit, *onto))).split()
+        if (content, onto) == (trees[0], parents):
+            new[commit] = commit
+        elif [content] == trees[1:]:  # nothing else was in it
+            new[commit] = onto[0]
+        else:
+            new[commit] = _copy(tree, commit, content, onto)
+    tree.git("update-ref", "HEAD", new[commit], commit)
+
+
+def _copy(tree: Tree, commit: str, content: str, parents: list[str]) -> str:
+    flags = ("--no-show-signature", "--no-patch", "--format=%an%x00%ae%x00%aI%x00%B")
+    name, email, date, message = tree.git("show", *flags, commit).split("\0")
+    author = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_AUTHOR_DATE": date}
+    return evolve(tree, environ={**tree.environ, **author}).commit_tree(content, parents, message)

@@ -1,0 +1,135 @@
+"""What the executor and the verifier are told. It is the same on every lane."""
+
+import re
+from pathlib import Path
+
+from receipts.schema import Failure
+from router.config.loader import Config
+from router.errors import ConfigError
+from router.gsd.frontmatter import decode
+from router.gsd.phases import Phase
+from router.gsd.plans import Plan, names_in
+
+EXECUTOR = """\
+{{plan}}
+
+Execute that plan, {{id}} of phase {{phase}}, in the current directory. An absolute \
+path into another checkout of this project means the same file here.
+
+Read it first, and then:
+{{context}}
+
+- Do its tasks in order, and run the checks that each one names.
+- Commit after each task, with hooks on, naming {{id}} in the subject. Stay on this branch. Do \
+not push, stash or rewrite history.
+- Change only what the plan needs. Delete only files that it lists. Leave STATE.md, ROADMAP.md, \
+config.json and modelbind.toml alone: progress is recorded for you.
+- Nobody can answer questions. {{checkpoints}}
+- Last, write {{summary}}: what you did, the files changed, any deviations, and a \
+heading `## Self-Check: PASSED`. If anything is missing or a check fails, write \
+`## Self-Check: FAILED` and say why.
+{{language}}
+{{retry}}
+{{agent}}
+"""
+
+VERIFIER = """\
+{{summary}}
+
+Write that report. Verify that phase {{phase}} reached its goal, in the current directory.
+
+Read the plans and summaries in {{plan}}, and:
+{{context}}
+
+- Check the goal in ROADMAP.md, and each plan's must_haves and requirements, against the code. \
+A summary is a claim, not evidence.
+- Change no other file.
+- Begin the report with YAML front matter whose `status` is `passed`, `gaps_found` (list them \
+under `gaps`) or `human_needed` (say what a person must check).
+{{language}}
+{{retry}}
+{{agent}}
+"""
+
+AUTO = "At a checkpoint, approve a verification yourself and take a decision's first option. "
+HALT = "If only a person can go on, put `status: halted` in the summary's front matter and stop."
+LARGE_CONTEXT = 500_000
+
+
+class Prompts:
+    """Reads the templates and agent definitions once, when the run starts."""
+
+    def __init__(self, config: Config, phase: Phase, auto: bool) -> None:
+        language = config.settings.response_language
+        self._shared = {
+            "phase": phase.number,
+            "checkpoints": AUTO + HALT if auto else HALT,
+            "language": f"- Write your reports in {language}.\n" if language else "",
+        }
+        self._templates = {"gsd-executor": _executor_template(config), "gsd-verifier": VERIFIER}
+        self._roles = {
+            agent: {"context": _context(config, phase, agent), "agent": _definition(config, agent)}
+            for agent in self._templates
+        }
+        self._where = config.source("executor_prompt")
+
+    def render(self, agent: str, plan: Plan, retry: str = "") -> str:
+        values = {"plan": plan.file, "id": plan.id, "summary": plan.output, "retry": retry}
+        values |= self._shared | self._roles[agent]
+
+        def fill(match: re.Match[str]) -> str:
+            if match[1] not in values:
+                fix = f"use one of {', '.join(values)}"
+                message = f"the template names {match[0]}, which is unknown"
+                raise ConfigError("bad-template", message, fix=fix, where=self._where)
+            return values[match[1]]
+
+        return re.sub(r"\{\{ *(\w+) *\}\}", fill, self._templates[agent]).strip() + "\n"
+
+
+def retry_text(setback: Failure | None, behind: str | None) -> str:
+    text = "An earlier attempt left work here. Look at `git log` and `git status`, and go on.\n"
+    if setback:
+        text += f"It ended with: {setback.message}\n"
+    if behind:
+        text += f"First run `git merge {behind}`, resolve any conflicts and commit.\n"
+    return text
+
+
+def _executor_template(config: Config) -> str:
+    if not (name := config.settings.executor_prompt):
+        return EXECUTOR
+    try:
+        return decode((config.project / Path(name).expanduser()).read_bytes())
+    except OSError as error:
+        raise ConfigError(
+            "bad-template",
+            f"{name} cannot be read: {error.strerror}",
+            fix="name a file, relative to the project",
+            where=config.source("executor_prompt"),
+        ) from None
+
+
+def _context(config: Config, phase: Phase, agent: str) -> str:
+    project, planning = config.project, phase.directory.parent.parent
+    paths = [project / ".planning/PROJECT.md", planning / "PROJECT.md", planning / "STATE.md"]
+    if agent == "gsd-verifier":
+        paths += [planning / "ROADMAP.md", planning / "REQUIREMENTS.md"]
+    paths += [project / "CLAUDE.md", project / "AGENTS.md"]
+    large = config.settings.context_window >= LARGE_CONTEXT
+    kinds = ("CONTEXT.md", "RESEARCH.md") if large else ("CONTEXT.md",)
+    paths += [phase.directory / n for n in sorted(names_in(phase.directory)) if n.endswith(kinds)]
+    names = [str(path.relative_to(project)) for path in dict.fromkeys(paths) if path.is_file()]
+    skills = config.settings.agent_skills.get(agent, ())
+    names += [f"{skill}/SKILL.md" for skill in skills if (project / skill / "SKILL.md").is_file()]
+    return "\n".join(f"- {name}" for name in [*names, "the summaries of the plans it builds on"])
+
+
+def _definition(config: Config, agent: str) -> str:
+    """The project's installed GSD agent. Its text, since a worktree may lack the file."""
+    file = min(config.project.glob(f".*/agents/{agent}.md"), default=None)
+    if file is None:
+        return ""
+    # Its front matter names a model and tools, which are not its to choose here.
+    body = re.sub(r"(?s)\A---.*?\n---", "", decode(file.read_bytes())).strip()
+    return f"Your role, as this project defines it. Where it differs, the above wins.\n\n{body}"

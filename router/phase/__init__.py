@@ -1,1 +1,0 @@
-"""A GSD phase: its plans, their order, worktrees and the scheduler."""
