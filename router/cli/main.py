@@ -37,7 +37,7 @@ class LazyGroup(TyperGroup):
         if cmd_name not in COMMANDS:
             self.commands = dict.fromkeys(COMMANDS, self)  # Typer suggests a spelling from these
             return None
-        module = import_module(f"router.cli.{cmd_name.replace('-', '_')}")
+        module = import_module(f"router.cli.commands.{cmd_name.replace('-', '_')}")
         command = typer.main.get_command(module.app)
         command.name = cmd_name
         return command

@@ -6,11 +6,12 @@ from datetime import datetime
 from functools import cache
 from importlib import import_module
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from receipts.errors import ReceiptError
+from receipts.gate.receipt_checks import Level
 from receipts.gate.verify import Check, Gate, named_ids
 from receipts.gate.verify import verify as verify_receipts
 from receipts.redaction.redact import redacted_document
@@ -19,23 +20,40 @@ from receipts.reports.model import Report, receipt_document, verdict_document
 from receipts.schema import Failure, Receipt
 from receipts.storage import sources as reading
 from receipts.storage.liveness import State, state
-from receipts.storage.selection import Scope
+from receipts.storage.selection import Scope, parse_time
 from receipts.storage.store import Entry, Store
 from router.cli.common import AsJson, command_app, explain, load, print_json, say
-from router.cli.receipts_options import (
-    Agent,
-    Format,
-    Phase,
-    Require,
-    Run,
-    Since,
-    Sources,
-    Until,
-    moment,
-)
 from router.config.loader import Config
 from router.config.locations import find_project
 from router.errors import ConfigError, Exit, UsageError
+
+
+def moment(value: str) -> datetime:
+    try:
+        return parse_time(value)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+Sources = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="SOURCE",
+        help="Ids, receipts, folders or job logs (- is stdin). Default: the store.",
+    ),
+]
+Run = Annotated[str | None, typer.Option(metavar="ID", help="Only this run or phase run.")]
+Phase = Annotated[str | None, typer.Option(metavar="N", help="Only this phase.")]
+Agent = Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent.")]
+Since = Annotated[
+    datetime | None, typer.Option(parser=moment, metavar="WHEN", help="Started since: 12h, a date.")
+]
+Until = Annotated[
+    datetime | None, typer.Option(parser=moment, metavar="WHEN", help="Started before.")
+]
+Require = Annotated[Level, typer.Option(case_sensitive=False, help="The proof that a pass needs.")]
+Format = Literal["text", "json", "markdown", "github", "junit", "html"]
+
 
 app = command_app()
 

@@ -55,7 +55,7 @@ def _show(config: Config, agents: list[str], attempt: int, explain: bool, as_jso
     if as_json and not explain:
         print_json({"bindings": [one.document() for one in resolved]})
         return
-    from router.cli import resolve_views as views
+    from router.cli.views import bindings as views
 
     if as_json:
         print_json({"bindings": [views.explained_document(config, one) for one in resolved]})

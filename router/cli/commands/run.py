@@ -157,7 +157,7 @@ def _show_preview(config: Config, request: Request, check: bool, as_json: bool) 
 
 
 def _dispatch(config: Config, request: Request) -> Run:
-    from router.cli.progress import progress
+    from router.cli.views.run_progress import progress
     from router.runs.runner import run
     from router.system.signals import until_signalled
 

@@ -82,7 +82,7 @@ def _preview(
     for notice in report.notices:
         say(f"note: {notice}")
     if not as_json:
-        from router.cli import phase_preview
+        from router.cli.views import phase_preview
 
         print(phase_preview.mermaid(report) if mermaid else phase_preview.text(report))
     if report.failure:
@@ -91,8 +91,8 @@ def _preview(
 
 
 def _execute(config: Config, phase: str, options: Options, as_json: bool) -> Report:
-    from router.cli.phase_progress import progress
-    from router.cli.phase_summary import summarize
+    from router.cli.views.phase_progress import progress
+    from router.cli.views.phase_summary import summarize
     from router.engine.execute import execute_phase
 
     try:

@@ -11,7 +11,7 @@ from receipts.redaction.terminal import one_line
 from receipts.reports import phrases
 from receipts.storage.job_log import announce, announce_start
 from router.cli.common import say
-from router.cli.progress import brief, is_watched
+from router.cli.views.run_progress import brief, is_watched
 from router.engine.state import QUEUED, STUCK, Job, Report, Status, Watch
 from router.lanes.base import Activity
 

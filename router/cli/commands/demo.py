@@ -27,8 +27,8 @@ def demo(
     """Run a small phase on all three CLIs against a scripted model, then catch a swap."""
     import router
     from receipts.reports.text import show
-    from router.cli.phase_progress import progress
-    from router.cli.phase_summary import summarize
+    from router.cli.views.phase_progress import progress
+    from router.cli.views.phase_summary import summarize
     from router.engine.execute import execute_phase
     from router.scripted import sample_project
     from router.scripted.provider import Step
