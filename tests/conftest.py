@@ -9,6 +9,7 @@ from hypothesis import settings
 
 import router
 from router.scripted.stage import pinned_programs, staged
+from tests.gsd.project import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -77,3 +78,38 @@ def stand_in(stage):
         return program
 
     return install
+
+
+@pytest.fixture
+def project_dir(tmp_path):
+    (tmp_path / "project" / ".git").mkdir(parents=True)
+    (tmp_path / "project" / ".git" / "HEAD").touch()
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def load(project_dir, tmp_path):
+    """Writes the files that are given, as text, bytes or a dict for JSON, and loads them."""
+
+    def run(gsd=None, toml=None, *, user=None, files=None, env=None, **options):
+        named = {
+            ".planning/config.json": gsd,
+            "modelbind.toml": toml,
+            "../home/.config/modelbind/config.toml": user,
+        }
+        for name, content in (named | (files or {})).items():
+            if content is not None:
+                content = json.dumps(content, indent=2) if isinstance(content, dict) else content
+                path = (project_dir / name).resolve()
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content.encode() if isinstance(content, str) else content)
+        environ = {"HOME": str(tmp_path / "home"), **(env or {})}
+        return router.load_config(project_dir, environ=environ, **options)
+
+    return run
+
+
+@pytest.fixture
+def project(stage):
+    """A GSD project on the stage, whose agents are stand-ins."""
+    return Project(stage)

@@ -12,7 +12,7 @@ DEFERRED = ("gemini", "copilot", "cursor")
 
 GAP = "GAP"
 ASSERTED = "asserted-only"
-BY_TEST = "tested:tests/demo/test_drill.py"
+BY_TEST = "tested:tests/doctor/test_guard_drill.py"
 BY_DRILL = "tested:router/demo/drill.py"
 
 # What that test proves. It drills each real CLI, and fails unless it finds exactly this.

@@ -21,7 +21,7 @@ from router.gsd.phases import find_phase, phases_in
 from router.gsd.plans import read_plans
 from router.scripted.stage import staged
 from tests.benchmarks.paired import MODELBIND, command, compare, report, seconds
-from tests.phase.project import Project
+from tests.gsd.project import Project
 
 JOBS = 4
 

@@ -17,8 +17,8 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from router.scripted.stage import staged
 from tests.benchmarks.paired import report
-from tests.phase import stress
-from tests.phase.project import Project
+from tests.engine import stress
+from tests.gsd.project import Project
 
 
 @contextmanager

@@ -36,32 +36,32 @@ def test_each_file_beats_the_one_below(load):
     assert resolve(config, "executor", model="flag").legacy_token == "flag"
 
 
-def test_a_named_file_replaces_the_projects_and_not_the_users(load, project):
+def test_a_named_file_replaces_the_projects_and_not_the_users(load, project_dir):
     files = {"ci.toml": 'model_profile = "budget"'}
     user = 'model_overrides.planner = "user"'
-    config = load("{broken", "broken", user=user, files=files, file=project / "ci.toml")
+    config = load("{broken", "broken", user=user, files=files, file=project_dir / "ci.toml")
     assert (model(config, "verifier"), model(config, "planner")) == ("haiku", "user")
 
 
-def test_a_named_file_must_exist(load, project):
+def test_a_named_file_must_exist(load, project_dir):
     with pytest.raises(ConfigError, match=r"ci\.toml: the file cannot be read"):
-        load(file=project / "ci.toml")
+        load(file=project_dir / "ci.toml")
 
 
-def test_a_dangling_link_is_not_taken_for_no_config(load, project):
-    (project / "modelbind.toml").symlink_to("gone")
+def test_a_dangling_link_is_not_taken_for_no_config(load, project_dir):
+    (project_dir / "modelbind.toml").symlink_to("gone")
     with pytest.raises(ConfigError, match="cannot be read"):
         load()
 
 
-def test_gsds_defaults_stand_in_only_without_a_planning_directory(load, project, tmp_path):
+def test_gsds_defaults_stand_in_only_without_a_planning_directory(load, project_dir, tmp_path):
     files = {
         "../home/.gsd/defaults.json": override("home"),
         "../x/.gsd/defaults.json": override("x"),
     }
     assert model(load(files=files)) == "home"
     assert model(load(env={"GSD_HOME": str(tmp_path / "x")})) == "x"
-    (project / ".planning").mkdir()
+    (project_dir / ".planning").mkdir()
     assert model(load()) == "sonnet"
 
 
@@ -81,13 +81,13 @@ def test_a_workstream_merges_tables_replaces_lists_and_unsets_with_null(load):
     assert (settings.models, settings.agent_skills) == ({}, {"gsd-executor": ("three",)})
 
 
-def test_the_workstream_comes_from_flag_then_variable_then_pointer(load, project):
+def test_the_workstream_comes_from_flag_then_variable_then_pointer(load, project_dir):
     files = {f".planning/workstreams/{name}/config.json": override(name) for name in "abc"}
     files[".planning/active-workstream"] = "\ufeffc\r\n"
     env = {"GSD_WORKSTREAM": "b"}
     chosen = [load(files=files, env=env, workstream="a"), load(env=env), load()]
     assert [model(config) for config in chosen] == ["a", "b", "c"]
-    assert chosen[0].planning == project / ".planning/workstreams/a"
+    assert chosen[0].planning == project_dir / ".planning/workstreams/a"
 
 
 @pytest.mark.parametrize("name", ["apj", "../workstreams/api", "a" * 5000])
@@ -108,16 +108,16 @@ def test_gsd_project_moves_the_planning_directory(load):
     assert model(load(override("root"), files=files, env={"GSD_PROJECT": "web"})) == "web"
 
 
-def test_the_project_is_found_upwards_and_not_past_an_unrelated_clone(load, project):
+def test_the_project_is_found_upwards_and_not_past_an_unrelated_clone(load, project_dir):
     load({"planning": {"sub_repos": ["backend"]}})
     for folder in ("src/deep", "backend/.git", "vendor/clone/.git", "submodule", "src/.git"):
-        (project / folder).mkdir(parents=True)
+        (project_dir / folder).mkdir(parents=True)
     for repository in ("backend", "vendor/clone"):
-        (project / repository / ".git/HEAD").touch()
-    (project / "submodule/.git").write_text("gitdir: ../.git/modules/submodule")
+        (project_dir / repository / ".git/HEAD").touch()
+    (project_dir / "submodule/.git").write_text("gitdir: ../.git/modules/submodule")
     for start in ("src/deep", "backend", "submodule"):
-        assert find_project(project / start) == project
-    assert find_project(project / "vendor/clone") == project / "vendor/clone"
+        assert find_project(project_dir / start) == project_dir
+    assert find_project(project_dir / "vendor/clone") == project_dir / "vendor/clone"
 
 
 def test_a_store_with_no_project_is_found_from_inside(tmp_path):
@@ -125,11 +125,11 @@ def test_a_store_with_no_project_is_found_from_inside(tmp_path):
     assert find_project(tmp_path / ".modelbind/receipts") == tmp_path
 
 
-def test_old_keys_are_read_and_the_file_is_not_rewritten(load, project):
+def test_old_keys_are_read_and_the_file_is_not_rewritten(load, project_dir):
     text = '{"depth": "quick", "branching_strategy": "phase", "planning": {"commit_docs": false}}'
     settings = load(text).settings
     assert (settings.git.branching_strategy, settings.commit_docs) == ("phase", False)
-    assert (project / ".planning/config.json").read_text() == text
+    assert (project_dir / ".planning/config.json").read_text() == text
 
 
 def test_a_loaded_config_ignores_later_changes_and_reads_no_file(load, monkeypatch):

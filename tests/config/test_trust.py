@@ -27,8 +27,8 @@ def test_a_project_cannot_grant_it(load, power, form):
 
 
 @pytest.mark.parametrize("power", POWERS)
-def test_the_user_can(load, project, power):
-    named = load(files={"ci.toml": power}, file=project / "ci.toml").settings
+def test_the_user_can(load, project_dir, power):
+    named = load(files={"ci.toml": power}, file=project_dir / "ci.toml").settings
     assert named == load(user=power).settings != load(user="").settings
 
 
@@ -44,7 +44,9 @@ def test_a_project_may_tune_the_users_lane_and_not_rewire_it(load):
         load(toml='lanes.mine.adapter = "codex"')
 
 
-def test_a_relative_config_home_does_not_make_a_projects_file_the_users(load, project, monkeypatch):
-    monkeypatch.chdir(project)
+def test_a_relative_config_home_does_not_make_a_projects_file_the_users(
+    load, project_dir, monkeypatch
+):
+    monkeypatch.chdir(project_dir)
     files = {"cfg/modelbind/config.toml": 'access = "full"'}
     assert load(files=files, env={"XDG_CONFIG_HOME": "cfg"}).settings.access == "workspace"

@@ -11,7 +11,7 @@ import pytest
 
 from router.errors import ModelbindError
 from tests.conftest import MODELBIND
-from tests.phase.project import PHASE, states
+from tests.gsd.project import PHASE, states
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from router.errors import ModelbindError
-from tests.phase.project import DO_IT, PHASE, job_of, states
+from tests.gsd.project import DO_IT, PHASE, job_of, states
 
 ROADMAP = "### Phase 3: Auth\n- [ ] 03-01: one\n- [ ] 03-02: two\n"
 both_ways = pytest.mark.parametrize("worktrees", [True, False], ids=["worktree", "in-place"])

@@ -3,7 +3,7 @@
 import pytest
 
 from router.errors import ModelbindError
-from tests.phase.project import DO_IT, PHASE, job_of, states
+from tests.gsd.project import DO_IT, PHASE, job_of, states
 
 ROUTING = {"enabled": True, "tier_models": {"standard": "sonnet", "heavy": "opus"}}
 NOT_DONE = {

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-from tests.phase.project import PHASE
+from tests.gsd.project import PHASE
 
 FAULTS = {
     "none": "pass",

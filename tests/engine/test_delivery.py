@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from router.errors import TryLaterError
-from tests.phase.project import DO_IT, PHASE, job_of, states
+from tests.gsd.project import DO_IT, PHASE, job_of, states
 
 SUMMARY = f"{PHASE}/03-01-SUMMARY.md"
 

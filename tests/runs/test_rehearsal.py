@@ -6,7 +6,7 @@ import pytest
 
 from receipts.proof import main_calls
 from router.doctor.rehearsal import rehearse
-from tests.dispatch.vendors import (
+from tests.runs.vendors import (
     COMPANY,
     MODELS,
     behind_a_proxy,

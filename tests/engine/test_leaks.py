@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.phase.project import DO_IT, PHASE, job_of
+from tests.gsd.project import DO_IT, PHASE, job_of
 
 both_ways = pytest.mark.parametrize("worktrees", [True, False], ids=["worktree", "in-place"])
 KEY = "-----BEGIN ' 'PRIVATE KEY-----\\nMIIEvQIBADAN"

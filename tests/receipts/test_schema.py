@@ -1,4 +1,4 @@
-"""The published format. Regenerate its JSON Schema with `python -m tests.receipts.test_format`."""
+"""The published format. Regenerate its JSON Schema with `python -m tests.receipts.test_schema`."""
 
 import json
 from pathlib import Path

@@ -53,7 +53,7 @@ class Project:
     def start(self, *args):
         """modelbind in a process of its own. See killed.py for the arguments."""
         return subprocess.Popen(
-            [sys.executable, HERE / "killed.py", *map(str, args)],
+            [sys.executable, HERE.parent / "engine/killed.py", *map(str, args)],
             cwd=self.path,
             env=self.stage.environ,
             stdout=subprocess.DEVNULL,

@@ -6,7 +6,7 @@ import pytest
 
 from receipts.gate.checkout_checks import plan_hash
 from router.errors import ModelbindError
-from tests.phase.project import DO_IT, PHASE, job_of, states
+from tests.gsd.project import DO_IT, PHASE, job_of, states
 
 
 def test_a_phase_is_merged_verified_and_recorded(project, modelbind):

@@ -12,8 +12,8 @@ from filelock import FileLock
 
 from receipts.storage.store import Store
 from router.errors import ModelbindError
-from tests.phase.project import DO_IT, PHASE
-from tests.phase.stress import stress
+from tests.engine.stress import stress
+from tests.gsd.project import DO_IT, PHASE
 
 STATES = ("preparing", "running", "collecting", "reviewing", "merging", "recording", "cleaning")
 HANG_ONCE = f"if once(): write('half.txt'); signal('up'); time.sleep(600)\n{DO_IT}"

@@ -7,7 +7,7 @@ import pytest
 from router.engine.execute import execute_phase
 from router.engine.state import Options
 from router.scripted.provider import Step
-from tests.phase.project import PHASE
+from tests.gsd.project import PHASE
 
 MODELS = {"03-01": "claude-opus-4-7", "03-02": "gpt-5.5", "03-03": "hermes/openai/gpt-5.5"}
 

@@ -9,7 +9,7 @@ from router.scripted.provider import ScriptedProvider, Step
 from router.scripted.stage import pinned_programs, staged
 from router.wire.certificates import issue
 from router.wire.network import Origin
-from tests.dispatch.vendors import (
+from tests.runs.vendors import (
     CHATGPT,
     COMPANY,
     GPT,

@@ -8,7 +8,7 @@ import pytest
 
 from router.config.loader import load_config
 from router.engine.workspace.toolchain import toolchain
-from tests.phase.project import DO_IT, job_of
+from tests.gsd.project import DO_IT, job_of
 
 PYTEST = "python3 -m pytest -x -q --tb=short"
 SCRIPTS = json.dumps({"scripts": {"build": "tsc", "test": "vitest"}})

@@ -1,1 +1,0 @@
-from tests.config.conftest import load, project  # noqa: F401

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.phase.project import Project
-
-
-@pytest.fixture
-def project(stage):
-    return Project(stage)
