@@ -18,7 +18,7 @@ from tests.receipts.samples import call, id_at, receipt
 WRITER = """
 import sys
 from receipts import Store, load
-from receipts.store import new_id
+from receipts.storage.store import new_id
 store, receipt = Store(sys.argv[1]), load(sys.argv[2])
 print(flush=True)
 sys.stdin.read()

@@ -40,14 +40,14 @@ import sys, time
 port, roots, count, inside = sys.argv[1:]
 before = 0
 if inside:
-    import psutil, router.dispatch.run
+    import psutil, router.runs.runner
     before = psutil.Process().memory_info().rss
 started = time.perf_counter()
 if inside:
     import router.runs.attachments.wire
 import asyncio, contextlib, json, pathlib
 from router.wire.network import Network
-from router.wire.origins import Origin
+from router.wire.network import Origin
 from router.wire.tap import Tap
 
 class Witness:

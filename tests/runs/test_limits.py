@@ -17,8 +17,8 @@ from router.scripted.provider import Step
 HOLDER = """
 import asyncio
 from router.config.loader import load_config
-from router.dispatch.capacity import capacity
-from router.lanes.route import lanes
+from router.runs.limits import capacity
+from router.lanes.routing import lanes
 async def hold(config):
     async with capacity(config, lanes(config)["claude"]):
         print(flush=True)

@@ -41,7 +41,7 @@ def _change(
     if not targets or shared == local:
         fix = f"for example: modelbind skills {ctx.info_name} --hermes --global"
         raise UsageError("usage", "name a CLI, and either --global or --local", fix=fix)
-    verb = getattr(skills, str(ctx.info_name))
+    verb = getattr(install, str(ctx.info_name))
     changes = []
     for target in targets:
         for change in verb(target, os.environ):
