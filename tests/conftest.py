@@ -66,15 +66,12 @@ def dispatch(stage):
 def stand_in(stage):
     """Puts a stand-in CLI on the stage's PATH. `body` is Python, with stand_in.py in scope."""
 
-    def install(body, name="claude"):
+    def install(body, name="claude", hooks=True):
+        start = 'run_hooks("SessionStart")' if hooks else ""
         program = stage.root / "bin" / name
         program.unlink(missing_ok=True)
-        program.write_text(f"#!{sys.executable} -IS\n{STAND_IN}\n{body}\n")
+        program.write_text(f"#!{sys.executable} -IS\n{STAND_IN}\n{start}\n{body}\n")
         program.chmod(0o755)
-        stage.write(
-            Path(stage.environ["XDG_CONFIG_HOME"], "modelbind/config.toml"),
-            '[guards]\ndisabled = ["all"]\n',
-        )
         return program
 
     return install

@@ -125,7 +125,8 @@ def _file(path: str) -> Iterator[Entry]:
 
 def _log(stream: BinaryIO, name: str) -> Iterator[Entry]:
     """Never taken for a bare receipt, however it starts: an agent's answer could start so."""
-    return job_log.read(io.TextIOWrapper(stream, "utf-8-sig", errors="replace"), name)
+    with io.TextIOWrapper(stream, "utf-8-sig", errors="replace") as text:
+        yield from job_log.read(text, name)
 
 
 def _distinct(entries: Iterable[Entry]) -> Iterator[Entry]:

@@ -149,7 +149,7 @@ def test_progress_has_one_writer_and_spares_a_file_that_the_user_is_editing(proj
 
 @pytest.mark.parametrize("finish", ["by hand", "by running again"])
 def test_a_branch_that_moved_gets_the_command_that_finishes_the_job(project, finish):
-    project.plan("03-01", f"sh('git -C {project.path} commit -q --allow-empty -m Mine'); {DO_IT}")
+    project.plan("03-01", f"user_commits({str(project.path)!r}); {DO_IT}")
     project.commit()
     report = project.run()
     assert report.exit_code == 75 and not project.has("03-01.txt")

@@ -13,7 +13,7 @@ SUMMARY = f"{PHASE}/03-01-SUMMARY.md"
 @pytest.fixture
 def undelivered(project):
     project.write(".gitignore", ".planning/\n")
-    project.plan("03-01", f"sh('git -C {project.path} commit -q --allow-empty -m Mine'); {DO_IT}")
+    project.plan("03-01", f"user_commits({str(project.path)!r}); {DO_IT}")
     project.commit()
     report = project.run()
     assert report.exit_code == 75 and "run the command again" in report.failure.fix

@@ -20,7 +20,15 @@ def log(event):
 
 
 def sh(command):
+    assert allowed("Bash", command=command), f"the guards denied {command}"
     subprocess.run(command, shell=True, check=True, stdout=sys.stderr)
+
+
+def user_commits(checkout):
+    """The user moves their own branch while the agent works."""
+    subprocess.run(
+        ["git", "-C", checkout, "commit", "-q", "--allow-empty", "-m", "Mine"], check=True
+    )
 
 
 def write(path, text=None):
@@ -71,6 +79,7 @@ if target.name.endswith("VERIFICATION.md"):
     )
 else:
     script = re.search(r"(?s)<do>(.*)</do>", target.read_text())[1]
+run_hooks("SessionStart")
 log("start")
 exec(script)
 log("end")

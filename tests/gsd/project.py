@@ -27,10 +27,10 @@ class Project:
         self.user_config("")
         self.configure()
 
-    def user_config(self, text, guards='[guards]\ndisabled = ["all"]\n'):
+    def user_config(self, text):
         self.write(
             Path(self.stage.environ["XDG_CONFIG_HOME"], "modelbind/config.toml"),
-            f'{text}\n[lanes.claude]\nprogram = "{self.program}"\n{guards}',
+            f'{text}\n[lanes.claude]\nprogram = "{self.program}"\n',
         )
 
     def configure(self, **keys):

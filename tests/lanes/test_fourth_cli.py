@@ -6,7 +6,10 @@ from router.lanes.registry import CLIS, Cli
 
 
 @pytest.fixture(autouse=True)
-def parrot(stand_in, monkeypatch):
+def parrot(stage, stand_in, monkeypatch):
+    stage.write(
+        f"{stage.environ['XDG_CONFIG_HOME']}/modelbind/config.toml", 'guards.disabled = ["all"]'
+    )
     stand_in("print(model, 'says', prompt); print('END')", "parrot")
     line = Cli("tests.lanes.fourth_cli", "parrot/", ("parrot-cli",), "birds", r"macaw-")
     monkeypatch.setitem(CLIS, "parrot", line)

@@ -157,8 +157,7 @@ def test_guards_hold_where_the_temporary_folder_is_too_long_for_a_socket(stage, 
 
 
 def test_a_cli_that_reports_no_tool_call_is_not_taken_for_unguarded(stage, stand_in, dispatch):
-    stand_in("turn(); finish()")
-    Path(stage.environ["XDG_CONFIG_HOME"], "modelbind/config.toml").unlink()
+    stand_in("turn(); finish()", hooks=False)
     receipt = dispatch(MODELS["claude"]).receipt
     assert (receipt.outcome, receipt.guards.live) == ("succeeded", None)
 
