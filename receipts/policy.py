@@ -6,12 +6,10 @@ from typing import Protocol
 
 from attrs import frozen
 
-from receipts.errors import NOT_PROVEN
+from receipts.errors import Exit, FailureKind
 from receipts.model_names import ALIAS_LINES, canonical, same_model
 from receipts.proof import differs
 from receipts.schema import Failure, Receipt, RouteRecord
-
-DENIED = 77
 
 
 class Rules(Protocol):
@@ -47,7 +45,7 @@ def refusal(rules: Rules, agent: str, route: RouteRecord) -> Failure | None:
         fix = "bind it to an allowed model, or add the model to allowed_models"
     else:
         return None
-    return Failure(kind="policy", message=message, fix=fix, exit_code=DENIED)
+    return Failure(kind=FailureKind.POLICY, message=message, fix=fix, exit_code=Exit.DENIED)
 
 
 def stray_subagent(rules: Rules, receipt: Receipt) -> Failure | None:
@@ -58,10 +56,10 @@ def stray_subagent(rules: Rules, receipt: Receipt) -> Failure | None:
         if not receipt.route.cli_model or differs(receipt.route, model):
             bound = receipt.route.cli_model or "a pinned model"
             return Failure(
-                kind="policy",
+                kind=FailureKind.POLICY,
                 message=f"a subagent or side call used {model}, not {bound}",
                 fix="pin the CLI's subagents to the same model, or set subagents_may_differ = true",
-                exit_code=NOT_PROVEN,
+                exit_code=Exit.WRONG_MODEL,
             )
     return None
 
@@ -76,7 +74,7 @@ def overspend(rules: Rules, receipt: Receipt) -> Failure | None:
     else:
         message = f"cost ${usd:g}, over the ceiling of ${ceiling:g}"
         fix = "split the work, or raise max_cost_usd"
-    return Failure(kind="policy", message=message, fix=fix, exit_code=NOT_PROVEN)
+    return Failure(kind=FailureKind.POLICY, message=message, fix=fix, exit_code=Exit.WRONG_MODEL)
 
 
 def breaches(rules: Rules, receipt: Receipt) -> list[Failure]:

@@ -36,6 +36,7 @@ class Source(Record):
 
 
 class Failure(Record):
+    # Text, and not FailureKind, so that a receipt with a kind from a later release still opens.
     kind: str
     message: str
     exit_code: int
@@ -161,7 +162,7 @@ class WireEvidence(Record):
 
 
 class Layer(Record):
-    # One subclass for each layer, since the published JSON Schema names them.
+    # Subclasses, and not a generic model, which pydantic would build six times on import.
     status: Status = "unknown"
     boundary: str = Field(default="", description="What this layer does not prove.")
 

@@ -1,38 +1,11 @@
-"""Refusals. Each says what is wrong, where, and the fix; its type decides the exit code."""
+"""The refusals that modelbind raises, and the failures of a run, worded alike on every lane."""
 
 from datetime import datetime
-from enum import IntEnum
-from typing import ClassVar
 
-from receipts.schema import Failure, Source
+from receipts.errors import Exit, FailureKind, ModelbindError
+from receipts.schema import Failure
 
-
-class Exit(IntEnum):
-    DONE = 0
-    FAILED = 1
-    USAGE = 2
-    BAD_DATA = 65
-    UNAVAILABLE = 69
-    TRIPWIRE = 70
-    TRY_LATER = 75
-    WRONG_MODEL = 76
-    DENIED = 77
-    BAD_CONFIG = 78
-    INTERRUPTED = 130
-
-
-class ModelbindError(Exception):
-    """`kind` is a stable name for programs, such as `unknown-agent`."""
-
-    exit_code: ClassVar[Exit] = Exit.FAILED
-
-    def __init__(
-        self, kind: str, message: str, *, fix: str | None = None, where: Source | None = None
-    ) -> None:
-        super().__init__(f"{where}: {message}" if where else message)
-        self.failure = Failure(
-            kind=kind, message=message, fix=fix, where=where, exit_code=self.exit_code
-        )
+__all__ = ["Exit", "FailureKind", "ModelbindError"]
 
 
 class UsageError(ModelbindError):
@@ -62,35 +35,51 @@ class ConfigError(ModelbindError):
 MESSAGE_LIMIT = 500
 
 # kind: (what happened, exit code, the fix)
-KINDS: dict[str, tuple[str, Exit, str | None]] = {
-    "auth": ("the credential was rejected", Exit.DENIED, None),
-    "billing": ("the account cannot pay for this run", Exit.DENIED, "check its plan or credit"),
-    "rate-limit": ("the provider's rate limit was hit", Exit.TRY_LATER, "run it again later"),
-    "unknown-model": (
+KINDS: dict[FailureKind, tuple[str, Exit, str | None]] = {
+    FailureKind.AUTH: ("the credential was rejected", Exit.DENIED, None),
+    FailureKind.BILLING: (
+        "the account cannot pay for this run",
+        Exit.DENIED,
+        "check its plan or credit",
+    ),
+    FailureKind.RATE_LIMIT: (
+        "the provider's rate limit was hit",
+        Exit.TRY_LATER,
+        "run it again later",
+    ),
+    FailureKind.UNKNOWN_MODEL: (
         "the provider does not know this model",
         Exit.FAILED,
         "check its spelling, and that the account may use it",
     ),
-    "network": (
+    FailureKind.NETWORK: (
         "the provider could not be reached",
         Exit.FAILED,
         "check the network, proxy and base URL; `modelbind doctor` shows where they are set",
     ),
-    "provider-error": ("the provider gave an error", Exit.FAILED, None),
-    "denied-tools": (
+    FailureKind.PROVIDER_ERROR: ("the provider gave an error", Exit.FAILED, None),
+    FailureKind.DENIED_TOOLS: (
         "the agent stopped after a tool call was denied",
         Exit.FAILED,
         "reword the task, or widen `access`, the guards or the CLI's own permissions",
     ),
-    "empty-answer": ("the model's answer was empty", Exit.FAILED, None),
-    "cut-answer": ("the answer was cut short", Exit.FAILED, None),
-    "limit-reached": ("the agent ran into a limit of the CLI's", Exit.FAILED, "split the task"),
-    "cli-error": ("the CLI failed", Exit.FAILED, "run it with --transcript FILE to see its output"),
-    "system": ("the run could not be carried out", Exit.FAILED, None),
-    "timeout": ("the run took too long", Exit.FAILED, "raise --timeout"),
-    "idle": ("the CLI went silent", Exit.FAILED, "raise --idle-timeout"),
-    "interrupted": ("the run was interrupted", Exit.INTERRUPTED, None),
-    "wrong-model": (
+    FailureKind.EMPTY_ANSWER: ("the model's answer was empty", Exit.FAILED, None),
+    FailureKind.CUT_ANSWER: ("the answer was cut short", Exit.FAILED, None),
+    FailureKind.LIMIT_REACHED: (
+        "the agent ran into a limit of the CLI's",
+        Exit.FAILED,
+        "split the task",
+    ),
+    FailureKind.CLI_ERROR: (
+        "the CLI failed",
+        Exit.FAILED,
+        "run it with --transcript FILE to see its output",
+    ),
+    FailureKind.SYSTEM: ("the run could not be carried out", Exit.FAILED, None),
+    FailureKind.TIMEOUT: ("the run took too long", Exit.FAILED, "raise --timeout"),
+    FailureKind.IDLE: ("the CLI went silent", Exit.FAILED, "raise --idle-timeout"),
+    FailureKind.INTERRUPTED: ("the run was interrupted", Exit.INTERRUPTED, None),
+    FailureKind.WRONG_MODEL: (
         "wrong model",
         Exit.WRONG_MODEL,
         "look for the cause with `modelbind doctor`; if both names mean one model, "
@@ -99,7 +88,7 @@ KINDS: dict[str, tuple[str, Exit, str | None]] = {
 }
 
 
-def failure(kind: str, detail: str = "", *, retry_at: datetime | None = None) -> Failure:
+def failure(kind: FailureKind, detail: str = "", *, retry_at: datetime | None = None) -> Failure:
     summary, exit_code, fix = KINDS[kind]
     # Cut between words: half a secret would no longer be recognised, and redacted.
     words = detail[:MESSAGE_LIMIT].split()
@@ -108,13 +97,19 @@ def failure(kind: str, detail: str = "", *, retry_at: datetime | None = None) ->
     return Failure(kind=kind, message=message, exit_code=exit_code, fix=fix, retry_at=retry_at)
 
 
-def kind_of_status(status: int | None) -> str:
+def kind_of_status(status: int | None) -> FailureKind:
     """The kind of failure that an HTTP status means; None is no response at all."""
-    known = {401: "auth", 402: "billing", 403: "auth", 404: "unknown-model", 429: "rate-limit"}
-    return "network" if status is None else known.get(status, "provider-error")
+    known = {
+        401: FailureKind.AUTH,
+        402: FailureKind.BILLING,
+        403: FailureKind.AUTH,
+        404: FailureKind.UNKNOWN_MODEL,
+        429: FailureKind.RATE_LIMIT,
+    }
+    return FailureKind.NETWORK if status is None else known.get(status, FailureKind.PROVIDER_ERROR)
 
 
 def unfinished(exit_code: int, last_words: str) -> Failure:
     """For a CLI that ended without a clean final event, or with one and a bad exit code."""
     how = f"it exited {exit_code}" if exit_code else "it exited 0 without a final event"
-    return failure("cli-error", f"{how}; {last_words}" if last_words else how)
+    return failure(FailureKind.CLI_ERROR, f"{how}; {last_words}" if last_words else how)

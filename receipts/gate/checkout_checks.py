@@ -5,6 +5,7 @@ import hashlib
 import re
 from pathlib import Path
 
+from receipts.errors import FailureKind
 from receipts.gate.receipt_checks import fault
 from receipts.schema import Failure, PhaseRecord, Source
 
@@ -24,13 +25,17 @@ def checkout_fault(project: Path, phase: PhaseRecord) -> Failure | None:
         # The summary, not the commit, since a squash or a shallow clone loses commits.
         merged = not phase.summary_file or (project / phase.summary_file).is_file()
     except OSError as error:
-        return fault("plan-changed", f"the plan cannot be read: {error.strerror}", None, where)
+        return fault(
+            FailureKind.PLAN_CHANGED, f"the plan cannot be read: {error.strerror}", None, where
+        )
     if not same:
         fix = "restore the plan, or delete its summary and run the phase again"
-        return fault("plan-changed", "the plan has changed or gone since this run", fix, where)
+        return fault(
+            FailureKind.PLAN_CHANGED, "the plan has changed or gone since this run", fix, where
+        )
     if not merged:
         message = f"the plan's work is not in this checkout: {phase.summary_file} is missing"
-        return fault("unmerged", message, "merge the branch that holds it", where)
+        return fault(FailureKind.UNMERGED, message, "merge the branch that holds it", where)
     return None
 
 
@@ -41,5 +46,5 @@ def verification_fault(project: Path, phase: PhaseRecord) -> Failure | None:
         if found := re.search(r"(?im)^status *:[ \"']*(gaps.found|human.needed)", text):
             where = Source(file=f"{phase.directory}/{report.name}")
             fix = f"resolve it, then run `modelbind execute-phase {phase.phase}` again"
-            return fault("verdict", f"the verifier's report says {found[1]}", fix, where)
+            return fault(FailureKind.VERDICT, f"the verifier's report says {found[1]}", fix, where)
     return None

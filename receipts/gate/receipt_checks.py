@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, get_args
 
-from receipts.errors import NOT_PROVEN
+from receipts.errors import Exit, FailureKind
 from receipts.proof import statuses
 from receipts.reports import phrases
 from receipts.schema import Failure, PhaseRecord, Receipt, Source
@@ -13,8 +13,8 @@ Level = Literal["resolver", "command", "wire"]
 LEVELS: tuple[Level, ...] = get_args(Level)
 
 
-def fault(kind: str, message: str, fix: str | None, where: Source | None = None) -> Failure:
-    return Failure(kind=kind, message=message, fix=fix, where=where, exit_code=NOT_PROVEN)
+def fault(kind: FailureKind, message: str, fix: str | None, where: Source | None = None) -> Failure:
+    return Failure(kind=kind, message=message, fix=fix, where=where, exit_code=Exit.WRONG_MODEL)
 
 
 def first_fault(receipt: Receipt, require: Level) -> Failure | None:
@@ -26,11 +26,13 @@ def _faults(receipt: Receipt, require: Level) -> Iterator[Failure]:
     found = statuses(receipt)
     if "contradicted" in found.values():
         own = (
-            receipt.failure if receipt.failure and receipt.failure.exit_code == NOT_PROVEN else None
+            receipt.failure
+            if receipt.failure and receipt.failure.exit_code == Exit.WRONG_MODEL
+            else None
         )
         fix = own.fix if own else None
         yield fault(
-            "contradicted",
+            FailureKind.CONTRADICTED,
             phrases.contradiction(receipt) or "",
             fix or "find what swaps the model with `modelbind doctor`",
             own.where if own else None,
@@ -38,16 +40,18 @@ def _faults(receipt: Receipt, require: Level) -> Iterator[Failure]:
     if receipt.failure:
         yield receipt.failure
     if receipt.rehearsal or receipt.outcome == "previewed":
-        what = "rehearsal" if receipt.rehearsal else "preview"
+        what = FailureKind.REHEARSAL if receipt.rehearsal else FailureKind.PREVIEW
         yield fault(what, f"this is a {what}, which did no work", "run it for real")
     if receipt.outcome != "succeeded":
         now = state(receipt)
         fix = (
             "wait for it; if its job is over, run it again" if now == "running" else "run it again"
         )
-        yield fault(now, f"the run did not succeed: {now.replace('_', ' ')}", fix)
+        yield fault(FailureKind(now), f"the run did not succeed: {now.replace('_', ' ')}", fix)
     if not receipt.cli.finished or receipt.cli.exit_code:
-        yield fault("unfinished", "marked as succeeded, but the CLI did not end cleanly", None)
+        yield fault(
+            FailureKind.UNFINISHED, "marked as succeeded, but the CLI did not end cleanly", None
+        )
     for level in LEVELS[: LEVELS.index(require) + 1]:
         if found[level] != "proven":
             yield _unproven(receipt, level)
@@ -67,7 +71,7 @@ def _unproven(receipt: Receipt, level: Level) -> Failure:
     else:
         why = "the tap saw no answered main-loop call, or could not read one"
         fix = "see where the traffic goes with `modelbind doctor --rehearse`"
-    return fault("unproven", f"{level} proof is required, but {why}", fix)
+    return fault(FailureKind.UNPROVEN, f"{level} proof is required, but {why}", fix)
 
 
 def _phase_faults(phase: PhaseRecord) -> Iterator[Failure]:
@@ -77,11 +81,15 @@ def _phase_faults(phase: PhaseRecord) -> Iterator[Failure]:
             message = f"the verifier's verdict is {phase.verdict or 'missing'}"
             again = f"for a new verdict, delete it and {resume}"
             yield fault(
-                "verdict", message, f"see the VERIFICATION.md in {phase.directory}; {again}"
+                FailureKind.VERDICT,
+                message,
+                f"see the VERIFICATION.md in {phase.directory}; {again}",
             )
     elif phase.gate == "failed":
         yield fault(
-            "gate", "the build or the tests failed on the merge", f"fix them, then {resume}"
+            FailureKind.GATE,
+            "the build or the tests failed on the merge",
+            f"fix them, then {resume}",
         )
     elif not phase.merge_commit:
-        yield fault("unmerged", "the plan's work was not merged", resume)
+        yield fault(FailureKind.UNMERGED, "the plan's work was not merged", resume)

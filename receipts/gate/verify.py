@@ -8,7 +8,7 @@ from pathlib import Path
 from attrs import define, evolve, field, frozen
 
 from receipts import policy as policies
-from receipts.errors import BAD_DATA, NOT_PROVEN, ReceiptError
+from receipts.errors import Exit, FailureKind, ReceiptError
 from receipts.gate.checkout_checks import checkout_fault, verification_fault
 from receipts.gate.expected_work import PhaseLedger, Work
 from receipts.gate.receipt_checks import LEVELS, Level, fault, first_fault
@@ -45,8 +45,8 @@ class Verdict:
     @property
     def exit_code(self) -> int:
         if self.unreadable:
-            return BAD_DATA
-        return 0 if self.passes and not self.failures else NOT_PROVEN
+            return Exit.BAD_DATA.value
+        return 0 if self.passes and not self.failures else Exit.WRONG_MODEL.value
 
     @property
     def passed(self) -> bool:
@@ -100,7 +100,9 @@ class Gate:
                     verdict.add(Check("verifier", None, [objection], phase))
         if not (verdict.passes or verdict.failures or verdict.unreadable):
             fix = "run an agent first, widen the scope, or name the files or job log to read"
-            verdict.add(Check("receipts", None, [fault("no-receipts", "none were found", fix)]))
+            verdict.add(
+                Check("receipts", None, [fault(FailureKind.NO_RECEIPTS, "none were found", fix)])
+            )
         verdict.checks.sort(key=_position)
         return verdict
 
@@ -112,7 +114,7 @@ class Gate:
         ledgers: dict[str, PhaseLedger] = {}
         for entry in entries:
             if isinstance(entry, ReceiptError):
-                if entry.failure.kind == "missing-receipt":
+                if entry.failure.kind == FailureKind.MISSING_RECEIPT:
                     verdict.add(Check("receipts", None, [entry.failure]))
                 else:
                     verdict.unreadable.append(entry.failure)
@@ -206,14 +208,14 @@ def _missing(work: Work) -> Failure:
     else:
         message = "no receipt: it has not run, or ran without modelbind"
         fix = f"run `modelbind execute-phase {phase}`, or verify a single run with --run"
-    return fault("missing-receipt", message, fix)
+    return fault(FailureKind.MISSING_RECEIPT, message, fix)
 
 
 def _outdated(work: Work) -> Failure:
     phase = work.phase.phase if work.phase else ""
     message = f"the verifier ran before {', '.join(work.unseen)}, so its verdict does not count"
     fix = f"delete its report, and run `modelbind execute-phase {phase}` with workflow.verifier on"
-    return fault("verdict", message, fix)
+    return fault(FailureKind.VERDICT, message, fix)
 
 
 def _position(check: Check) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from receipts.errors import NOT_PROVEN
+from receipts.errors import Exit
 from receipts.gate.verify import Check
 from receipts.redaction.terminal import inert, one_line
 from receipts.reports import phrases
@@ -64,7 +64,7 @@ def _result(check: Check, something_broke: bool) -> str:
     if not check.receipt:
         # A plan that never started is skipped only where another case already fails the suite.
         return "skipped" if check.phase and something_broke else "failure"
-    crashed = check.receipt.outcome != "succeeded" and check.faults[0].exit_code != NOT_PROVEN
+    crashed = check.receipt.outcome != "succeeded" and check.faults[0].exit_code != Exit.WRONG_MODEL
     return "error" if crashed else "failure"
 
 

@@ -6,7 +6,7 @@ resume that only judges earlier work again would not count as the latest.
 
 from pydantic import AwareDatetime
 
-from receipts.errors import NOT_PROVEN
+from receipts.errors import Exit, FailureKind
 from receipts.proof import blank_layers
 from receipts.schema import Failure, Id, PhaseRecord, Receipt, Record
 
@@ -22,9 +22,9 @@ class Trace(Record):
     def stand_in(self) -> Receipt:
         """Takes the place of the receipt once that is gone. It can only fail."""
         failure = Failure(
-            kind="missing-receipt",
+            kind=FailureKind.MISSING_RECEIPT,
             message=f"the receipt {self.id} is gone from the store",
             fix="put it back, or run the phase again; a plan is redone once its summary is deleted",
-            exit_code=NOT_PROVEN,
+            exit_code=Exit.WRONG_MODEL,
         )
         return Receipt(**dict(self), outcome="failed", failure=failure, layers=blank_layers())

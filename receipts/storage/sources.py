@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import BinaryIO
 
-from receipts.errors import ReceiptError
+from receipts.errors import FailureKind, ReceiptError
 from receipts.schema import Receipt, Source
 from receipts.storage import job_log
 from receipts.storage.selection import Scope, in_run, latest
@@ -72,7 +72,7 @@ def _named(name: str, store: Store) -> Iterator[Entry]:
     try:
         yield store.get(name)
     except ReceiptError as error:
-        if error.failure.kind != "missing-receipt":
+        if error.failure.kind != FailureKind.MISSING_RECEIPT:
             raise
         phase_run: list[Entry] = [receipt for receipt in store if in_run(receipt, name)]
         yield from phase_run or [error]
@@ -81,7 +81,7 @@ def _named(name: str, store: Store) -> Iterator[Entry]:
 def _at_least_one(entries: Iterator[Entry], name: str) -> Iterator[Entry]:
     """A job that left nothing must not go unnoticed among jobs that did."""
     yield next(entries, None) or ReceiptError(
-        "missing-receipt",
+        FailureKind.MISSING_RECEIPT,
         "holds no receipts",
         fix="name a .json receipt, a folder of them (unzipped), or the raw UTF-8 log of a CI job; "
         "if this is one, the job stopped before its first run, so look for `error:` in it",

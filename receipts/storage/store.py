@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from receipts.errors import ReceiptError
+from receipts.errors import FailureKind, ReceiptError
 from receipts.redaction.redact import redacted
 from receipts.schema import SCHEMA, Receipt, Source
 from receipts.storage.liveness import ended, state
@@ -58,7 +58,7 @@ def _invalid(error: ValidationError, file: str, line: int | None) -> ReceiptErro
     first = error.errors()[0]
     if first["loc"] == ("schema",) and type(first["input"]) is int and first["input"] > SCHEMA:
         return ReceiptError(
-            "newer-schema",
+            FailureKind.NEWER_SCHEMA,
             f"this receipt has schema {first['input']}, and this modelbind reads up to {SCHEMA}",
             fix="upgrade modelbind",
             where=Source(file=file, line=line),
@@ -68,13 +68,17 @@ def _invalid(error: ValidationError, file: str, line: int | None) -> ReceiptErro
 
 
 def unopenable(error: OSError, file: str) -> ReceiptError:
-    kind = "missing-receipt" if isinstance(error, FileNotFoundError) else "unreadable-receipt"
+    kind = (
+        FailureKind.MISSING_RECEIPT
+        if isinstance(error, FileNotFoundError)
+        else FailureKind.UNREADABLE_RECEIPT
+    )
     return ReceiptError(kind, str(error.strerror), fix="check the path", where=Source(file=file))
 
 
 def damaged(why: str, file: str, line: int | None = None) -> ReceiptError:
     return ReceiptError(
-        "unreadable-receipt",
+        FailureKind.UNREADABLE_RECEIPT,
         f"not a readable receipt ({why})",
         fix="download the job's raw log" if line else "fetch it again as UTF-8, or delete it",
         where=Source(file=file, line=line),
@@ -107,7 +111,7 @@ class Store:
 
     def path(self, receipt_id: str) -> Path:
         if not re.fullmatch(r"\w[\w.-]{0,127}", receipt_id):
-            raise ReceiptError("bad-id", f"{receipt_id!r} is not a receipt id")
+            raise ReceiptError(FailureKind.BAD_ID, f"{receipt_id!r} is not a receipt id")
         return self.folder / f"{receipt_id}.json"
 
     def create(self) -> None:
@@ -133,7 +137,7 @@ class Store:
         names = [name for name in self._names() if answers_to(name[:-5], receipt_id)]
         if len(names) != 1:
             raise ReceiptError(
-                "missing-receipt",
+                FailureKind.MISSING_RECEIPT,
                 f"{len(names) or 'no'} receipts have the id {receipt_id} in {self.folder}",
                 fix="take a full id from `modelbind receipts list --json`",
             )
@@ -174,7 +178,7 @@ class Store:
             try:
                 yield load(f"{self.folder}/{name}")
             except ReceiptError as error:
-                if error.failure.kind != "missing-receipt":  # pruned since it was listed
+                if error.failure.kind != FailureKind.MISSING_RECEIPT:  # pruned since it was listed
                     yield error
 
 

@@ -12,7 +12,7 @@ from router.config.loader import Config
 from router.config.normalize import shown
 from router.config.shapes import tidy_value
 from router.config.validate import agent_fix
-from router.errors import ConfigError, UsageError
+from router.errors import ConfigError, FailureKind, UsageError
 
 
 @frozen(kw_only=True)
@@ -173,12 +173,16 @@ def _question(config: Config, agent: str, attempt: int, model: str | None) -> Qu
     name = agent_name(agent)
     if name not in config.catalog.agents:
         fix = agent_fix(name, config.catalog)
-        raise ConfigError("unknown-agent", f"unknown agent {shown(agent)}", fix=fix)
+        raise ConfigError(FailureKind.UNKNOWN_AGENT, f"unknown agent {shown(agent)}", fix=fix)
     if attempt < 0:
-        raise UsageError("usage", f"there is no attempt {attempt}", fix="attempts count from 0")
+        raise UsageError(
+            FailureKind.USAGE, f"there is no attempt {attempt}", fix="attempts count from 0"
+        )
     if model is not None and not (model := tidy_value(("model_overrides", name), model)):
         # Most likely an unset shell variable, which must not mean "whatever the config says".
-        raise ConfigError("bad-model", "--model is empty", fix="name a model, or leave it out")
+        raise ConfigError(
+            FailureKind.BAD_MODEL, "--model is empty", fix="name a model, or leave it out"
+        )
     return Question(config, name, attempt, model)
 
 

@@ -10,7 +10,7 @@ from router.binding.resolver import resolve
 from router.cli.common import Globals, load, say
 from router.config.loader import Config
 from router.config.locations import PROJECT_FILE
-from router.errors import ModelbindError
+from router.errors import FailureKind, ModelbindError
 from router.lanes.routing import lanes, route
 
 
@@ -36,7 +36,7 @@ def _lacks_a_lane(config: Config, agent: str) -> bool:
     try:
         route(config, resolve(config, agent))
     except ModelbindError as error:
-        return error.failure.kind == "no-lane"
+        return error.failure.kind == FailureKind.NO_LANE
     return False
 
 

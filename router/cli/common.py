@@ -11,12 +11,11 @@ from typing import Annotated
 import typer
 from attrs import frozen
 
-from receipts.errors import ReceiptError
 from receipts.redaction.redact import redact, redacted_document
 from receipts.redaction.terminal import inert, inert_json
 from receipts.schema import Failure
 from router.config.loader import Config, load_config
-from router.errors import Exit, ModelbindError
+from router.errors import Exit, FailureKind, ModelbindError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
@@ -68,10 +67,12 @@ def explain(failure: Failure) -> None:
 def refusals_as_exit_codes(as_json: bool) -> Iterator[None]:
     try:
         yield
-    except (ModelbindError, ReceiptError) as error:
+    except ModelbindError as error:
         failure = error.failure
     except typer.TyperException as error:
-        failure = Failure(kind="usage", message=error.format_message(), exit_code=Exit.USAGE)
+        failure = Failure(
+            kind=FailureKind.USAGE, message=error.format_message(), exit_code=Exit.USAGE
+        )
         if (flag := getattr(error, "option_name", None)) in ("-C", "--config", "--ws"):
             failure.message, failure.fix = f"{flag} is misplaced", "put it before the command"
         elif not as_json:
@@ -79,9 +80,11 @@ def refusals_as_exit_codes(as_json: bool) -> Iterator[None]:
     except BrokenPipeError:
         raise  # Typer ends quietly on this one
     except OSError as error:
-        failure = Failure(kind="system", message=str(error), exit_code=Exit.FAILED)
+        failure = Failure(kind=FailureKind.SYSTEM, message=str(error), exit_code=Exit.FAILED)
     except KeyboardInterrupt:
-        failure = Failure(kind="interrupted", message="interrupted", exit_code=Exit.INTERRUPTED)
+        failure = Failure(
+            kind=FailureKind.INTERRUPTED, message="interrupted", exit_code=Exit.INTERRUPTED
+        )
     else:
         return
     explain(failure)

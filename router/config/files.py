@@ -10,7 +10,7 @@ from typing import Any
 from attrs import frozen
 
 from receipts.schema import Source
-from router.errors import ConfigError
+from router.errors import ConfigError, FailureKind
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 32
@@ -62,7 +62,7 @@ class ConfigFile:
             raise self._too_deep() from None
         except ValueError as error:
             raise ConfigError(
-                "bad-config",
+                FailureKind.BAD_CONFIG,
                 f"not valid {'JSON' if self.is_json else 'TOML'}: {error}",
                 where=Source(file=self.name, line=getattr(error, "lineno", None)),
                 fix=self._syntax_fix(),
@@ -129,7 +129,9 @@ def read_file(path: Path, project: Path, *, trusted: bool) -> ConfigFile:
 
 
 def _unreadable(name: str, problem: str, fix: str) -> ConfigError:
-    return ConfigError("bad-config", f"the file {problem}", fix=fix, where=Source(file=name))
+    return ConfigError(
+        FailureKind.BAD_CONFIG, f"the file {problem}", fix=fix, where=Source(file=name)
+    )
 
 
 def _depths(value: object, depth: int = 0) -> Iterator[int]:

@@ -23,7 +23,7 @@ from router.config.locations import (
 from router.config.normalize import Entry, Fault, nest, read_layer
 from router.config.settings import AgentKeys, Settings
 from router.config.validate import matters, overreach, unknown_names
-from router.errors import ConfigError
+from router.errors import ConfigError, FailureKind
 
 _MAX_REPORTED = 20
 
@@ -90,7 +90,9 @@ def load_config(
     environ = MappingProxyType(dict(os.environ if environ is None else environ))
     directory = Path(project_dir).resolve()
     if not directory.is_dir():
-        raise ConfigError("bad-config", f"{directory} is not a directory", fix="check the path")
+        raise ConfigError(
+            FailureKind.BAD_CONFIG, f"{directory} is not a directory", fix="check the path"
+        )
     project = find_project(directory)
     notices: list[str] = []
     planning, workstream = find_planning(project, workstream, environ, notices)
@@ -109,7 +111,7 @@ def load_config(
     users = _merge(entry for entry in entries if entry.file in own)
     winners = users | _merge(entry for entry in entries if entry.file not in own)
     for fault in overreach(entries, users):
-        raise _refusal(fault, "untrusted-config")
+        raise _refusal(fault, FailureKind.UNTRUSTED_CONFIG)
     settings = Settings.model_validate(nest(winners.values()))
     catalog = build_catalog(settings)
 
@@ -119,7 +121,7 @@ def load_config(
         if not fault.entry.file.is_json or (
             matters(fault, settings, catalog) and not _is_shadowed(fault, winners, files)
         ):
-            raise _refusal(fault, "bad-config")
+            raise _refusal(fault, FailureKind.BAD_CONFIG)
     for fault in faults[:_MAX_REPORTED]:
         notices.append(f"{fault.entry.source}: {fault.message}, so it is ignored; {fault.fix}")
     notices += _surprises(settings, catalog, winners)
@@ -170,7 +172,7 @@ def _is_shadowed(fault: Fault, winners: Mapping[Key, Entry], files: list[ConfigF
     )
 
 
-def _refusal(fault: Fault, kind: str) -> ConfigError:
+def _refusal(fault: Fault, kind: FailureKind) -> ConfigError:
     return ConfigError(kind, fault.message, fix=fault.fix, where=fault.entry.source)
 
 

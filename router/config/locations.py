@@ -92,7 +92,7 @@ def _child(parent: Path, name: str, noun: str, where: Source) -> Path:
         return parent / name
     present = sorted(path.name for path in parent.glob("*") if path.is_dir())
     raise ConfigError(
-        f"unknown-{noun}",
+        FailureKind(f"unknown-{noun}"),
         f"there is no {noun} {name[:80]!r}",
         where=where,
         fix=suggest(name, present) if present else f"create it under {parent}, or name none",

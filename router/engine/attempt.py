@@ -32,7 +32,7 @@ from router.engine.workspace.integration import Integration, Landing
 from router.engine.workspace.merger import Merger
 from router.engine.workspace.toolchain import activated, toolchain
 from router.engine.workspace.worktree import Worktree
-from router.errors import Exit, ModelbindError
+from router.errors import Exit, FailureKind, ModelbindError
 from router.gsd.cross_ai import run_cross_ai
 from router.gsd.plans import VERIFICATION
 from router.gsd.prompts import retry_text
@@ -96,7 +96,9 @@ class Life:
         except ModelbindError as error:
             return await self._put_down(error.failure)
         except OSError as error:
-            return await self._put_down(Failure(kind="io", message=str(error), exit_code=1))
+            return await self._put_down(
+                Failure(kind=FailureKind.IO, message=str(error), exit_code=1)
+            )
         return None
 
     async def _prepare(self) -> Status:
@@ -213,7 +215,7 @@ class Life:
             ended = await set_up(self.session.config, checkout.tree, step)
             if ended.code != 0 and not step.detected:
                 raise ModelbindError(
-                    "setup",
+                    FailureKind.SETUP,
                     f"`{step.command}` {ended}",
                     where=self.session.config.source("worktree", "setup"),
                     fix="correct worktree.setup, and run the command again",
@@ -244,7 +246,7 @@ class Life:
         elif receipt:
             cause = with_way_on(cause, checkout, self.job.in_place)
         if receipt and receipt.phase and not self.landing:
-            receipt.phase.gate = "failed" if cause.kind == "gate" else None
+            receipt.phase.gate = "failed" if cause.kind == FailureKind.GATE else None
             receipt.failure = cause
             if receipt.outcome == "running":
                 interrupted = cause.exit_code == Exit.INTERRUPTED

@@ -19,7 +19,7 @@ from router.engine.workspace.layout import layout_of
 from router.engine.workspace.lock import sole_run, sole_user_of_checkout
 from router.engine.workspace.merger import Merger
 from router.engine.workspace.repository import Repo, checkout_notices, open_repo
-from router.errors import Exit, ModelbindError, PlanError
+from router.errors import Exit, FailureKind, ModelbindError, PlanError
 from router.gsd.phases import Phase, find_phase
 from router.gsd.progress import commit_progress, write_progress
 from router.gsd.prompts import Prompts
@@ -72,7 +72,7 @@ def _prepare(
     report = survey(config, phase, repo.layout, options, integration.earlier())
     if not report.plans:
         fix = f"plan it with GSD; a plan is a file such as {phase.number}-01-PLAN.md"
-        raise PlanError("no-plans", f"{phase.directory} holds no plans", fix=fix)
+        raise PlanError(FailureKind.NO_PLANS, f"{phase.directory} holds no plans", fix=fix)
     report.run_id = integration.run_id
     ledger = Ledger(config, report, integration.run_id)
     last = ledger.last_attempts()
@@ -112,7 +112,9 @@ async def _work(session: Session, report: Report) -> None:
         report.failure = error.failure
     except OSError as error:
         fix = "run the command again"
-        report.failure = Failure(kind="io", message=str(error), fix=fix, exit_code=Exit.FAILED)
+        report.failure = Failure(
+            kind=FailureKind.IO, message=str(error), fix=fix, exit_code=Exit.FAILED
+        )
 
 
 def _take_verdict(report: Report) -> None:
@@ -122,7 +124,7 @@ def _take_verdict(report: Report) -> None:
     report.verdict, where = verifier.result, Source(file=verifier.plan.output)
     if report.verdict == "gaps_found":
         verifier.failure = Failure(
-            kind="gaps-found",
+            kind=FailureKind.GAPS_FOUND,
             message="the verifier found gaps",
             fix="plan their closure with GSD, then run this with --gaps-only",
             where=where,
@@ -130,7 +132,7 @@ def _take_verdict(report: Report) -> None:
         )
     elif report.verdict == "human_needed":
         verifier.failure = Failure(
-            kind="needs-person",
+            kind=FailureKind.NEEDS_PERSON,
             message="the verifier needs a person to check the work",
             fix="go through the checks in its report, then set its status to passed",
             where=where,

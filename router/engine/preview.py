@@ -4,7 +4,7 @@ from router.config.loader import Config
 from router.engine.requests import Bindings
 from router.engine.state import COMPLETE, QUEUED, Options, Report, Status
 from router.engine.workspace.layout import Layout, layout_of
-from router.errors import ModelbindError
+from router.errors import FailureKind, ModelbindError
 from router.gsd.phases import find_phase
 from router.gsd.prompts import Prompts
 from router.gsd.source import Earlier, survey
@@ -32,7 +32,7 @@ def preview_phase(
                 continue
             job.failure = error.failure
             # A run in a terminal asks for the lane.
-            if check or error.failure.kind != "no-lane":
+            if check or error.failure.kind != FailureKind.NO_LANE:
                 job.status, report.failure = Status.REFUSED, report.failure or error.failure
     if check:
         from router.engine.workspace.repository import checkout_notices, open_repo

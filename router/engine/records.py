@@ -10,13 +10,13 @@ from receipts.storage.store import Store
 from router.config.loader import Config
 from router.engine.state import COMPLETE, Job, Report, Status
 from router.engine.workspace.integration import Landing
-from router.errors import Exit, failure
+from router.errors import Exit, FailureKind, failure
 from router.gsd.plans import VERIFICATION, Plan
 from router.runs.prepare import refused
 from router.runs.request import Request
 
 UNJUDGED = Failure(
-    kind="unjudged",
+    kind=FailureKind.UNJUDGED,
     message="the run was interrupted after the agent had finished",
     fix="run the command again: the agent's work is kept, and is judged then",
     exit_code=Exit.INTERRUPTED,
@@ -61,7 +61,9 @@ class Ledger:
             if not receipt.phase or receipt.phase.run_id != self.run_id:
                 continue
             if receipt.outcome == "running":
-                cause = UNJUDGED if receipt.cli.finished else failure("interrupted", "killed")
+                cause = (
+                    UNJUDGED if receipt.cli.finished else failure(FailureKind.INTERRUPTED, "killed")
+                )
                 self.close(receipt, "interrupted", cause)
             if receipt.outcome != "refused":
                 found.setdefault(receipt.phase.plan or VERIFICATION, receipt)

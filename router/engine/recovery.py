@@ -8,7 +8,7 @@ from router.engine.state import Job, Report, Status
 from router.engine.workspace.choose import checkout_for
 from router.engine.workspace.integration import Landing, unfinished_run
 from router.engine.workspace.repository import Repo
-from router.errors import ModelbindError, TryLaterError
+from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.gsd.frontmatter import FrontMatter
 from router.gsd.plans import VERIFICATION, Plan
 
@@ -24,7 +24,7 @@ def return_checkout(config: Config, repo: Repo) -> None:
                 checkout.leave()
             except ModelbindError as error:
                 raise TryLaterError(
-                    "checkout-stuck",
+                    FailureKind.CHECKOUT_STUCK,
                     f"your checkout is still on {checkout.branch}: {error.failure.message}",
                     fix="commit its work there, and run the command again",
                 ) from None

@@ -10,7 +10,7 @@ from router.binding.resolver import attempts, next_attempt, resolve
 from router.config.loader import Config
 from router.engine.state import Job, Options
 from router.engine.workspace.layout import Layout
-from router.errors import ConfigError, DeniedError, ModelbindError
+from router.errors import ConfigError, DeniedError, FailureKind, ModelbindError
 from router.gsd.plans import VERIFICATION
 from router.gsd.prompts import Prompts
 from router.lanes.routing import route
@@ -106,11 +106,11 @@ class Bindings:
         wire = (self.options.proof or config.settings.proof) == "wire"
         if wire or keys.allowed_models is not None or keys.allowed_lanes is not None:
             raise DeniedError(
-                "policy",
+                FailureKind.POLICY,
                 "a cross-AI command hides its model, and the config asks for proof or limits it",
                 fix="bind the executor to a model, and pass --no-cross-ai",
             )
         if not config.settings.workflow.cross_ai_command:
             fix = "set workflow.cross_ai_command, or pass --no-cross-ai"
-            raise ConfigError("bad-config", "cross-AI execution has no command", fix=fix)
+            raise ConfigError(FailureKind.BAD_CONFIG, "cross-AI execution has no command", fix=fix)
         return True

@@ -6,28 +6,34 @@ from receipts import policy
 from receipts.schema import Failure, Receipt
 from router.config.loader import Config
 from router.engine.workspace.checkout import Checkout
-from router.errors import Exit
+from router.errors import Exit, FailureKind
 from router.gsd.plans import VERIFICATION, Plan
 
 # The agent finished cleanly and its work was found wanting, so a person can put it right.
-_REMEDIES = {
-    "conflict": "git merge {home}, resolve the conflicts and commit",
-    "gate": "git merge {home} and fix the failure",
-    "undeclared-deletion": "restore the files",
-    "undeclared-submodule": "undo the change, or list the submodule in the plan",
-    "submodule-secret": "git submodule update, take the file out of its commits",
-    "config-changed": "undo the change",
-    "overreach": "undo the change",
-    "commit-refused": "fix what the hook reports",
-    "wrong-branch": "switch back, bringing the work along",
-    "self-check": "finish the work and correct the summary",
-    "halted": "do what its summary asks for and remove `status: halted`",
-    "no-work": "do the work",
-    "no-summary": "finish the work and write the summary",
+_REMEDIES: dict[str, str] = {
+    FailureKind.CONFLICT: "git merge {home}, resolve the conflicts and commit",
+    FailureKind.GATE: "git merge {home} and fix the failure",
+    FailureKind.UNDECLARED_DELETION: "restore the files",
+    FailureKind.UNDECLARED_SUBMODULE: "undo the change, or list the submodule in the plan",
+    FailureKind.SUBMODULE_SECRET: "git submodule update, take the file out of its commits",
+    FailureKind.CONFIG_CHANGED: "undo the change",
+    FailureKind.OVERREACH: "undo the change",
+    FailureKind.COMMIT_REFUSED: "fix what the hook reports",
+    FailureKind.WRONG_BRANCH: "switch back, bringing the work along",
+    FailureKind.SELF_CHECK: "finish the work and correct the summary",
+    FailureKind.HALTED: "do what its summary asks for and remove `status: halted`",
+    FailureKind.NO_WORK: "do the work",
+    FailureKind.NO_SUMMARY: "finish the work and write the summary",
 }
-_OURS = ("unjudged", "git", "io")
+_OURS = (FailureKind.UNJUDGED, FailureKind.GIT, FailureKind.IO)
 # Another model would not do better.
-_NOT_THE_AGENTS = (*_OURS, "setup", "system", "network", "unknown-model")
+_NOT_THE_AGENTS = (
+    *_OURS,
+    FailureKind.SETUP,
+    FailureKind.SYSTEM,
+    FailureKind.NETWORK,
+    FailureKind.UNKNOWN_MODEL,
+)
 
 
 def is_tainted(receipt: Receipt) -> bool:
@@ -61,7 +67,7 @@ def is_worth_retrying(cause: Failure) -> bool:
 
 def with_way_on(cause: Failure, checkout: Checkout, in_place: bool) -> Failure:
     """`cause`, with where the work is and how to go on."""
-    if cause.kind == "cli-error":  # its fix names a flag of `run`
+    if cause.kind == FailureKind.CLI_ERROR:  # its fix names a flag of `run`
         cause = cause.model_copy(update={"fix": None})
     if checkout.plan.id == VERIFICATION:
         return cause.model_copy(update={"fix": cause.fix or "run the command again"})

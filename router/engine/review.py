@@ -10,7 +10,7 @@ from receipts.schema import Receipt, Source
 from router.config.loader import Config
 from router.config.locations import PROJECT_FILE
 from router.engine.workspace.checkout import Checkout
-from router.errors import ModelbindError, TryLaterError
+from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.gsd.frontmatter import decode, read
 from router.gsd.plans import Plan, is_planning, objection, status_of
 
@@ -25,36 +25,42 @@ def review_plan(config: Config, checkout: Checkout) -> tuple[Plan, list[str]]:
     shown = checkout.summaries().get(plan.id)
     if shown is None:
         did = "wrote no summary" if changed else "did nothing: no change, and no summary"
-        raise ModelbindError("no-summary", f"the agent {did} at {plan.output}")
+        raise ModelbindError(FailureKind.NO_SUMMARY, f"the agent {did} at {plan.output}")
     summary = project / shown
     if not decode(read(summary, shown)).strip():
-        raise ModelbindError("no-summary", "the summary is empty", where=Source(file=shown))
+        raise ModelbindError(
+            FailureKind.NO_SUMMARY, "the summary is empty", where=Source(file=shown)
+        )
     if (status := status_of(summary)) == "halted":
-        raise TryLaterError("halted", "the agent halted for a person", where=Source(file=shown))
+        raise TryLaterError(
+            FailureKind.HALTED, "the agent halted for a person", where=Source(file=shown)
+        )
     if problem := objection(summary) or (status in _NOT_DONE and f"status: {status}"):
-        raise ModelbindError("self-check", f"it reports {problem}", where=Source(file=shown))
+        raise ModelbindError(
+            FailureKind.SELF_CHECK, f"it reports {problem}", where=Source(file=shown)
+        )
     if lost := [path for path in deleted if not plan.declares(path)]:
         raise ModelbindError(
-            "undeclared-deletion",
+            FailureKind.UNDECLARED_DELETION,
             f"it deleted {listed(lost)}, which the plan does not list",
             fix="if that is meant, add it to the plan's files_deleted",
         )
     if secrets := checkout.secrets_in_submodules():
         raise ModelbindError(
-            "submodule-secret",
+            FailureKind.SUBMODULE_SECRET,
             f"it committed a possible secret in a submodule: {listed(secrets)}",
             fix="if it is only a test's key, add it to the plan's files_modified",
         )
     touched = {*changed, *checkout.written_documents()}
     if settings := [p for p in touched if _is_config(config, p) and p not in plan.files]:
         raise ModelbindError(
-            "config-changed",
+            FailureKind.CONFIG_CHANGED,
             f"it changed {listed(settings)}, which decides how agents run",
             fix="if that is meant, add it to the plan's files_modified",
         )
     if claims := _claims_for_others(checkout, touched):
         raise ModelbindError(
-            "overreach", f"it wrote {listed(claims)}, for work that is not its own"
+            FailureKind.OVERREACH, f"it wrote {listed(claims)}, for work that is not its own"
         )
     notes = _require_work(plan, project, changed)
     if plan.file in touched and (project / plan.file).is_file():  # the agent ticked its boxes
@@ -66,11 +72,13 @@ def review_verification(checkout: Checkout, receipt: Receipt) -> str:
     """The verdict, from a report that this run wrote."""
     report, where = checkout.tree.project / checkout.plan.output, Source(file=checkout.plan.output)
     if not report.is_file() or report.stat().st_mtime < receipt.started_at.timestamp():
-        raise ModelbindError("no-verdict", "the verifier did not write its report", where=where)
+        raise ModelbindError(
+            FailureKind.NO_VERDICT, "the verifier did not write its report", where=where
+        )
     verdict = status_of(report)
     if verdict not in VERDICTS:
         message = f"the report's status is {verdict or 'missing'}, not one of {', '.join(VERDICTS)}"
-        raise ModelbindError("no-verdict", message, where=where)
+        raise ModelbindError(FailureKind.NO_VERDICT, message, where=where)
     return verdict
 
 
@@ -95,7 +103,9 @@ def _require_work(plan: Plan, project: Path, changed: list[str]) -> list[str]:
         return []
     if plan.deletes or any((project / path).exists() for path in wanted):
         return ["it changed nothing outside the planning folder"]
-    raise ModelbindError("no-work", f"the agent wrote a summary, but not {listed(wanted)}")
+    raise ModelbindError(
+        FailureKind.NO_WORK, f"the agent wrote a summary, but not {listed(wanted)}"
+    )
 
 
 def _changes(checkout: Checkout) -> tuple[list[str], list[str]]:

@@ -15,7 +15,7 @@ from router.engine.attempt import Life, Session
 from router.engine.requests import CROSS_AI
 from router.engine.retry import is_worth_retrying
 from router.engine.state import Job, Report, Status
-from router.errors import Exit, ModelbindError
+from router.errors import Exit, FailureKind, ModelbindError
 from router.gsd.source import settle
 from router.lanes.routing import lanes
 
@@ -86,7 +86,7 @@ class Scheduler:
 
     def _goes_again(self, job: Job, life: Life, cause: Failure) -> bool:
         bindings = self.session.bindings
-        if cause.kind == "rate-limit":
+        if cause.kind == FailureKind.RATE_LIMIT:
             self._pause(job, cause)
             self.waits[job.id] += 1
             return bindings.escalate(job, rate_limited=True) or self.waits[job.id] <= MAX_WAITS
@@ -137,7 +137,7 @@ class Scheduler:
 
 
 def _end_of(cause: Failure, started: bool) -> Status:
-    if cause.kind == "halted":
+    if cause.kind == FailureKind.HALTED:
         return Status.HALTED
     if cause.exit_code == Exit.TRY_LATER:
         return Status.PAUSED if started else Status.REFUSED

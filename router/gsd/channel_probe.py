@@ -9,7 +9,7 @@ from pathlib import Path
 
 from receipts.proof import judge
 from receipts.schema import ChildEvidence, Failure, Receipt
-from router.errors import Exit
+from router.errors import Exit, FailureKind
 from router.lanes.base import Host
 from router.lanes.hermes import delegation
 from router.lanes.routing import Lane
@@ -58,7 +58,7 @@ def probe(lane: Lane, hermes: Installed, environ: Mapping[str, str]) -> Receipt:
     receipt.outcome = "failed" if problems else "succeeded"
     if problems:
         receipt.failure = Failure(
-            kind="missing-runtime-binding-channel",
+            kind=FailureKind.MISSING_RUNTIME_BINDING_CHANNEL,
             message=f"in Hermes {hermes.version}, {', and '.join(problems)}",
             fix=f"bind agents to {lane.cli.prefix}<model>, which gives each a Hermes of its own",
             exit_code=Exit.WRONG_MODEL,

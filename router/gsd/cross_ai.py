@@ -11,7 +11,7 @@ from receipts.storage.liveness import this_process
 from receipts.storage.store import Store
 from router.config.loader import Config
 from router.engine.shell import shell
-from router.errors import Exit, failure
+from router.errors import Exit, FailureKind, failure
 from router.gsd.plans import Plan
 from router.runs.prepare import draft
 from router.runs.request import Request
@@ -25,7 +25,7 @@ async def run_cross_ai(config: Config, request: Request, plan: Plan) -> Receipt:
     receipt.notes.append("ran workflow.cross_ai_command, so no model is claimed")
     store, summary = Store(config.project), Path(request.cwd, plan.output)
     store.save(judge(receipt), config.environ)
-    receipt.outcome, receipt.failure = "interrupted", failure("interrupted")
+    receipt.outcome, receipt.failure = "interrupted", failure(FailureKind.INTERRUPTED)
     try:
         with TemporaryFile() as task, TemporaryFile() as answer:
             task.write(f"{request.prompt}\n".encode() + Path(request.cwd, plan.file).read_bytes())
@@ -42,7 +42,9 @@ async def run_cross_ai(config: Config, request: Request, plan: Plan) -> Receipt:
             receipt.cli.exit_code = ended.code
             if ended.code != 0:
                 message = f"the cross-AI command {ended}"
-                receipt.failure = Failure(kind="cross-ai", message=message, exit_code=Exit.FAILED)
+                receipt.failure = Failure(
+                    kind=FailureKind.CROSS_AI, message=message, exit_code=Exit.FAILED
+                )
                 receipt.outcome = "timed_out" if ended.code is None else "failed"
                 return receipt
             if before == (summary.exists() and summary.stat().st_mtime_ns):

@@ -12,7 +12,7 @@ import yaml
 from attrs import frozen
 
 from receipts.schema import Source
-from router.errors import PlanError
+from router.errors import FailureKind, PlanError
 
 MAX_FILE_BYTES = 4 * 2**20
 MAX_LINES = 100_000
@@ -38,7 +38,7 @@ class FrontMatter:
 
     def unreadable(self, key: str, problem: str, example: str) -> PlanError:
         fix = f"write it like this: {key}: {example}"
-        return PlanError("bad-plan", problem, fix=fix, where=self.where(key))
+        return PlanError(FailureKind.BAD_PLAN, problem, fix=fix, where=self.where(key))
 
     def remark(self, key: str) -> str:
         """The first line of a key that often holds free prose, in lower case."""
@@ -97,7 +97,9 @@ def read(path: Path, shown: str) -> bytes:
         problem, fix = "not UTF-8 text", "save it as UTF-8"
     else:
         return data
-    raise PlanError("bad-plan", f"the file is {problem}", fix=fix, where=Source(file=shown))
+    raise PlanError(
+        FailureKind.BAD_PLAN, f"the file is {problem}", fix=fix, where=Source(file=shown)
+    )
 
 
 def decode(data: bytes) -> str:
@@ -139,7 +141,7 @@ def _fences(lines: list[str], file: str) -> tuple[int, int]:
         if closes or lines[end].rstrip() == "...":
             return start + 1, end
     raise PlanError(
-        "bad-plan",
+        FailureKind.BAD_PLAN,
         "the front matter never ends",
         fix="close it with a line of ---",
         where=Source(file=file, line=start + 1),

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from attrs import frozen
 
-from router.errors import PlanError
+from router.errors import FailureKind, PlanError
 from router.gsd.phases import Phase, natural
 from router.gsd.plans import Names, OtherPhases, Plan, covers
 
@@ -116,7 +116,7 @@ def _ranks(plans: list[Plan], needs: dict[str, list[str]], labels: list[str]) ->
     except CycleError as error:
         cycle = error.args[1][::-1]
         raise PlanError(
-            "dependency-cycle",
+            FailureKind.DEPENDENCY_CYCLE,
             f"plans depend on each other in a cycle: {' -> '.join(cycle)}",
             fix="remove one of these dependencies",
             where=by_id[cycle[0]].front.where("depends_on"),

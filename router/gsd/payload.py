@@ -6,7 +6,7 @@ from receipts.proof import judge
 from receipts.schema import Failure, Receipt
 from router.binding.resolver import Binding, resolve
 from router.config.loader import Config
-from router.errors import ConfigError, DeniedError, Exit, ModelbindError
+from router.errors import ConfigError, DeniedError, Exit, FailureKind, ModelbindError
 from router.gsd.channel import Channel, known_channel
 from router.lanes.hermes import delegation
 from router.lanes.registry import CLIS
@@ -115,7 +115,7 @@ def _receipt(config: Config, role: Role, runtime: str, channel: Channel | None) 
     # Only an explicit model can be unsupported, and a proven channel needs no route.
     is_explicit = binding.kind == "explicit"
     refusal = role.receipt.failure if is_explicit else None
-    lacks_route = bool(refusal and refusal.kind == "unknown-family")
+    lacks_route = bool(refusal and refusal.kind == FailureKind.UNKNOWN_FAMILY)
     if channel and channel.available and lacks_route:
         refusal = None
     enforceability = (
@@ -210,7 +210,9 @@ def _child_model(config: Config, role: Role) -> str | None:
     receipt = previewed(config, role.binding.agent, _on_hermes(role.binding.init_token))
     if refusal := receipt.failure:
         error = DeniedError if refusal.exit_code == Exit.DENIED else ConfigError
-        raise error(refusal.kind, refusal.message, fix=refusal.fix, where=role.binding.where)
+        raise error(
+            FailureKind(refusal.kind), refusal.message, fix=refusal.fix, where=role.binding.where
+        )
     return receipt.route.cli_model if receipt.route else None
 
 
@@ -219,7 +221,7 @@ def _require_a_lane(role: Role, channel: Channel) -> None:
     if binding.kind == "explicit" and binding.init_token != _on_hermes(binding.init_token):
         untested = "" if channel.receipt else "; or test this Hermes: modelbind doctor --rehearse"
         raise ConfigError(
-            "missing-runtime-binding-channel",
+            FailureKind.MISSING_RUNTIME_BINDING_CHANNEL,
             f"{binding.agent} cannot be delegated on {binding.init_token}: {channel.reason}",
             where=binding.where,
             fix=f"write {_on_hermes(binding.init_token)}, which gets a Hermes of its own{untested}",

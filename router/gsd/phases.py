@@ -5,7 +5,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from router.errors import PlanError, UsageError
+from router.errors import FailureKind, PlanError, UsageError
 
 NUMBER = r"\d+[a-z]?(?:\.\d+)*"
 _NAME = re.compile(rf"(?:[a-z][a-z0-9_]*-)??({NUMBER})(?:[-_ ](.*))?", re.IGNORECASE)
@@ -69,7 +69,7 @@ def matching(phases: list[Phase], name: str) -> list[Phase]:
 def find_phase(planning: Path | None, name: str) -> Phase:
     if planning is None:
         raise PlanError(
-            "no-planning",
+            FailureKind.NO_PLANNING,
             "there is no .planning directory here or above",
             fix="run this inside a GSD project, or name one with -C DIR",
         )
@@ -79,12 +79,12 @@ def find_phase(planning: Path | None, name: str) -> Phase:
         return found[0]
     if found:
         raise UsageError(
-            "ambiguous-phase",
+            FailureKind.AMBIGUOUS_PHASE,
             f"phase {name} could be {' or '.join(phase.directory.name for phase in found)}",
             fix="give the directory's name",
         )
     raise UsageError(
-        "unknown-phase",
+        FailureKind.UNKNOWN_PHASE,
         f"there is no phase {name} in {planning / 'phases'}",
         fix=_where_else(planning, name, phases),
     )

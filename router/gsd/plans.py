@@ -13,7 +13,7 @@ from receipts.gate.checkout_checks import plan_hash
 from receipts.schema import Source
 from router.config.loader import Config
 from router.config.locations import PLANNING
-from router.errors import PlanError
+from router.errors import FailureKind, PlanError
 from router.gsd import frontmatter
 from router.gsd.frontmatter import FrontMatter
 from router.gsd.phases import (
@@ -136,10 +136,12 @@ def read_plans(project: Path, phase: Phase) -> list[Plan]:
     folder = phase.directory.relative_to(project).as_posix()
     if len(files) > MAX_PLANS:
         message = f"{folder} holds more than {MAX_PLANS} plans"
-        raise PlanError("bad-plan", message, fix="split the phase")
+        raise PlanError(FailureKind.BAD_PLAN, message, fix="split the phase")
     for stem in files.keys() & {VERIFICATION, "integration"}:
         message = f"{folder}/{files[stem]} has a name that modelbind uses for its own branch"
-        raise PlanError("bad-plan", message, fix=f"rename it to {phase.number}-{files[stem]}")
+        raise PlanError(
+            FailureKind.BAD_PLAN, message, fix=f"rename it to {phase.number}-{files[stem]}"
+        )
     _refuse_nested(phase, folder)
     return [_read(project, folder, stem, files[stem]) for stem in sorted(files, key=natural)]
 
@@ -157,7 +159,7 @@ def _refuse_nested(phase: Phase, folder: str) -> None:
     strays = [*filter(_NESTED_NAME.fullmatch, names), *stems(names, "PLAN").values()]
     if strays:
         raise PlanError(
-            "bad-plan",
+            FailureKind.BAD_PLAN,
             "plans in a nested folder cannot be run",
             fix=f"move each plan and summary up to {folder}, named like {phase.number}-01-PLAN.md",
             where=Source(file=f"{folder}/plans/{min(strays)}"),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from receipts.schema import Failure
 from router.config.loader import Config
-from router.errors import ConfigError
+from router.errors import ConfigError, FailureKind
 from router.gsd.frontmatter import decode
 from router.gsd.phases import Phase
 from router.gsd.plans import Plan, names_in
@@ -81,7 +81,7 @@ class Prompts:
             if match[1] not in values:
                 fix = f"use one of {', '.join(values)}"
                 message = f"the template names {match[0]}, which is unknown"
-                raise ConfigError("bad-template", message, fix=fix, where=self._where)
+                raise ConfigError(FailureKind.BAD_TEMPLATE, message, fix=fix, where=self._where)
             return values[match[1]]
 
         return re.sub(r"\{\{ *(\w+) *\}\}", fill, self._templates[agent]).strip() + "\n"
@@ -103,7 +103,7 @@ def _executor_template(config: Config) -> str:
         return decode((config.project / Path(name).expanduser()).read_bytes())
     except OSError as error:
         raise ConfigError(
-            "bad-template",
+            FailureKind.BAD_TEMPLATE,
             f"{name} cannot be read: {error.strerror}",
             fix="name a file, relative to the project",
             where=config.source("executor_prompt"),

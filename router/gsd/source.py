@@ -11,7 +11,7 @@ from router.config.loader import Config
 from router.engine.state import COMPLETE, QUEUED, STUCK, Job, Options, Report, Status
 from router.engine.workspace.layout import PLAN_TRAILER, Layout, submodule_paths
 from router.engine.workspace.toolchain import toolchain
-from router.errors import Exit, TryLaterError, UsageError
+from router.errors import Exit, FailureKind, TryLaterError, UsageError
 from router.gsd.branches import target_branch
 from router.gsd.frontmatter import FrontMatter
 from router.gsd.graph import build_graph, critical_path, remaining_work
@@ -111,11 +111,11 @@ def _blocked_by(cause: Job, reason: str) -> Failure:
     }.get(cause.status, f"is {cause.status}")
     fix = None if cause.selected else f"finish {cause.id} first"
     message = f"waits for {cause.id} ({reason}), which {state}"
-    return Failure(kind="blocked", message=message, fix=fix, exit_code=Exit.TRY_LATER)
+    return Failure(kind=FailureKind.BLOCKED, message=message, fix=fix, exit_code=Exit.TRY_LATER)
 
 
 def _halt(job: Job, summary: str, message: str, fix: str) -> None:
-    cause = TryLaterError("halted", message, fix=fix, where=Source(file=summary))
+    cause = TryLaterError(FailureKind.HALTED, message, fix=fix, where=Source(file=summary))
     job.stop(Status.HALTED, cause.failure)
 
 
@@ -164,7 +164,7 @@ def _select(phase: Phase, jobs: list[Job], options: Options) -> None:
 
 def _for_a_person(plan: Plan) -> Failure:
     return Failure(
-        kind="needs-person",
+        kind=FailureKind.NEEDS_PERSON,
         message="it has checkpoints for a person",
         fix=f"do it in a GSD session, which writes {plan.output}, and run this again; "
         "or pass --auto to let the agent answer them",
@@ -178,7 +178,9 @@ def _one_plan(names: Names, name: str, jobs: list[Job]) -> str:
     if len(found) != 1:
         choices = ", ".join(found or (job.id for job in jobs))
         problem = "could mean several plans" if found else "names no plan of this phase"
-        raise UsageError("unknown-plan", f"--plan {name} {problem}", fix=f"choose from {choices}")
+        raise UsageError(
+            FailureKind.UNKNOWN_PLAN, f"--plan {name} {problem}", fix=f"choose from {choices}"
+        )
     return found[0]
 
 
@@ -187,11 +189,11 @@ def _open_wave(jobs: list[Job], given: str) -> str:
     waves = sorted({job.wave for job in jobs}, key=natural)
     if wave is None or wave not in waves:
         fix = f"choose from {', '.join(waves)}"
-        raise UsageError("unknown-wave", f"this phase has no wave {given}", fix=fix)
+        raise UsageError(FailureKind.UNKNOWN_WAVE, f"this phase has no wave {given}", fix=fix)
     earlier = waves[: waves.index(wave)]
     if behind := [job for job in jobs if job.wave in earlier and job.status not in COMPLETE]:
         raise TryLaterError(
-            "earlier-wave",
+            FailureKind.EARLIER_WAVE,
             f"wave {wave} must wait for {', '.join(job.id for job in behind)}",
             fix=f"run --wave {behind[0].wave} first",
         )
@@ -201,7 +203,7 @@ def _open_wave(jobs: list[Job], given: str) -> str:
 def _width(config: Config, options: Options) -> int:
     parallel = config.settings.parallelization
     if options.jobs is not None and options.jobs < 1:
-        raise UsageError("usage", f"jobs is {options.jobs}", fix="give 1 or more")
+        raise UsageError(FailureKind.USAGE, f"jobs is {options.jobs}", fix="give 1 or more")
     if not config.settings.workflow.use_worktrees:
         return 1
     return options.jobs or (

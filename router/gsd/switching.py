@@ -2,7 +2,7 @@
 
 from router.config.loader import Config
 from router.engine.workspace.repository import Tree
-from router.errors import ConfigError, TryLaterError
+from router.errors import ConfigError, FailureKind, TryLaterError
 from router.gsd.phases import Phase
 
 
@@ -10,7 +10,7 @@ def switch_to(config: Config, main: Tree, phase: Phase, branch: str) -> str:
     """Uncommitted changes come along, or git refuses. Returns a notice."""
     if main.ask("check-ref-format", "--branch", branch) != branch:
         fix = "correct git.phase_branch_template or git.milestone_branch_template"
-        raise ConfigError("bad-config", f"{branch!r} is not a valid branch name", fix=fix)
+        raise ConfigError(FailureKind.BAD_CONFIG, f"{branch!r} is not a valid branch name", fix=fix)
     notice, how = f"switched to {branch}", [branch]
     if not (main.tip(f"refs/heads/{branch}") or main.tip(f"refs/remotes/origin/{branch}")):
         start = _start(config, main, phase)
@@ -18,7 +18,7 @@ def switch_to(config: Config, main: Tree, phase: Phase, branch: str) -> str:
     done = main.attempt("switch", "--quiet", "--no-overwrite-ignore", *how)
     if done.returncode:
         raise TryLaterError(
-            "cannot-switch",
+            FailureKind.CANNOT_SWITCH,
             f"the branching strategy needs {branch}: {' '.join(done.stderr.split())}",
             where=config.source("git", "branching_strategy"),
             fix="commit or stash those changes, and run the command again",

@@ -10,7 +10,7 @@ from router.config.loader import Config
 from router.config.locations import home
 from router.config.settings import GuardKeys
 from router.config.unknown_keys import suggest
-from router.errors import ConfigError
+from router.errors import ConfigError, FailureKind
 
 GUARDS = (
     "block-edit-on-main",
@@ -67,7 +67,7 @@ def _enabled(config: Config, keys: GuardKeys) -> tuple[str, ...]:
     disabled = {name.strip().lower() for name in keys.disabled}
     for unknown in sorted(disabled - {*names, "all"}):
         raise ConfigError(
-            "unknown-guard",
+            FailureKind.UNKNOWN_GUARD,
             f"there is no guard named {unknown!r}",
             fix=suggest(unknown, [*names, "all"]),
             where=config.source("guards", "disabled"),

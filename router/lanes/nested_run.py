@@ -4,7 +4,7 @@ import socket
 from collections.abc import Mapping
 
 from receipts.schema import Failure
-from router.errors import DeniedError
+from router.errors import DeniedError, FailureKind
 
 _LEAVE_SANDBOX = "approve running modelbind outside the sandbox, or run it in a terminal"
 
@@ -18,14 +18,14 @@ def require_a_way_out(environ: Mapping[str, str]) -> None:
             probe.bind(("127.0.0.1", 0))
     except PermissionError:
         message = "this shell is inside Codex's sandbox, where no CLI can reach its provider"
-        raise DeniedError("inside-sandbox", message, fix=_LEAVE_SANDBOX) from None
+        raise DeniedError(FailureKind.INSIDE_SANDBOX, message, fix=_LEAVE_SANDBOX) from None
 
 
 def with_cause(failure: Failure, environ: Mapping[str, str]) -> Failure:
     """The failure, with the fix that applies inside the agent that started modelbind."""
     if environ.get("CODEX_THREAD_ID") and "Read-only file system" in failure.message:
         fix = f"Codex's sandbox keeps this shell from writing there: {_LEAVE_SANDBOX}"
-    elif failure.kind not in ("not-logged-in", "auth"):
+    elif failure.kind not in (FailureKind.NOT_LOGGED_IN, FailureKind.AUTH):
         return failure
     elif environ.get("HERMES_SESSION_ID"):
         fix = (

@@ -10,7 +10,7 @@ from typing import Protocol
 from attrs import field, frozen
 
 from receipts.schema import CallClass, Source
-from router.errors import ConfigError
+from router.errors import ConfigError, FailureKind
 from router.lanes.base import Launch
 from router.wire.network import Network, Origin, Proxy, exempts
 from router.wire.request import ModelRequest
@@ -76,7 +76,7 @@ def proxy(environ: Mapping[str, str], *names: str) -> Proxy | None:
                 return Proxy.of(url)
             except ValueError as error:
                 raise ConfigError(
-                    "bad-proxy",
+                    FailureKind.BAD_PROXY,
                     f"the tap cannot chain to this proxy: it is {error}",
                     fix="name an HTTP or HTTPS proxy, or run without wire proof",
                     where=Source(key=name),

@@ -10,7 +10,7 @@ from receipts.schema import RouteRecord, Source
 from router.binding.resolver import Binding
 from router.config.loader import Config
 from router.config.settings import LaneKeys
-from router.errors import ConfigError
+from router.errors import ConfigError, FailureKind
 from router.lanes.registry import CLIS, INHERIT_LANE, Cli
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def lanes(config: Config) -> dict[str, Lane]:
     for name, keys in defined.items():
         if (keys.adapter or name) not in CLIS:
             raise ConfigError(
-                "unknown-lane",
+                FailureKind.UNKNOWN_LANE,
                 f"the lane {name} has no adapter that modelbind knows",
                 where=config.source("lanes", name, "adapter") or config.source("lanes", name),
                 fix=f"set its `adapter` to one of {', '.join(CLIS)}",
@@ -121,7 +121,7 @@ def _named(known: dict[str, Lane], name: str | None, where: Source | None) -> La
     if lane := known.get(name) or known.get(name.strip().lower()):
         return lane
     fix = f"use one of {', '.join(known)}"
-    raise ConfigError("unknown-lane", f"there is no lane {name!r}", where=where, fix=fix)
+    raise ConfigError(FailureKind.UNKNOWN_LANE, f"there is no lane {name!r}", where=where, fix=fix)
 
 
 def _parent(config: Config, given: str | None) -> tuple[str, Source]:
@@ -153,7 +153,7 @@ def _default_lane(config: Config, binding: Binding, known: dict[str, Lane]) -> L
     if binding.kind == "inherit":
         return known[INHERIT_LANE]
     raise ConfigError(
-        "no-lane",
+        FailureKind.NO_LANE,
         f"{binding.agent} uses a CLI's default model, and nothing says which CLI",
         where=binding.where,
         fix=f"set `default_lane` in modelbind.toml, or pass --lane: one of {', '.join(known)}",
@@ -179,7 +179,7 @@ def _place(
     _require_usable(model, model, where)
     catch_all = next(cli.prefix for cli in CLIS.values() if not cli.family)
     raise ConfigError(
-        "unknown-family",
+        FailureKind.UNKNOWN_FAMILY,
         f"no lane takes the model {model}",
         where=where,
         fix=f"write {catch_all}{model}, or give a lane under [lanes] its prefix",
@@ -196,7 +196,7 @@ def _cli_model(config: Config, lane: Lane, model: str, name: str, where: Source 
     if lane.cli.family is None and alias in config.catalog.aliases:
         return config.catalog.aliases[alias]
     raise ConfigError(
-        "alias-leak",
+        FailureKind.ALIAS_LEAK,
         f"{alias} is one of Claude's aliases, which {lane.cli_name} does not know",
         where=where,
         fix=f"write {alias} with no prefix, or name a full model id",
@@ -206,7 +206,7 @@ def _cli_model(config: Config, lane: Lane, model: str, name: str, where: Source 
 def _require_usable(model: str, name: str, where: Source | None) -> None:
     if name.lower() in ("", "inherit") or name[0] == "-" or " " in name or not name.isprintable():
         raise ConfigError(
-            "bad-model",
+            FailureKind.BAD_MODEL,
             f"{model!r} is not a model name",
             where=where,
             fix="name one model, with no white space, control character or leading dash",

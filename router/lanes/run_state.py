@@ -6,6 +6,7 @@ from typing import Literal
 from attrs import define, field, frozen
 
 from receipts.schema import CallClass, Failure, Report, Usage
+from router.errors import FailureKind
 
 # Retries in a row after which waiting is pointless. A CLI may refresh its token on the first 401.
 AUTH_RETRIES = 3
@@ -75,13 +76,13 @@ class Seen:
             self._retries, self._troubled_since = 0, now
         self.trouble, self.give_up_at = trouble, None
         self._retries += 1
-        if trouble.kind == "rate-limit":
+        if trouble.kind == FailureKind.RATE_LIMIT:
             limit = self._troubled_since + self.rate_limit_wait
             if delay is None:
                 self.give_up_at = limit
             elif now + delay > limit:
                 self.give_up_at = now
-        elif trouble.kind == "auth":
+        elif trouble.kind == FailureKind.AUTH:
             self.give_up_at = now if self._retries >= AUTH_RETRIES else None
         elif not self.turns and self._retries >= OUTAGE_RETRIES:
             self.give_up_at = now

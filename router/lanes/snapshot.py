@@ -11,7 +11,7 @@ from receipts.schema import Failure, Source
 from router.binding.resolver import Binding, agents, attempts, resolve
 from router.config.files import read_file
 from router.config.loader import Config
-from router.errors import ConfigError
+from router.errors import ConfigError, FailureKind
 from router.lanes.routing import Route, route
 
 FORMAT = 1
@@ -52,7 +52,9 @@ def load(path: Path, project: Path) -> Snapshot:
         problem = error.failure.message.removeprefix("the file ")
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
         problem = "does not hold saved bindings"
-    raise ConfigError("bad-snapshot", f"the file {problem}", fix=fix, where=Source(file=str(path)))
+    raise ConfigError(
+        FailureKind.BAD_SNAPSHOT, f"the file {problem}", fix=fix, where=Source(file=str(path))
+    )
 
 
 def changes(saved: Snapshot, current: Snapshot) -> Iterator[Change]:
@@ -107,7 +109,7 @@ def resolution(
     try:
         return Resolution(binding, route(config, binding, parent_model=parent_model))
     except ConfigError as error:
-        if error.failure.kind == "unknown-lane":  # the config's fault, not this agent's
+        if error.failure.kind == FailureKind.UNKNOWN_LANE:  # the config's fault, not this agent's
             raise
         return Resolution(binding, None, error.failure)
 

@@ -14,7 +14,7 @@ from receipts.storage.store import Store
 from router.config.loader import Config
 from router.config.locations import user_folder
 from router.config.unknown_keys import suggest
-from router.errors import ConfigError, TryLaterError
+from router.errors import ConfigError, FailureKind, TryLaterError
 from router.lanes.routing import Lane
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ async def capacity(
             await asyncio.sleep(_POLL_SECONDS)
     if not slot:
         raise TryLaterError(
-            "lane-busy",
+            FailureKind.LANE_BUSY,
             full,
             where=config.source("lanes", lane.name, "max_concurrent"),
             fix="run it again when one has ended, or raise the cap",
@@ -93,7 +93,7 @@ def require_usage_left(config: Config, lane: Lane) -> None:
     for window, (limit, source) in limits.items():
         if used.get(window, 0) >= limit:
             raise TryLaterError(
-                "usage-limit",
+                FailureKind.USAGE_LIMIT,
                 f"the {lane.name} lane has used {used[window]:.0%} of its {window} window, "
                 f"and takes no new work from {limit:.0%}",
                 where=source,
@@ -109,6 +109,8 @@ def _usage_limits(config: Config, lane: Lane) -> dict[str, tuple[float, Source |
         window = name.strip().lower().replace("-", "_")
         if not window.startswith(WINDOWS):
             message = f"there is no usage window named {name!r}"
-            raise ConfigError("bad-config", message, where=source, fix=suggest(name, WINDOWS))
+            raise ConfigError(
+                FailureKind.BAD_CONFIG, message, where=source, fix=suggest(name, WINDOWS)
+            )
         limits[window] = limit, source
     return limits

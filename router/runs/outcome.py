@@ -7,15 +7,15 @@ from receipts.proof import judge, mismatch
 from receipts.redaction.redact import redact
 from receipts.schema import Failure, Outcome, Receipt
 from router.config.loader import Config
-from router.errors import Exit, failure
+from router.errors import Exit, FailureKind, failure
 from router.lanes.base import Reader, Seen
 from router.lanes.run_state import Activity
 from router.runs.prepare import Prepared
 
 _OUTCOMES: dict[str, Outcome] = {
-    "timeout": "timed_out",
-    "idle": "timed_out",
-    "interrupted": "interrupted",
+    FailureKind.TIMEOUT: "timed_out",
+    FailureKind.IDLE: "timed_out",
+    FailureKind.INTERRUPTED: "interrupted",
 }
 
 
@@ -29,7 +29,7 @@ def copy_evidence(seen: Seen, receipt: Receipt) -> None:
 
 def wrong_model(config: Config, receipt: Receipt) -> Failure | None:
     if found := mismatch(receipt):
-        return failure("wrong-model", found)
+        return failure(FailureKind.WRONG_MODEL, found)
     return policy.stray_subagent(config.agent_keys(receipt.agent), receipt)
 
 
@@ -42,7 +42,7 @@ def failure_of(reader: Reader, receipt: Receipt) -> Failure | None:
     # A reader that was refused a write has still read; a writer must show something for it.
     recovered = committed or (receipt.access == "read-only" and seen.tools_ran)
     if seen.denied_last and not recovered:
-        return failure("denied-tools", seen.denied_last)
+        return failure(FailureKind.DENIED_TOOLS, seen.denied_last)
     if seen.left_running:
         receipt.notes.append("the agent left a command running in the background, and it was ended")
     receipt.cli.finished = True
@@ -58,7 +58,7 @@ def fit_to_store(found: Failure, prepared: Prepared, secrets: Mapping[str, str])
 
 
 def _with_login_fix(found: Failure, prepared: Prepared) -> Failure:
-    if found.kind != "auth":
+    if found.kind != FailureKind.AUTH:
         return found
     fix = prepared.route.adapter.LOGIN_FIX
     if key_env := prepared.launch.key_env:

@@ -16,7 +16,7 @@ from receipts.schema import Record
 from receipts.storage.store import write_atomically
 from router.config.loader import Config
 from router.config.locations import user_folder
-from router.errors import ConfigError, DeniedError, UnavailableError
+from router.errors import ConfigError, DeniedError, FailureKind, UnavailableError
 from router.lanes.base import Hazard, Host
 from router.lanes.routing import Lane
 from router.runs.prepare import Prepared
@@ -42,13 +42,13 @@ def preflight(config: Config, prepared: Prepared) -> Installed:
     # A help text with no flags in it says nothing about this version.
     if found.flags and (missing := sorted(needed - found.flags)):
         raise UnavailableError(
-            "cli-too-old",
+            FailureKind.CLI_TOO_OLD,
             f"{lane.program} {found.version or 'here'} lacks {', '.join(missing)}",
             fix=f"upgrade it: {adapter.INSTALL}",
         )
     if launch.key_env and not launch.environ.get(launch.key_env):
         raise DeniedError(
-            "not-logged-in",
+            FailureKind.NOT_LOGGED_IN,
             f"the {lane.name} lane takes its credential from {launch.key_env}, which is not set",
             where=config.source("lanes", lane.name, "key_env"),
             fix=f"export {launch.key_env}",
@@ -57,7 +57,7 @@ def preflight(config: Config, prepared: Prepared) -> Installed:
     confirm = prepared.login.confirm
     if confirm and _ask(found.path, confirm, launch.cwd, launch.environ).returncode == 1:
         raise DeniedError(
-            "not-logged-in", f"{lane.program} is not logged in", fix=adapter.LOGIN_FIX
+            FailureKind.NOT_LOGGED_IN, f"{lane.program} is not logged in", fix=adapter.LOGIN_FIX
         )
     return found
 
@@ -70,7 +70,7 @@ def _require_own_endpoint(hazards: list[Hazard], config: Config) -> None:
             file.parent, "ls-files", "--others", file.name, environ=config.environ
         ).stdout:
             raise ConfigError(
-                "untrusted-config",
+                FailureKind.UNTRUSTED_CONFIG,
                 f"this {hazard.effect}",
                 where=hazard.where,
                 fix="if you trust that host, give the variable the same value in your environment",
@@ -83,7 +83,7 @@ def installed(lane: Lane, host: Host, *, remember: bool = True) -> Installed:
     if path is None:
         fix = f"install it: {lane.cli.adapter.INSTALL}"
         raise UnavailableError(
-            "missing-cli", f"{lane.program} is not installed or on PATH", fix=fix
+            FailureKind.MISSING_CLI, f"{lane.program} is not installed or on PATH", fix=fix
         )
     binary = Path(path).absolute()
     stat = binary.stat()
@@ -110,7 +110,7 @@ def _probe(lane: Lane, program: str, host: Host) -> Installed:
         if version.returncode:
             said = version.stderr.strip().rpartition("\n")[2]
             raise UnavailableError(
-                "broken-cli",
+                FailureKind.BROKEN_CLI,
                 f"`{program} --version` exited {version.returncode}: {said}",
                 fix=f"install it again: {lane.cli.adapter.INSTALL}",
             )
@@ -135,4 +135,4 @@ def _ask(
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         message = f"{program} does not start: {error}"
-        raise UnavailableError("broken-cli", message, fix="install it again") from None
+        raise UnavailableError(FailureKind.BROKEN_CLI, message, fix="install it again") from None

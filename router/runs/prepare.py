@@ -16,7 +16,7 @@ from receipts.storage.job_log import in_ci
 from receipts.storage.store import new_id
 from router.binding.resolver import Binding, resolve
 from router.config.loader import Config
-from router.errors import ConfigError, DeniedError, UnavailableError, UsageError
+from router.errors import ConfigError, DeniedError, FailureKind, UnavailableError, UsageError
 from router.lanes.base import Command, Host, Launch, Login
 from router.lanes.registry import CLIS
 from router.lanes.routing import PARENT_VARIABLE, Lane, Route, route
@@ -77,7 +77,7 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
         receipt.notes.append(f"--lane places unpinned runs only; this one goes to {routed.lane}")
     keys, lane, settings = config.agent_keys(binding.agent), routed.via.keys, config.settings
     if refusal := policy.refusal(keys, binding.agent, receipt.route):
-        raise DeniedError(refusal.kind, refusal.message, fix=refusal.fix)
+        raise DeniedError(FailureKind(refusal.kind), refusal.message, fix=refusal.fix)
     _require_open(config, routed)
 
     receipt.prompt = _fingerprint(request.prompt)
@@ -133,7 +133,7 @@ def record(command: Command, receipt: Receipt) -> None:
 def _require_open(config: Config, routed: Route) -> None:
     if reason := routed.via.keys.dormant:
         raise UnavailableError(
-            "dormant-lane",
+            FailureKind.DORMANT_LANE,
             f"the {routed.lane} lane is dormant: {reason}",
             where=config.source("lanes", routed.lane, "dormant"),
             fix="remove `dormant`, or bind the agent to a model on another lane",
@@ -144,12 +144,14 @@ def _fingerprint(prompt: str) -> PromptRecord:
     try:
         data = prompt.encode()
     except UnicodeError:
-        raise UsageError("bad-prompt", "the prompt is not UTF-8 text") from None
+        raise UsageError(FailureKind.BAD_PROMPT, "the prompt is not UTF-8 text") from None
     if not prompt.strip():
-        raise UsageError("bad-prompt", "the prompt is empty", fix="give one, or --prompt-file FILE")
+        raise UsageError(
+            FailureKind.BAD_PROMPT, "the prompt is empty", fix="give one, or --prompt-file FILE"
+        )
     if len(data) > PROMPT_LIMIT:
         fix = "put the material in files, and name them in the prompt"
-        raise UsageError("bad-prompt", "the prompt is over the limit of 8 MB", fix=fix)
+        raise UsageError(FailureKind.BAD_PROMPT, "the prompt is over the limit of 8 MB", fix=fix)
     return PromptRecord(sha256=hashlib.sha256(data).hexdigest(), size=len(data))
 
 
@@ -160,7 +162,7 @@ def _effort(wanted: str | None, routed: Route, receipt: Receipt) -> str | None:
     wanted, offered = wanted.strip().lower(), routed.adapter.EFFORTS
     if wanted not in EFFORTS:
         fix = f"use one of {', '.join(offered)}"
-        raise ConfigError("bad-effort", f"{wanted!r} is not a reasoning effort", fix=fix)
+        raise ConfigError(FailureKind.BAD_EFFORT, f"{wanted!r} is not a reasoning effort", fix=fix)
     effort = min(offered, key=lambda level: abs(EFFORTS.index(level) - EFFORTS.index(wanted)))
     if effort != wanted:
         receipt.notes.append(f"{routed.via.cli_name} has no effort {wanted}, so it gets {effort}")

@@ -15,7 +15,7 @@ from receipts.schema import Failure, Git, Receipt
 from receipts.storage.liveness import this_process
 from receipts.storage.store import Store
 from router.config.loader import Config
-from router.errors import ModelbindError, failure
+from router.errors import FailureKind, ModelbindError, failure
 from router.lanes.base import Activity, Command, Launch, Reader, Stream
 from router.lanes.nested_run import require_a_way_out, with_cause
 from router.runs import cost
@@ -69,16 +69,16 @@ async def run(config: Config, request: Request, watch: Watch | None = None) -> R
     """A refusal or failure is in the receipt. A cancellation is stored, then passed on."""
     receipt, started = draft(request), time.monotonic()
     dispatch = _Dispatch(config, request, receipt, watch)
-    found: Failure | None = failure("system", "modelbind itself failed")
+    found: Failure | None = failure(FailureKind.SYSTEM, "modelbind itself failed")
     try:
         async with dispatch.stack:
             found = await dispatch.perform()
     except ModelbindError as error:
         found = error.failure
     except OSError as error:
-        found = failure("system", str(error))
+        found = failure(FailureKind.SYSTEM, str(error))
     except asyncio.CancelledError:
-        found = failure("interrupted")
+        found = failure(FailureKind.INTERRUPTED)
         raise
     finally:
         receipt.duration_s = round(time.monotonic() - started, 3)
@@ -86,7 +86,10 @@ async def run(config: Config, request: Request, watch: Watch | None = None) -> R
         try:
             dispatch.save()
         except OSError as error:  # the caller still gets the answer, and the graver failure
-            settle(receipt, receipt.failure or failure("system", f"no receipt is stored: {error}"))
+            settle(
+                receipt,
+                receipt.failure or failure(FailureKind.SYSTEM, f"no receipt is stored: {error}"),
+            )
     return Run(receipt, dispatch.answer)
 
 

@@ -11,7 +11,7 @@ from typing import TextIO
 from attrs import frozen
 
 from receipts.schema import Failure
-from router.errors import failure
+from router.errors import FailureKind, failure
 from router.lanes.base import Command, Launch, Seen, Stream
 from router.system.environment import with_changes
 from router.system.processes import end_run
@@ -111,7 +111,7 @@ class Supervisor(asyncio.SubprocessProtocol):
         try:
             self._pipes[fd].feed(data)
         except Exception as error:  # asyncio would only log it, and the rest of `data` is lost
-            self.abort(failure("system", str(error)))
+            self.abort(failure(FailureKind.SYSTEM, str(error)))
 
     def process_exited(self) -> None:
         self._over.set()
@@ -136,9 +136,11 @@ class Supervisor(asyncio.SubprocessProtocol):
             if seen.trouble and seen.give_up_at and now >= seen.give_up_at:
                 self.abort(seen.trouble)
             elif now - started > limits.total:
-                self.abort(failure("timeout", f"the limit is {limits.total:g} s"))
+                self.abort(failure(FailureKind.TIMEOUT, f"the limit is {limits.total:g} s"))
             elif now - self._last_heard > limits.idle:
-                self.abort(seen.trouble or failure("idle", f"nothing for {limits.idle:g} s"))
+                self.abort(
+                    seen.trouble or failure(FailureKind.IDLE, f"nothing for {limits.idle:g} s")
+                )
 
     def _follow(self, followed: TextIO | None) -> None:
         if followed is None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from attrs import frozen
 
 from router.config.loader import Config, load_config
-from router.errors import UnavailableError
+from router.errors import FailureKind, UnavailableError
 from router.lanes.base import Host
 from router.lanes.registry import CLIS
 from router.runs.attachments.temp_home import sandbox
@@ -59,7 +59,7 @@ def pinned_programs(folder: Path = PINNED) -> dict[str, Path]:
     programs = {name: folder.absolute() / name for name in CLIS}
     if missing := [name for name, path in programs.items() if not path.exists()]:
         raise UnavailableError(
-            "missing-cli",
+            FailureKind.MISSING_CLI,
             f"the pinned {', '.join(missing)} must be in {folder}",
             fix="run `make demo` in a clone of modelbind, which installs them",
         )

@@ -12,7 +12,7 @@ from typing import Literal
 from attrs import frozen
 
 from receipts.storage.store import write_atomically
-from router.errors import UsageError
+from router.errors import FailureKind, UsageError
 from router.lanes.base import SkillPlaces
 from router.skills.manifest import Ledger, close_ledger, read_ledger, write_ledger
 from router.skills.registration import register, unregister
@@ -79,7 +79,9 @@ def install(target: Target, environ: Mapping[str, str]) -> Iterator[Change]:
 def update(target: Target, environ: Mapping[str, str]) -> Iterator[Change]:
     if not any(target.file(name).exists() for name in NAMES):
         fix = f"run `modelbind skills install {target.flags}`"
-        raise UsageError("not-installed", f"{target.folder} has none of the skills", fix=fix)
+        raise UsageError(
+            FailureKind.NOT_INSTALLED, f"{target.folder} has none of the skills", fix=fix
+        )
     return install(target, environ)
 
 

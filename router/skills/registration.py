@@ -6,7 +6,7 @@ from pathlib import Path
 
 from receipts.schema import Source
 from receipts.storage.store import write_atomically
-from router.errors import ConfigError
+from router.errors import ConfigError, FailureKind
 from router.skills import yaml_list
 from router.skills.manifest import close_ledger, read_ledger, write_ledger
 from router.skills.yaml_list import Key
@@ -63,7 +63,7 @@ def _reading(config: Path, key: Key, fix: str) -> Iterator[str]:
         problem = "it is not UTF-8" if isinstance(error, UnicodeError) else error
         where = Source(file=str(config), key=".".join(key))
         message = f"the file was left alone, since {problem}"
-        raise ConfigError("uneditable-config", message, where=where, fix=fix) from None
+        raise ConfigError(FailureKind.UNEDITABLE_CONFIG, message, where=where, fix=fix) from None
 
 
 def _replace(config: Path, text: str) -> None:

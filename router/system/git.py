@@ -8,7 +8,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from router.errors import ModelbindError, UnavailableError
+from router.errors import FailureKind, ModelbindError, UnavailableError
 from router.system.files import real
 
 
@@ -110,7 +110,9 @@ def attempt(
             start_new_session=True,
         )
     except FileNotFoundError:
-        raise UnavailableError("missing-git", "git is not on PATH", fix="install git") from None
+        raise UnavailableError(
+            FailureKind.MISSING_GIT, "git is not on PATH", fix="install git"
+        ) from None
 
 
 def git(cwd: Path, *args: str, environ: Mapping[str, str], stdin: str = "") -> str:
@@ -118,7 +120,7 @@ def git(cwd: Path, *args: str, environ: Mapping[str, str], stdin: str = "") -> s
     done = attempt(cwd, *args, environ=environ, stdin=stdin)
     if done.returncode:
         said = (done.stderr or done.stdout).strip()
-        raise ModelbindError("git", f"git {' '.join(args)} failed: {said}")
+        raise ModelbindError(FailureKind.GIT, f"git {' '.join(args)} failed: {said}")
     return done.stdout.removesuffix("\n")
 
 

@@ -8,7 +8,7 @@ from router.cli.ask_lane import load_with_a_lane
 from router.cli.common import AsJson, command_app, explain, print_json, say
 from router.config.loader import Config
 from router.engine.state import Options, Report
-from router.errors import UsageError
+from router.errors import FailureKind, UsageError
 
 app = command_app()
 
@@ -47,9 +47,13 @@ def execute_phase(
     """Run a GSD phase's plans in parallel, then its verifier. Run it again to resume."""
     dry_run = dry_run or mermaid
     if check and not dry_run:
-        raise UsageError("usage", "--check goes with --dry-run", fix="a real run always checks")
+        raise UsageError(
+            FailureKind.USAGE, "--check goes with --dry-run", fix="a real run always checks"
+        )
     if mermaid and as_json:
-        raise UsageError("usage", "--mermaid and --json both fill stdout", fix="choose one")
+        raise UsageError(
+            FailureKind.USAGE, "--mermaid and --json both fill stdout", fix="choose one"
+        )
     options = Options(
         jobs=jobs,
         wave=wave,

@@ -8,7 +8,7 @@ import typer
 
 from router.cli.common import Globals, command_app, say
 from router.config.loader import Config, load_config
-from router.errors import Exit, ModelbindError, UsageError
+from router.errors import Exit, FailureKind, ModelbindError, UsageError
 from router.guards.judge import MAX_PAYLOAD, Gate
 from router.guards.policy import policy_for
 from router.guards.tool_call import FAILED, Denial, ToolCall
@@ -50,7 +50,9 @@ def _hooks(config: Config, name: str) -> Hooks:
     known = {key.lower(): lane for key, lane in lanes(config).items()}
     if name in known and (hooks := hooks_of(known[name].cli)):
         return hooks
-    raise UsageError("unknown-lane", f"no lane {name!r} has hooks; use one of {', '.join(known)}")
+    raise UsageError(
+        FailureKind.UNKNOWN_LANE, f"no lane {name!r} has hooks; use one of {', '.join(known)}"
+    )
 
 
 def _in_every_format(denial: Denial) -> str:

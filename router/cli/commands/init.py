@@ -6,7 +6,7 @@ import typer
 
 from router.cli.common import Globals, command_app, say
 from router.config.locations import PROJECT_FILE, find_project
-from router.errors import UsageError
+from router.errors import FailureKind, UsageError
 
 app = command_app()
 
@@ -20,5 +20,7 @@ def init(ctx: typer.Context) -> None:
         with path.open("xb") as file:
             file.write(Path(__file__).with_name("starter.toml").read_bytes())
     except FileExistsError:
-        raise UsageError("exists", f"{path} is already there", fix="edit it instead") from None
+        raise UsageError(
+            FailureKind.EXISTS, f"{path} is already there", fix="edit it instead"
+        ) from None
     say(f"Wrote {path}. Next: edit it, then run `modelbind doctor`.")

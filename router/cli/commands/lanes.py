@@ -11,7 +11,7 @@ from receipts.reports.text import field
 from router.cli.common import AsJson, command_app, load, print_json, safe, say
 from router.config.loader import Config
 from router.doctor import parity
-from router.errors import Exit, UsageError
+from router.errors import Exit, FailureKind, UsageError
 from router.lanes.routing import lanes as lanes_of
 
 app = command_app()
@@ -54,7 +54,9 @@ def _list(config: Config, form: Format) -> None:
     from router.doctor.lanes import readiness
 
     if form is Format.MARKDOWN:
-        raise UsageError("usage", "only the parity table has a Markdown form", fix="add --parity")
+        raise UsageError(
+            FailureKind.USAGE, "only the parity table has a Markdown form", fix="add --parity"
+        )
     found = readiness(config)
     if form is Format.JSON:
         print_json({"lanes": [asdict(one) for one in found]})

@@ -25,7 +25,7 @@ from receipts.storage.store import Entry, Store
 from router.cli.common import AsJson, command_app, explain, load, print_json, say
 from router.config.loader import Config
 from router.config.locations import find_project
-from router.errors import ConfigError, Exit, UsageError
+from router.errors import ConfigError, Exit, FailureKind, UsageError
 
 
 def moment(value: str) -> datetime:
@@ -119,7 +119,7 @@ def show(
     shown = sorted(_readable(entries, damage), key=lambda receipt: receipt.id)
     if not (shown or damage):
         fix = "start a run with `modelbind run`, or name a receipt or a job log (- is stdin)"
-        raise ReceiptError("missing-receipt", "no receipts", fix=fix)
+        raise ReceiptError(FailureKind.MISSING_RECEIPT, "no receipts", fix=fix)
     if as_json:
         single = len(shown) == 1 and not damage
         print_json(
@@ -281,7 +281,7 @@ def _as_planned(config: Config | None, phase: str | None) -> tuple[str | None, l
     try:
         return plans_of(config, phase)
     except UsageError as error:
-        if error.failure.kind != "unknown-phase":
+        if error.failure.kind != FailureKind.UNKNOWN_PHASE:
             raise
         return phase, []
 

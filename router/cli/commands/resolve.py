@@ -10,7 +10,7 @@ from receipts.redaction.terminal import inert
 from router.binding.resolver import agents as all_agents
 from router.cli.common import AsJson, command_app, load, print_json, say
 from router.config.loader import Config
-from router.errors import Exit, UsageError
+from router.errors import Exit, FailureKind, UsageError
 from router.lanes import snapshot as drift
 from router.lanes.snapshot import resolution, snapshot
 
@@ -40,7 +40,7 @@ def resolve(
     """Show which model and CLI each agent gets. Starts nothing."""
     if (write or check) and (agents or attempt or explain or (write and check)):
         message = "--write and --check cover every agent and attempt"
-        raise UsageError("usage", message, fix="give one of them, with no other argument")
+        raise UsageError(FailureKind.USAGE, message, fix="give one of them, with no other argument")
     config = load(ctx)
     if write:
         _write(config, config.directory / write, as_json)
@@ -68,7 +68,9 @@ def _show(config: Config, agents: list[str], attempt: int, explain: bool, as_jso
 def _write(config: Config, path: Path, as_json: bool) -> None:
     if not drift.may_replace(path):
         fix = "name another file, or delete this one"
-        raise UsageError("usage", f"{path} holds something other than saved bindings", fix=fix)
+        raise UsageError(
+            FailureKind.USAGE, f"{path} holds something other than saved bindings", fix=fix
+        )
     saved = snapshot(config)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(drift.dumps(saved))

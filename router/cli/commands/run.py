@@ -20,7 +20,7 @@ from router.cli.common import AsJson, command_app, explain, load, print_json, sa
 from router.config.loader import Config
 from router.config.locations import find_project
 from router.config.settings import MAX_SECONDS, Access
-from router.errors import ConfigError, ModelbindError, UsageError
+from router.errors import ConfigError, FailureKind, ModelbindError, UsageError
 from router.runs.outcome import settle
 from router.runs.prepare import PROMPT_LIMIT, draft, refused
 from router.runs.preview import preview
@@ -72,7 +72,9 @@ def run(
 ) -> None:
     """Run one agent on its model. Prints its answer, or with --json the receipt."""
     if check and not dry_run:
-        raise UsageError("usage", "--check goes with --dry-run", fix="a real run always checks")
+        raise UsageError(
+            FailureKind.USAGE, "--check goes with --dry-run", fix="a real run always checks"
+        )
     text, source = _prompt(prompt, prompt_file, dry_run)
     request = Request(
         agent=agent,
@@ -107,10 +109,12 @@ def run(
 
 def _prompt(given: str | None, file: typer.FileBinaryRead | None, dry_run: bool) -> tuple[str, str]:
     if given is not None and file is not None:
-        raise UsageError("usage", "there are two prompts", fix="give PROMPT or --prompt-file")
+        raise UsageError(
+            FailureKind.USAGE, "there are two prompts", fix="give PROMPT or --prompt-file"
+        )
     if given is None and file is None and not dry_run:
         fix = "give PROMPT, or --prompt-file FILE, or --prompt-file - for stdin"
-        raise UsageError("usage", "there is no prompt", fix=fix)
+        raise UsageError(FailureKind.USAGE, "there is no prompt", fix=fix)
     if file is None:
         if given is not None and _has_input():
             say("note: the agent does not get stdin; to send it as the task, use --prompt-file -")

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from router.cli.common import command_app, say
-from router.errors import Exit, UsageError
+from router.errors import Exit, FailureKind, UsageError
 from router.runs.attachments.temp_home import sandbox as sandboxed
 
 app = command_app()
@@ -33,7 +33,7 @@ def sandbox(
     """
     directory: Path = ctx.obj.directory
     if root == "":  # an unset variable, which Path would take for the working directory
-        raise UsageError("usage", "--root is empty", fix="name a folder, or leave it out")
+        raise UsageError(FailureKind.USAGE, "--root is empty", fix="name a folder, or leave it out")
     kept = directory / os.path.expanduser(root) if root else None  # noqa: PTH111
     with sandboxed(os.environ, kept) as environ:
         status = _run(command, directory, environ)

@@ -8,7 +8,7 @@ import typer
 from receipts.redaction.terminal import inert
 from router.cli.common import AsJson, command_app, print_json, say
 from router.config.locations import find_project
-from router.errors import UsageError
+from router.errors import FailureKind, UsageError
 
 app = command_app()
 
@@ -40,7 +40,7 @@ def _change(
     targets = [install.Target(cli, places[cli], local) for cli in places if ctx.params.get(cli)]
     if not targets or shared == local:
         fix = f"for example: modelbind skills {ctx.info_name} --hermes --global"
-        raise UsageError("usage", "name a CLI, and either --global or --local", fix=fix)
+        raise UsageError(FailureKind.USAGE, "name a CLI, and either --global or --local", fix=fix)
     verb = getattr(install, str(ctx.info_name))
     changes = []
     for target in targets:

@@ -9,7 +9,7 @@ from router.config.loader import Config
 from router.engine.shell import Exited, blocking, shell
 from router.engine.workspace.repository import Tree
 from router.engine.workspace.toolchain import SETUP_INPUTS, Step, for_tests, toolchain
-from router.errors import ModelbindError
+from router.errors import FailureKind, ModelbindError
 
 SETUP_SECONDS = 30 * 60
 _NOT_INSTALLED = 127
@@ -65,7 +65,7 @@ class Gate:
                 continue
             if name not in self.broken and (name in known or _blames_plan(name, ended, failing)):
                 message = f"{name} fails after the merge: `{step.command}` {ended}"
-                raise ModelbindError("gate", message)
+                raise ModelbindError(FailureKind.GATE, message)
             failing.add(name)
         self.broken = failing
         self.steps = steps

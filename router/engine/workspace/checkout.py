@@ -13,7 +13,7 @@ from router.engine.workspace.integration import Integration, Landing, merge
 from router.engine.workspace.layout import BRANCHES, safe, submodule_paths
 from router.engine.workspace.lock import worktree_lock
 from router.engine.workspace.repository import Repo, Tree
-from router.errors import ModelbindError, TryLaterError
+from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.gsd.plans import Plan, covers, summaries_in
 
 LARGEST_COPY = 32 * 2**20
@@ -87,7 +87,7 @@ class Checkout(ABC):
             place = self.repo.main.git("for-each-ref", "--format=%(worktreepath)", ref)
         if place and Path(place).resolve() != self.tree.root:
             raise TryLaterError(
-                "branch-in-use",
+                FailureKind.BRANCH_IN_USE,
                 f"{self.branch} is checked out in {place}, which this run does not own",
                 fix="commit there, switch it to another branch, and run the command again",
             )
@@ -163,10 +163,12 @@ class Checkout(ABC):
         if (found := self.tree.branch()) == self.branch:
             return
         if not self.tree.tip("HEAD"):
-            raise ModelbindError("git", f"{self.tree.root} is no longer a checkout")
+            raise ModelbindError(FailureKind.GIT, f"{self.tree.root} is no longer a checkout")
         if not self.tree.contains("HEAD", self.branch):
             place = found or f"commit {self.tree.tip('HEAD')}"
-            raise ModelbindError("wrong-branch", f"the agent left {self.branch} for {place}")
+            raise ModelbindError(
+                FailureKind.WRONG_BRANCH, f"the agent left {self.branch} for {place}"
+            )
         with worktree_lock(self.repo):
             self.tree.git("switch", "--quiet", "--no-track", "--force-create", self.branch)
 

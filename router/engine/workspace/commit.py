@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from receipts.reports.phrases import listed
 from router.engine.workspace.repository import Tree
 from router.engine.workspace.worktree_files import DEPENDENCY_FOLDERS
-from router.errors import ModelbindError
+from router.errors import FailureKind, ModelbindError
 
 _BY_PRODUCTS = DEPENDENCY_FOLDERS | {"__pycache__", ".pytest_cache", ".DS_Store"}
 _SECRET_NAME = re.compile(
@@ -37,7 +37,7 @@ def collect(tree: Tree, base: str, rules: Rules) -> list[str]:
     """Returns the paths that were withheld, because they look like secrets or are repositories."""
     dirty = tree.dirty()
     if unresolved := [p for p, code in dirty.items() if "U" in code or code in ("AA", "DD")]:
-        raise ModelbindError("conflict", f"a merge is unresolved in {listed(unresolved)}")
+        raise ModelbindError(FailureKind.CONFLICT, f"a merge is unresolved in {listed(unresolved)}")
     own = [path for path in dirty if not rules.is_foreign(path)]
     own = [path for path in own if dirty[path] != "??" or not is_by_product(path)]
     withheld = [path for path in own if _is_unfit(tree, path, dirty[path])]
@@ -74,7 +74,9 @@ def _commit(tree: Tree, rules: Rules, paths: Collection[str]) -> None:
         done = tree.attempt(*command)
     if done.returncode:
         said = (done.stdout + done.stderr).strip()[-2000:]
-        raise ModelbindError("commit-refused", f"git would not commit the work:\n{said}".strip())
+        raise ModelbindError(
+            FailureKind.COMMIT_REFUSED, f"git would not commit the work:\n{said}".strip()
+        )
 
 
 def is_by_product(path: str) -> bool:

@@ -14,7 +14,7 @@ from router.engine.workspace.commit import collect, is_by_product
 from router.engine.workspace.integration import Landing
 from router.engine.workspace.layout import safe
 from router.engine.workspace.repository import Tree
-from router.errors import TryLaterError
+from router.errors import FailureKind, TryLaterError
 from router.gsd.plans import covers, is_planning
 
 
@@ -43,7 +43,7 @@ class InPlace(Checkout):
         self.integration.deliver()
         if not self.integration.is_at_home():
             message = f"the checkout is no longer on {self.integration.home}"
-            raise TryLaterError("checkout-moved", message, fix="run the command again")
+            raise TryLaterError(FailureKind.CHECKOUT_MOVED, message, fix="run the command again")
         if overlap := self.overlap():
             raise dirty_overlap(overlap)
         dirty = self.tree.dirty()
@@ -178,7 +178,7 @@ class InPlace(Checkout):
 
 def dirty_overlap(paths: list[str]) -> TryLaterError:
     return TryLaterError(
-        "dirty-overlap",
+        FailureKind.DIRTY_OVERLAP,
         f"it runs in your checkout, and lists files that you have changed: {listed(paths)}",
         fix="commit or stash them, and run the command again",
     )

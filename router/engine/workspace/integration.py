@@ -15,7 +15,7 @@ from receipts.storage.store import new_id
 from router.engine.workspace import documents
 from router.engine.workspace.layout import BRANCHES, PLAN_TRAILER
 from router.engine.workspace.repository import Repo, Tree
-from router.errors import ModelbindError, TryLaterError
+from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.gsd.source import Earlier
 
 TRAILERS = (PLAN_TRAILER, "Modelbind-Receipt", "Modelbind-Gate")
@@ -147,7 +147,7 @@ class Integration:
         switch = "" if is_there else f"git switch {shlex.quote(self.home)} && "
         again = ", then run the command again for the summaries" if self.waiting_summaries() else ""
         return TryLaterError(
-            "not-fast-forward",
+            FailureKind.NOT_FAST_FORWARD,
             f"the work is on {self.branch}, but {self.home} cannot be fast-forwarded: {reason}",
             fix=f"{switch}git merge {self.branch}{again}",
         )
@@ -172,7 +172,7 @@ def begin(repo: Repo) -> Integration:
     home, head = main.branch() or "HEAD", main.git("rev-parse", "HEAD")
     if home.startswith(BRANCHES) and home.count("/") > 1:
         raise TryLaterError(
-            "on-private-branch",
+            FailureKind.ON_PRIVATE_BRANCH,
             f"the checkout is on {home}, which belongs to a run of modelbind",
             fix="run that phase again to resume it, or switch to your own branch",
         )
@@ -180,7 +180,7 @@ def begin(repo: Repo) -> Integration:
         require_idle(main)
     if main.tip(f"refs/heads/{BRANCHES.rstrip('/')}"):
         message = f"your branch modelbind keeps git from making any under {BRANCHES}"
-        raise TryLaterError("git-busy", message, fix="git branch -m modelbind NEW-NAME")
+        raise TryLaterError(FailureKind.GIT_BUSY, message, fix="git branch -m modelbind NEW-NAME")
     earlier, branches = unfinished_run(repo), repo.branches()
     if not earlier or not branches:
         return Integration(repo, new_id(), home, head)
@@ -189,7 +189,7 @@ def begin(repo: Repo) -> Integration:
         fork = main.ask("merge-base", branch, earlier.delivered())
         if fork and not main.contains(head, fork):
             raise TryLaterError(
-                "other-history",
+                FailureKind.OTHER_HISTORY,
                 f"{branch} began on {earlier.home} at {fork[:10]}, which {home} does not contain",
                 fix=f"go back to that history; or delete the branch; or, where it is checked out, "
                 f"run git rebase --onto {head[:10]} {fork[:10]}",
@@ -202,7 +202,7 @@ def require_idle(main: Tree) -> None:
     for marker, operation in _OPERATIONS.items():
         if (folder / marker).exists():
             fix = "finish or abort it, and run the command again"
-            raise TryLaterError("git-busy", f"the checkout is in a {operation}", fix=fix)
+            raise TryLaterError(FailureKind.GIT_BUSY, f"the checkout is in a {operation}", fix=fix)
 
 
 def merge(tree: Tree, commit: str) -> None:
@@ -212,5 +212,9 @@ def merge(tree: Tree, commit: str) -> None:
     if done.returncode:
         conflicts = tree.fields("diff", "--name-only", "-z", "--diff-filter=U")
         if not conflicts:
-            raise ModelbindError("git", f"git merge failed: {(done.stderr or done.stdout).strip()}")
-        raise ModelbindError("conflict", f"it conflicts with merged work in {listed(conflicts)}")
+            raise ModelbindError(
+                FailureKind.GIT, f"git merge failed: {(done.stderr or done.stdout).strip()}"
+            )
+        raise ModelbindError(
+            FailureKind.CONFLICT, f"it conflicts with merged work in {listed(conflicts)}"
+        )

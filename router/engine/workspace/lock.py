@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from receipts.storage.liveness import this_process
 from router.engine.workspace.repository import Repo
-from router.errors import TryLaterError
+from router.errors import FailureKind, TryLaterError
 from router.system.environment import marked
 from router.system.processes import end_run, members
 
@@ -51,7 +51,9 @@ def _holding(lock: FileLock, holder: Callable[[], str]) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise TryLaterError("locked", holder(), fix="wait for it to end, or stop it") from None
+        raise TryLaterError(
+            FailureKind.LOCKED, holder(), fix="wait for it to end, or stop it"
+        ) from None
     try:
         yield
     finally:

@@ -10,7 +10,7 @@ from router.engine.workspace.build_and_test import Gate
 from router.engine.workspace.checkout import Checkout
 from router.engine.workspace.integration import Integration, Landing, merge
 from router.engine.workspace.repository import Tree
-from router.errors import ModelbindError, TryLaterError
+from router.errors import FailureKind, ModelbindError, TryLaterError
 
 
 class Merger:
@@ -48,7 +48,7 @@ class Merger:
             merge(bench, integration.repo.main.git("rev-parse", "HEAD"))
         except ModelbindError as error:
             raise TryLaterError(
-                "not-fast-forward",
+                FailureKind.NOT_FAST_FORWARD,
                 f"{integration.home} has moved since the last run, and {error.failure.message}",
                 fix=f"git merge {integration.branch}",
             ) from None
@@ -86,7 +86,9 @@ class Merger:
         tip, own = parents = main.git("rev-parse", *branches).split()
         if in_place:
             if not main.contains(own, tip):
-                raise ModelbindError("conflict", "it conflicts with work that was merged since")
+                raise ModelbindError(
+                    FailureKind.CONFLICT, "it conflicts with work that was merged since"
+                )
             return main, parents
         # This way round, the forced checkout clears any file of an earlier gate's from the path.
         bench = self.bench(own)

@@ -15,7 +15,7 @@ from receipts.storage.store import write_atomically
 from router.config.loader import Config
 from router.engine.state import QUEUED, Report
 from router.engine.workspace.layout import Layout, digest, safe
-from router.errors import ModelbindError, UsageError
+from router.errors import FailureKind, ModelbindError, UsageError
 from router.gsd.plans import is_planning
 from router.system import git as spawn
 
@@ -150,7 +150,7 @@ def open_repo(config: Config, layout: Layout) -> Repo:
     found = main.attempt("rev-parse", "--git-common-dir", "--verify", "HEAD")
     if found.returncode:
         raise UsageError(
-            "no-repository",
+            FailureKind.NO_REPOSITORY,
             f"{layout.project} needs a git repository with a commit: {found.stderr.strip()}",
             fix="git init && git add . && git commit -m 'First commit'",
         )

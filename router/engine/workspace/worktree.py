@@ -16,7 +16,7 @@ from router.engine.workspace.integration import Landing
 from router.engine.workspace.layout import safe
 from router.engine.workspace.repository import Tree
 from router.engine.workspace.toolchain import activated
-from router.errors import ModelbindError
+from router.errors import FailureKind, ModelbindError
 from router.gsd.plans import Plan, is_planning
 
 _IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
@@ -129,7 +129,7 @@ class Worktree(Checkout):
         if changed := self.tree.fields("diff", *flags, self.base(), "--", *modules):
             # Commits made there exist in this worktree alone, and would go when it does.
             raise ModelbindError(
-                "undeclared-submodule",
+                FailureKind.UNDECLARED_SUBMODULE,
                 f"it changed the submodule {listed(changed)}, which the plan does not list",
             )
         return []

@@ -5,18 +5,18 @@ from datetime import UTC, datetime
 
 from receipts.model_names import same_model
 from receipts.schema import Failure, Usage
-from router.errors import failure, kind_of_status, unfinished
+from router.errors import FailureKind, failure, kind_of_status, unfinished
 from router.lanes.base import Launch, Stream
 from router.lanes.claude import settings
 from router.lanes.run_state import Activity, Seen
 from router.system.lenient_json import Document, count, find, items, parsed, table, text
 
 _ERROR_KINDS = {
-    "authentication_failed": "auth",
-    "billing_error": "billing",
-    "rate_limit": "rate-limit",
-    "model_not_found": "unknown-model",
-    "max_output_tokens": "cut-answer",
+    "authentication_failed": FailureKind.AUTH,
+    "billing_error": FailureKind.BILLING,
+    "rate_limit": FailureKind.RATE_LIMIT,
+    "model_not_found": FailureKind.UNKNOWN_MODEL,
+    "max_output_tokens": FailureKind.CUT_ANSWER,
 }
 # claude has the model go on after `max_tokens`, and its result holds only the last part.
 _GO_ON = "Output token limit hit"
@@ -63,8 +63,8 @@ class ClaudeReader:
         if exit_code:
             return unfinished(exit_code, self._stderr)
         if result.get("stop_reason") == "max_tokens":
-            return failure("cut-answer")
-        return None if self.seen.answer.strip() else failure("empty-answer")
+            return failure(FailureKind.CUT_ANSWER)
+        return None if self.seen.answer.strip() else failure(FailureKind.EMPTY_ANSWER)
 
     def _system(self, event: Document) -> Activity | None:
         match event.get("subtype"):
@@ -148,15 +148,17 @@ class ClaudeReader:
     def _failure(self, result: Document) -> Failure:
         status = find(result, int, "api_error_status")
         if text(result, "subtype").startswith("error_max_"):
-            return failure("limit-reached", text(result, "subtype"))
+            return failure(FailureKind.LIMIT_REACHED, text(result, "subtype"))
         if self._error in _ERROR_KINDS:
             kind = _ERROR_KINDS[self._error]
         elif status or result.get("api_error") == "connection_failed":
             kind = kind_of_status(status)
         else:
-            kind = "provider-error" if self._error else "cli-error"
+            kind = FailureKind.PROVIDER_ERROR if self._error else FailureKind.CLI_ERROR
         detail = text(result, "result") or text(result, "terminal_reason")
-        return failure(kind, detail, retry_at=self._resets_at if kind == "rate-limit" else None)
+        return failure(
+            kind, detail, retry_at=self._resets_at if kind == FailureKind.RATE_LIMIT else None
+        )
 
 
 def _total(usages: list[object]) -> Usage:

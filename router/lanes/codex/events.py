@@ -3,20 +3,20 @@
 import re
 
 from receipts.schema import Failure, Usage
-from router.errors import failure, kind_of_status, unfinished
+from router.errors import FailureKind, failure, kind_of_status, unfinished
 from router.lanes.base import Launch, Stream
 from router.lanes.run_state import Activity, Seen
 from router.system.lenient_json import Document, count, parsed, table, text
 
 _STATUS = re.compile(r"(?:unexpected|last) status:? (\d{3})")
 _WORDINGS = {
-    "auth": r"access token could not be refreshed|Missing environment variable",
-    "rate-limit": r"hit your usage limit|rate limit",
-    "billing": r"Quota exceeded|upgrade to Plus",
-    "unknown-model": r"model_not_found|model\b.* (?:does not exist|not found|is not supported)",
-    "limit-reached": r"ran out of room",
-    "network": r"Connection (?:failed|refused|reset)|error sending request|lookup address",
-    "cut-answer": r"Incomplete response|stream (?:disconnected|closed) before",
+    FailureKind.AUTH: r"access token could not be refreshed|Missing environment variable",
+    FailureKind.RATE_LIMIT: r"hit your usage limit|rate limit",
+    FailureKind.BILLING: r"Quota exceeded|upgrade to Plus",
+    FailureKind.UNKNOWN_MODEL: r"model_not_found|model\b.* (?:does not exist|not found|is not supported)",
+    FailureKind.LIMIT_REACHED: r"ran out of room",
+    FailureKind.NETWORK: r"Connection (?:failed|refused|reset)|error sending request|lookup address",
+    FailureKind.CUT_ANSWER: r"Incomplete response|stream (?:disconnected|closed) before",
 }
 _REROUTED = re.compile(r"model rerouted: \S+ -> (\S+)")
 # A call that was stopped before it ran leaves only this line, on stderr.
@@ -73,7 +73,7 @@ class CodexReader:
             return self._failure
         if exit_code or not self._completed:
             return self.seen.trouble or unfinished(exit_code, self._stderr)
-        return None if self.seen.answer.strip() else failure("empty-answer")
+        return None if self.seen.answer.strip() else failure(FailureKind.EMPTY_ANSWER)
 
     def _item(self, item: Document, completed: bool) -> Activity | None:
         kind, seen = text(item, "type"), self.seen
@@ -105,7 +105,7 @@ def _classified(message: str) -> Failure:
     if status := _STATUS.search(message):
         return failure(kind_of_status(int(status[1])), message)
     kinds = (kind for kind, words in _WORDINGS.items() if re.search(words, message, re.IGNORECASE))
-    return failure(next(kinds, "provider-error"), message)
+    return failure(next(kinds, FailureKind.PROVIDER_ERROR), message)
 
 
 def _usage(usage: Document) -> Usage:

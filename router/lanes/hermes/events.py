@@ -3,15 +3,15 @@
 import re
 
 from receipts.schema import Failure, Usage
-from router.errors import failure, kind_of_status, unfinished
+from router.errors import FailureKind, failure, kind_of_status, unfinished
 from router.lanes.base import Launch, Stream
 from router.lanes.run_state import Activity, Seen
 from router.system.lenient_json import Document, count, find, parsed, table, text
 
 _REASONS = {
-    "billing": "billing",
-    "model_not_found": "unknown-model",
-    "context_overflow": "limit-reached",
+    "billing": FailureKind.BILLING,
+    "model_not_found": FailureKind.UNKNOWN_MODEL,
+    "context_overflow": FailureKind.LIMIT_REACHED,
 }
 _CUT_SHORT = ("length", "incomplete", "content_filter", "error")
 _UNREACHED = re.compile(r"Connect|Timeout|SSL|Protocol|Network")
@@ -42,22 +42,24 @@ class HermesReader:
         if self.seen.trouble:
             return self.seen.trouble
         if self._truncated or self._last_reply.get("finish_reason") in _CUT_SHORT:
-            return failure("cut-answer")
+            return failure(FailureKind.CUT_ANSWER)
         if self._end is None or exit_code:
             if self._requested:  # so what it printed may be the agent's own words
-                return unfinished(exit_code, "") if exit_code else failure("cut-answer")
+                return unfinished(exit_code, "") if exit_code else failure(FailureKind.CUT_ANSWER)
             if exit_code == 1 and self._no_credential:
-                return failure("auth", self._no_credential)
+                return failure(FailureKind.AUTH, self._no_credential)
             return unfinished(exit_code, self._last_words if exit_code else "")
         if not self._end.get("completed"):
             return failure(
-                "limit-reached", "Hermes ended the session before the agent had finished"
+                FailureKind.LIMIT_REACHED, "Hermes ended the session before the agent had finished"
             )
         if self._children:  # they run in the background, and `chat` does not wait for them
-            return failure("cut-answer", "Hermes ended while a delegated agent was still at work")
+            return failure(
+                FailureKind.CUT_ANSWER, "Hermes ended while a delegated agent was still at work"
+            )
         # After empty replies Hermes words an answer of its own, and calls the session completed.
         if not (count(self._last_reply, "assistant_content_chars") and self.seen.answer.strip()):
-            return failure("empty-answer")
+            return failure(FailureKind.EMPTY_ANSWER)
         return None
 
     def _event(self, event: Document) -> Activity | None:
@@ -110,5 +112,5 @@ def _classified(error: Document) -> Failure:
         and not _UNREACHED.search(text(error, "error", "type"))
     ):
         # Its message may then be the model's own words.
-        return failure(_REASONS.get(reason, "provider-error"), reason)
+        return failure(_REASONS.get(reason, FailureKind.PROVIDER_ERROR), reason)
     return failure(_REASONS.get(reason) or kind_of_status(status), text(error, "error", "message"))

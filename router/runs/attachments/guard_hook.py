@@ -6,7 +6,7 @@ from pathlib import Path
 from attrs import evolve
 
 from router.config.loader import Config
-from router.errors import DeniedError
+from router.errors import DeniedError, FailureKind
 from router.guards import hook_client
 from router.guards.policy import READ_ONLY, Policy, policy_for
 from router.guards.tool_call import FAILED, Denial
@@ -33,7 +33,7 @@ def run_policy(config: Config, prepared: Prepared) -> Policy:
     enabled = (*policy.enabled, READ_ONLY) if confine else policy.enabled
     if enabled and not hooks:
         message = f"the {lane.name} lane has no hooks, so the guards cannot hold there"
-        raise DeniedError("guards-not-live", message, fix=WITHOUT_GUARDS)
+        raise DeniedError(FailureKind.GUARDS_NOT_LIVE, message, fix=WITHOUT_GUARDS)
     return evolve(policy, enabled=enabled, own=launch.cwd, environ=launch.environ)
 
 

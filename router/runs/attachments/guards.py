@@ -12,7 +12,7 @@ from attrs import define, evolve, field
 
 from receipts.schema import Failure, Guards, Receipt
 from router.config.loader import Config
-from router.errors import Exit
+from router.errors import Exit, FailureKind
 from router.guards.judge import MAX_PAYLOAD, Gate
 from router.guards.tool_call import Denial, ToolCall
 from router.lanes.base import Launch
@@ -26,7 +26,7 @@ from router.runs.request import Request
 _MAX_SOCKET_PATH = 100  # bytes; macOS allows 104
 _WATCH_SECONDS = 0.1
 _NOT_LIVE = Failure(
-    kind="guards-not-live",
+    kind=FailureKind.GUARDS_NOT_LIVE,
     message="the CLI did not run modelbind's hooks, so the run was unguarded and was stopped",
     fix="look for a managed policy that switches hooks off; `modelbind lanes --parity --drill` "
     f"tests this version, and {WITHOUT_GUARDS}",

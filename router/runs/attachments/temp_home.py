@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from router.errors import ConfigError, Exit, ModelbindError
+from router.errors import ConfigError, Exit, FailureKind, ModelbindError
 from router.system.files import real
 
 FOLDERS = {
@@ -80,7 +80,7 @@ def _real_homes(environ: Mapping[str, str]) -> set[Path]:
 
 def _unsafe(problem: str) -> ConfigError:
     return ConfigError(
-        "unsafe-sandbox-root",
+        FailureKind.UNSAFE_SANDBOX_ROOT,
         f"unsafe sandbox root: {problem}",
         fix="give --root a new, empty folder, or leave it out for a temporary one",
     )
@@ -154,7 +154,7 @@ def _compare(before: Mapping[Path, object], after: Mapping[Path, object]) -> Non
     ]
     if changes:
         raise TripwireError(
-            "sandbox-tripwire",
+            FailureKind.SANDBOX_TRIPWIRE,
             f"a real home's service units were touched during the run: {', '.join(changes)}",
             fix="inspect and restore them; the sandbox detects this but cannot undo it",
         )

@@ -15,7 +15,7 @@ from receipts.proof import differs, main_calls, mismatch
 from receipts.reports.phrases import listed
 from receipts.schema import Call, CallClass, Failure, Receipt
 from router.config.loader import Config
-from router.errors import Exit, ModelbindError, failure
+from router.errors import Exit, FailureKind, ModelbindError, failure
 from router.lanes.base import Launch, Seen
 from router.lanes.proxy_support import NO_PROXY_VARIABLES, PROXY_VARIABLES, Wire, Wiring
 from router.runs.attachments.base import Abort, Attachment
@@ -99,11 +99,13 @@ def _wiring(prepared: Prepared) -> tuple[Wire, Wiring]:
     wire = cast(Wire | None, prepared.route.via.cli.part("wire"))
     if not wire:
         message = f"the tap does not know how to watch the {prepared.route.lane} lane"
-        raise UnprovableError("no-wire-proof", message, fix="run without wire proof and rehearsal")
+        raise UnprovableError(
+            FailureKind.NO_WIRE_PROOF, message, fix="run without wire proof and rehearsal"
+        )
     wiring = wire.wiring(prepared.launch)
     if bypass := wiring.bypass:
         raise UnprovableError(
-            "tap-bypassed",
+            FailureKind.TAP_BYPASSED,
             f"this {bypass.effect}, so model requests could not be seen or held back",
             where=bypass.where,
             fix="remove that setting, or run without wire proof and rehearsal",
@@ -160,7 +162,7 @@ class _Witness:
         if differs(route, call.requested_model) or differs(route, call.served_model):
             found = policy.stray_subagent(self.rules, self.receipt)
             if call.call_class == "main":
-                found = failure("wrong-model", mismatch(self.receipt) or "")
+                found = failure(FailureKind.WRONG_MODEL, mismatch(self.receipt) or "")
             if found:
                 self.objected = True
                 self.abort(found)
@@ -169,7 +171,7 @@ class _Witness:
 
     def unreachable(self, error: UnreachableError) -> None:
         if error.lasting:
-            self.abort(failure("network", str(error)))
+            self.abort(failure(FailureKind.NETWORK, str(error)))
         elif (note := f"the tap {error}") not in self.receipt.notes:
             self.receipt.notes.append(note)
 
@@ -235,7 +237,9 @@ def _gap(calls: list[Call], counted: int) -> str | None:
 
 def _unproven(message: str) -> Failure:
     fix = "`modelbind doctor` shows the CLI's settings; without wire proof the run needs no tap"
-    return Failure(kind="no-wire-proof", message=message, fix=fix, exit_code=Exit.WRONG_MODEL)
+    return Failure(
+        kind=FailureKind.NO_WIRE_PROOF, message=message, fix=fix, exit_code=Exit.WRONG_MODEL
+    )
 
 
 def _listed(hosts: Collection[object]) -> str:
