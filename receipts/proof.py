@@ -27,7 +27,7 @@ def blank_layers() -> Layers:
     return Layers.model_validate({name: {"evidence": {}} for name in BOUNDARIES})
 
 
-def judge(receipt: Receipt) -> Receipt:
+def assess(receipt: Receipt) -> Receipt:
     """Set every status and flag from the evidence, in place."""
     found = statuses(receipt)
     for name, status in found.items():

@@ -119,7 +119,7 @@ class Call(Record):
     readable: bool = True
 
 
-class Report(Record):
+class ReportedModel(Record):
     """A model that the CLI named, and the first turn on which it did."""
 
     model: str
@@ -150,7 +150,7 @@ class CommandEvidence(Record):
 
 
 class DiagnosticsEvidence(Record):
-    reports: list[Report] = []
+    reports: list[ReportedModel] = []
     turns: int | None = Field(
         default=None, description="The main loop's answers, where the CLI lets them be counted."
     )

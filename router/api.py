@@ -8,7 +8,7 @@ from router.runs.request import Request, Run
 
 if TYPE_CHECKING:
     from router.engine.state import Report
-    from router.lanes.run_state import Activity
+    from router.events import Activity
     from router.runs.preview import Preview
 
 

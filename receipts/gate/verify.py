@@ -14,7 +14,7 @@ from receipts.gate.expected_work import PhaseLedger, Work
 from receipts.gate.receipt_checks import LEVELS, Level, fault, first_fault
 from receipts.policy import Rules
 from receipts.schema import Failure, PhaseRecord, Receipt
-from receipts.storage.selection import Scope, parse_time
+from receipts.storage.selection import Selection, parse_time
 from receipts.storage.sources import Sources, is_id, select
 from receipts.storage.store import Entry, Store, answers_to, short_id
 
@@ -76,7 +76,7 @@ PolicyOf = Callable[[str], Rules]
 @frozen(kw_only=True)
 class Gate:
     require: Level = "command"
-    scope: Scope = field(factory=Scope)
+    scope: Selection = field(factory=Selection)
     policy: Rules | PolicyOf | None = None
     project: Path | None = None
     """The checkout whose plans the receipts must match."""
@@ -180,9 +180,9 @@ def verify(
         raise ValueError(f"require must be one of {', '.join(LEVELS)}, not {require!r}")
     phase = None if phase is None else str(phase)
     since, until = (None if when is None else parse_time(str(when)) for when in (since, until))
-    scope = Scope(run=run, phase=phase, agent=agent, since=since, until=until)
+    scope = Selection(run=run, phase=phase, agent=agent, since=since, until=until)
     if latest is None:
-        latest = not sources and scope == Scope()
+        latest = not sources and scope == Selection()
     is_checkout = any(Path(project, name).exists() for name in (".git", ".planning"))
     gate = Gate(
         require=require,
@@ -196,7 +196,7 @@ def verify(
     return gate.judge(select(sources, Store(project), scope, only_latest=latest), LISTED)
 
 
-def named_ids(sources: Sources, scope: Scope) -> list[str]:
+def named_ids(sources: Sources, scope: Selection) -> list[str]:
     return [str(name) for name in sources if is_id(name)] + ([scope.run] if scope.run else [])
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from receipts.gate.verify import Check
 from receipts.redaction.terminal import one_line
 from receipts.reports import markdown, phrases, summary
-from receipts.reports.model import Report, headline, title
+from receipts.reports.model import ReportData, headline, title
 from receipts.schema import Failure, Source
 
 MOST_ERRORS = 10  # GitHub shows no more for one step
@@ -16,7 +16,7 @@ _CUT = "\nCut to fit. `modelbind receipts report --format html` shows everything
 _ABOUT_THE_BINDING = ("contradicted", "policy", "unproven", "unknown-model")
 
 
-def publish(report: Report, project: Path, environ: Mapping[str, str] = os.environ) -> str:
+def publish(report: ReportData, project: Path, environ: Mapping[str, str] = os.environ) -> str:
     """Append to the step summary, if there is one, and return the text for the log."""
     if name := environ.get("GITHUB_STEP_SUMMARY"):
         with Path(name).open("ab") as file:
@@ -25,7 +25,7 @@ def publish(report: Report, project: Path, environ: Mapping[str, str] = os.envir
     return "\n".join([*annotations(report, project, workspace), summary.render(report)])
 
 
-def step_summary(report: Report, room: int) -> bytes:
+def step_summary(report: ReportData, room: int) -> bytes:
     text = f"\n{markdown.render(report)}\n".encode()
     if len(text) <= room:
         return text
@@ -33,7 +33,7 @@ def step_summary(report: Report, room: int) -> bytes:
     return whole_lines + _CUT.encode() if whole_lines else b""
 
 
-def annotations(report: Report, project: Path, workspace: Path) -> Iterator[str]:
+def annotations(report: ReportData, project: Path, workspace: Path) -> Iterator[str]:
     verdict = report.verdict
     errors = [
         _error(title(check), fault, _position(_blame(check, fault), project, workspace))

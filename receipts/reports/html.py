@@ -11,7 +11,7 @@ from receipts.proof import differs
 from receipts.redaction.terminal import inert, one_line
 from receipts.reports import model as reports
 from receipts.reports import phrases
-from receipts.reports.model import Report
+from receipts.reports.model import ReportData
 from receipts.reports.text import facts
 from receipts.schema import Receipt
 from receipts.storage.liveness import state
@@ -35,7 +35,7 @@ class Timeline:
     """The attempts at each plan; none for one that was expected and never started."""
 
 
-def render(report: Report) -> str:
+def render(report: ReportData) -> str:
     pages = Environment(
         loader=PackageLoader("receipts.reports"),
         autoescape=True,

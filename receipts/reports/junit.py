@@ -7,12 +7,12 @@ from receipts.errors import Exit
 from receipts.gate.verify import Check
 from receipts.redaction.terminal import inert, one_line
 from receipts.reports import phrases
-from receipts.reports.model import Report, title
+from receipts.reports.model import ReportData, title
 from receipts.reports.text import show
 from receipts.storage.store import short_id
 
 
-def render(report: Report) -> str:
+def render(report: ReportData) -> str:
     suites: dict[str, list[Check]] = defaultdict(list)
     for check in report.verdict.checks:
         suites[check.phase.directory if check.phase else "runs"].append(check)

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from receipts.gate.verify import Check
 from receipts.redaction.terminal import one_line
 from receipts.reports import phrases
-from receipts.reports.model import Report, headline, problems, row, tabled, total_cost
+from receipts.reports.model import ReportData, headline, problems, row, tabled, total_cost
 
 # Markup, and what GitHub would turn into a link, a mention, an emoji or mathematics.
 _SPECIAL = r"[\\`*_\[\]<>|&~$#!]|:(?=\S)|(?<=www)\."
 
 
-def render(report: Report) -> str:
+def render(report: ReportData) -> str:
     return "\n".join(lines(report))
 
 
-def lines(report: Report) -> Iterator[str]:
+def lines(report: ReportData) -> Iterator[str]:
     """Most important first, so that the end can be cut off."""
     verdict = report.verdict
     yield f"### {'✅' if verdict.passed else '❌'} modelbind: {headline(verdict)}"

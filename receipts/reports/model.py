@@ -6,7 +6,7 @@ from typing import Any
 from attrs import frozen
 
 from receipts.gate.verify import Check, Gate, Verdict
-from receipts.proof import judge
+from receipts.proof import assess
 from receipts.reports import phrases
 from receipts.schema import Cost, Failure, Receipt
 from receipts.storage.liveness import state
@@ -14,15 +14,15 @@ from receipts.storage.store import Entry, short_id
 
 
 @frozen
-class Report:
+class ReportData:
     verdict: Verdict
     receipts: list[Receipt]
     """Oldest first, earlier attempts included."""
 
     @classmethod
-    def of(cls, entries: Iterable[Entry], gate: Gate) -> "Report":
+    def of(cls, entries: Iterable[Entry], gate: Gate) -> "ReportData":
         entries = list(entries)
-        receipts = [judge(entry) for entry in entries if isinstance(entry, Receipt)]
+        receipts = [assess(entry) for entry in entries if isinstance(entry, Receipt)]
         return cls(gate.judge(entries), sorted(receipts, key=lambda receipt: receipt.id))
 
 
@@ -88,7 +88,7 @@ def total_cost(receipts: Iterable[Receipt]) -> str:
 
 def receipt_document(receipt: Receipt) -> dict[str, Any]:
     """The receipt with its flags worked out afresh, and what only a reader can know."""
-    document = judge(receipt).model_dump(mode="json")
+    document = assess(receipt).model_dump(mode="json")
     return {**document, "state": state(receipt), "proof": phrases.proof(receipt)}
 
 

@@ -5,7 +5,7 @@ from attrs import astuple
 from receipts.gate.verify import Verdict
 from receipts.redaction.terminal import one_line
 from receipts.reports import phrases
-from receipts.reports.model import Report, headline, problems, row, tabled, total_cost
+from receipts.reports.model import ReportData, headline, problems, row, tabled, total_cost
 from receipts.reports.text import field, table
 
 
@@ -24,6 +24,6 @@ def summary(verdict: Verdict) -> str:
     return "\n\n".join(blocks)
 
 
-def render(report: Report) -> str:
+def render(report: ReportData) -> str:
     runs = phrases.count(len(report.receipts), "run")
     return f"{summary(report.verdict)}\n{runs}, estimated cost {total_cost(report.receipts)}"

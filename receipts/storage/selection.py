@@ -17,7 +17,7 @@ _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 @frozen(kw_only=True)
-class Scope:
+class Selection:
     run: str | None = None
     """The id, full or short, of a receipt or of a phase run."""
     phase: str | None = None

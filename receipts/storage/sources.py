@@ -11,7 +11,7 @@ from typing import BinaryIO
 from receipts.errors import FailureKind, ReceiptError
 from receipts.schema import Receipt, Source
 from receipts.storage import job_log
-from receipts.storage.selection import Scope, in_run, latest
+from receipts.storage.selection import Selection, in_run, latest
 from receipts.storage.store import ID_SHAPE, Entry, Store, answers_to, load, unopenable
 
 Sources = Sequence[str | os.PathLike[str]]
@@ -27,7 +27,9 @@ def read(sources: Sources, store: Store) -> Iterator[Entry]:
     return _distinct(chain.from_iterable(_source(name, store) for name in names))
 
 
-def select(sources: Sources, store: Store, scope: Scope, *, only_latest: bool) -> Iterable[Entry]:
+def select(
+    sources: Sources, store: Store, scope: Selection, *, only_latest: bool
+) -> Iterable[Entry]:
     """What is in scope. Where that is a run or a phase, its lost receipts count too."""
     ids = [str(name) for name in sources if is_id(name)]
     lost, written = [], dict[str, float]()

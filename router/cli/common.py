@@ -39,14 +39,14 @@ def load(ctx: typer.Context) -> Config:
     return config
 
 
-def safe(text: str) -> str:
+def printable(text: str) -> str:
     """Without secrets, and as text that no terminal or CI runner will act on."""
     return inert(redact(text))
 
 
 def say(text: str) -> None:
     try:
-        print(safe(text), file=sys.stderr, flush=True)
+        print(printable(text), file=sys.stderr, flush=True)
     except OSError:  # nobody listens any more, which is no reason to end an agent's work
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from receipts.schema import Source
 from router.config.files import read_file
 from router.config.unknown_keys import suggest
-from router.errors import ConfigError
+from router.errors import ConfigError, FailureKind
 
 PROJECT_FILE = "modelbind.toml"
 PLANNING = ".planning"

@@ -14,7 +14,7 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Policy(Section):
+class PolicyKeys(Section):
     """What a run may do. `[policy]` holds for all agents; `[agents.NAME]` for one."""
 
     allowed_models: tuple[str, ...] | None = Field(
@@ -28,7 +28,7 @@ class Policy(Section):
     max_cost_usd: NonNegativeFloat | None = None
 
 
-class AgentKeys(Policy):
+class AgentKeys(PolicyKeys):
     """Declares an agent of your own, or adds to one of GSD's."""
 
     model: str | None = None
@@ -94,7 +94,7 @@ class OwnKeys(Section):
     )
     agents: dict[str, AgentKeys] = {}
     lanes: dict[str, LaneKeys] = {}
-    policy: Policy = Policy()
+    policy: PolicyKeys = PolicyKeys()
     guards: GuardKeys = GuardKeys()
     worktree: WorktreeKeys = WorktreeKeys()
 

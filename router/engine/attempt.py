@@ -33,11 +33,11 @@ from router.engine.workspace.merger import Merger
 from router.engine.workspace.toolchain import activated, toolchain
 from router.engine.workspace.worktree import Worktree
 from router.errors import Exit, FailureKind, ModelbindError
+from router.events import Activity, Notice, ToolStarted
 from router.gsd.cross_ai import run_cross_ai
 from router.gsd.plans import VERIFICATION
 from router.gsd.prompts import retry_text
-from router.lanes.base import Activity
-from router.runs.prepare import draft
+from router.runs.prepare import draft_receipt
 from router.runs.runner import run
 
 
@@ -132,7 +132,7 @@ class Life:
         config = session.config
         if not job.in_place:
             config = evolve(config, environ=activated(config.environ, checkout.tree.project))
-        self.ran_agent, job.begun = True, draft(request)
+        self.ran_agent, job.begun = True, draft_receipt(request)
         session.watch()
         try:
             if job.cross_ai:
@@ -276,9 +276,12 @@ class Life:
                 self.receipt.notes.append(note)
 
     def _on_activity(self, activity: Activity) -> None:
-        if activity.kind == "notice":
+        if isinstance(activity, Notice):
             self._note([activity.text])
-        self._show(Status.RUNNING, activity.text if activity.kind == "tool" else self.job.activity)
+        self._show(
+            Status.RUNNING,
+            activity.text if isinstance(activity, ToolStarted) else self.job.activity,
+        )
 
     def _show(self, status: Status, activity: str = "") -> None:
         self.job.status, self.job.activity = status, activity

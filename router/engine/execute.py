@@ -25,7 +25,7 @@ from router.gsd.progress import commit_progress, write_progress
 from router.gsd.prompts import Prompts
 from router.gsd.source import survey
 from router.gsd.switching import switch_to
-from router.lanes.nested_run import require_a_way_out
+from router.lanes.nested_run import require_network_access
 from router.system.environment import marked
 from router.system.signals import until_signalled
 
@@ -37,7 +37,7 @@ def execute_phase(
 
     On Ctrl-C the agents are ended, their work is kept, and KeyboardInterrupt follows.
     """
-    require_a_way_out(config.environ)
+    require_network_access(config.environ)
     options, found = options or Options(), find_phase(config.planning, phase)
     watch = watch or (lambda report: None)
     with ExitStack() as locks:

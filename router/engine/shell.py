@@ -16,7 +16,7 @@ from receipts.storage.store import new_id
 from router.system.environment import marked
 from router.system.git import without_repository
 from router.system.processes import end_run
-from router.system.watchdog import deadman
+from router.system.watchdog import watchdog
 
 T = TypeVar("T")
 TAIL_BYTES = 16_000
@@ -59,7 +59,7 @@ async def shell(
     with ExitStack() as stack:
         # A file, not a pipe, which a child in the background would hold open.
         log = stack.enter_context(TemporaryFile())
-        on_start = stack.enter_context(deadman(run_id))
+        on_start = stack.enter_context(watchdog(run_id))
         process = await asyncio.create_subprocess_shell(
             command,
             executable=_bash(environ),

@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from receipts.proof import judge
+from receipts.proof import assess
 from receipts.schema import ChildEvidence, Failure, Receipt
 from router.errors import Exit, FailureKind
 from router.lanes.base import Host
 from router.lanes.hermes import delegation
 from router.lanes.routing import Lane
-from router.runs.attachments.temp_home import sandbox
+from router.runs.attachments.temp_home import temp_home
 from router.runs.preflight import Installed
-from router.runs.prepare import draft
+from router.runs.prepare import draft_receipt
 from router.runs.request import Request
 from router.runs.scratch import lay_out
 from router.scripted.provider import ModelRequest, ScriptedProvider, Step
@@ -36,7 +36,7 @@ _PARENT_STEPS = (
 
 
 def probe(lane: Lane, hermes: Installed, environ: Mapping[str, str]) -> Receipt:
-    receipt = draft(Request(agent="delegation-probe", prompt=PARENT, rehearse=True))
+    receipt = draft_receipt(Request(agent="delegation-probe", prompt=PARENT, rehearse=True))
     requests = _observe(lane, hermes.path, environ, receipt.id)
     seen = _children(requests)
     marker = next((marker for marker in MARKERS if seen.get(marker) != marker), SINGLE)
@@ -63,7 +63,7 @@ def probe(lane: Lane, hermes: Installed, environ: Mapping[str, str]) -> Receipt:
             fix=f"bind agents to {lane.cli.prefix}<model>, which gives each a Hermes of its own",
             exit_code=Exit.WRONG_MODEL,
         )
-    return judge(receipt)
+    return assess(receipt)
 
 
 def _observe(
@@ -72,7 +72,7 @@ def _observe(
     bare = {name: environ[name] for name in ("HOME", "PATH", "LANG") if name in environ}
     with (
         tempfile.TemporaryDirectory(prefix="modelbind-", ignore_cleanup_errors=True) as folder,
-        sandbox(bare, Path(folder)) as scratch,
+        temp_home(bare, Path(folder)) as scratch,
         ScriptedProvider(lambda asked: Step() if _marker(asked) else _PARENT_STEPS) as provider,
     ):
         offline = lane.cli.adapter.offline(Host(cwd=Path(folder), environ=scratch), provider.url)

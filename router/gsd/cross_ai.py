@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from receipts.proof import judge
+from receipts.proof import assess
 from receipts.schema import Failure, Receipt
 from receipts.storage.liveness import this_process
 from receipts.storage.store import Store
@@ -13,18 +13,18 @@ from router.config.loader import Config
 from router.engine.shell import shell
 from router.errors import Exit, FailureKind, failure
 from router.gsd.plans import Plan
-from router.runs.prepare import draft
+from router.runs.prepare import draft_receipt
 from router.runs.request import Request
 
 
 async def run_cross_ai(config: Config, request: Request, plan: Plan) -> Receipt:
     """The receipt has no binding and no route: nothing is known of the model."""
     assert request.cwd
-    workflow, receipt, started = config.settings.workflow, draft(request), time.monotonic()
+    workflow, receipt, started = config.settings.workflow, draft_receipt(request), time.monotonic()
     receipt.process = this_process()
     receipt.notes.append("ran workflow.cross_ai_command, so no model is claimed")
     store, summary = Store(config.project), Path(request.cwd, plan.output)
-    store.save(judge(receipt), config.environ)
+    store.save(assess(receipt), config.environ)
     receipt.outcome, receipt.failure = "interrupted", failure(FailureKind.INTERRUPTED)
     try:
         with TemporaryFile() as task, TemporaryFile() as answer:

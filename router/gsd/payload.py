@@ -2,7 +2,7 @@
 
 from attrs import frozen
 
-from receipts.proof import judge
+from receipts.proof import assess
 from receipts.schema import Failure, Receipt
 from router.binding.resolver import Binding, resolve
 from router.config.loader import Config
@@ -11,7 +11,7 @@ from router.gsd.channel import Channel, known_channel
 from router.lanes.hermes import delegation
 from router.lanes.registry import CLIS
 from router.lanes.routing import family
-from router.runs.prepare import draft, prepare
+from router.runs.prepare import draft_receipt, prepare
 from router.runs.request import Request
 from router.system.lenient_json import Document
 
@@ -62,12 +62,12 @@ def roles(config: Config, workflow: str) -> list[Role]:
 
 def previewed(config: Config, agent: str, model: str | None = None) -> Receipt:
     request = Request(agent=agent, prompt="(none yet)", model=model)
-    receipt = draft(request)
+    receipt = draft_receipt(request)
     try:
         prepare(config, request, receipt)
     except ModelbindError as error:
         receipt.failure = error.failure
-    return judge(receipt)
+    return assess(receipt)
 
 
 def payload(config: Config, workflow: str) -> Document:

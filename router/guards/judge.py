@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import define, frozen
 
-from router.guards.policy import DENY_PATHS, READ_ONLY, Policy
+from router.guards.policy import DENY_PATHS, READ_ONLY, GuardPolicy
 from router.guards.programs.inline_code import INLINE_OPTIONS, is_python
 from router.guards.programs.wrappers import SHELLS
 from router.guards.rules import (
@@ -24,11 +24,11 @@ from router.guards.rules import (
     write_fence,
 )
 from router.guards.shell.interpret import Walk, start
-from router.guards.tool_call import FAILED, Denial, Step, ToolCall, UnreadableError
+from router.guards.tool_call import FAILED, Action, Denial, ToolCall, UnreadableCallError
 from router.system.files import real, small_text
 
 # Those that may start a helper program come last.
-RULES: dict[str, Callable[[ToolCall, Sequence[Step], Policy], str | None]] = {
+RULES: dict[str, Callable[[ToolCall, Sequence[Action], GuardPolicy], str | None]] = {
     DENY_PATHS: deny_paths.check,
     "block-read-secrets": read_secrets.check,
     "block-docker-privesc": docker_privesc.check,
@@ -47,13 +47,13 @@ _GUARD_KEYS = re.compile(r"\b(guards|disabled|deny_paths|mcp_allow|cli_first)\b"
 
 
 @frozen
-class Verdict:
+class Ruling:
     denial: Denial | None
     cwd: Path
     """Where the call would leave the shell."""
 
 
-def judge(call: ToolCall, policy: Policy) -> Verdict:
+def judge(call: ToolCall, policy: GuardPolicy) -> Ruling:
     """Raises UnreadableError for a command that cannot be followed."""
     walk, scope = Walk(), start(real(call.cwd), policy.environ)
     walk.files(scope, call.reads, call.writes)
@@ -63,10 +63,10 @@ def judge(call: ToolCall, policy: Policy) -> Verdict:
         walk.script(text, scope.copy())
     if source := call.code or call.typed:
         walk.code(source, scope)
-    return Verdict(_first_denial(call, walk.steps, policy), scope.cwd)
+    return Ruling(_first_denial(call, walk.steps, policy), scope.cwd)
 
 
-def _first_denial(call: ToolCall, steps: Sequence[Step], policy: Policy) -> Denial | None:
+def _first_denial(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> Denial | None:
     if not call.classified:
         return Denial(
             "unclassified-tool",
@@ -86,12 +86,12 @@ def _first_denial(call: ToolCall, steps: Sequence[Step], policy: Policy) -> Deni
     return None
 
 
-def _opens_prompt(step: Step) -> bool:
+def _opens_prompt(step: Action) -> bool:
     interpreter = step.program in SHELLS or step.program.rstrip("0123456789.") in INLINE_OPTIONS
     return interpreter and not step.stdin and all(map(_PROMPT_OPTION.fullmatch, step.argv[1:]))
 
 
-def _edits_guard_keys(call: ToolCall, steps: Sequence[Step]) -> bool:
+def _edits_guard_keys(call: ToolCall, steps: Sequence[Action]) -> bool:
     """An edit that takes a key away need not mention it, so the file as it stands counts too."""
     paths = (path for step in steps for path in (*step.writes, *step.removes))
     files = [path for path in paths if _CONFIG_FILE.search(str(path))]
@@ -109,9 +109,9 @@ Translate = Callable[[Mapping[str, Any], Path | None], ToolCall | None]
 
 
 @define
-class Gate:
+class Judge:
     translate: Translate
-    policy: Policy
+    policy: GuardPolicy
     _shell_cwd: Path | None = None
 
     def decide(self, payload: bytes) -> Denial | ToolCall | None:
@@ -128,7 +128,7 @@ class Gate:
     def _safely(self, payload: bytes) -> Denial | ToolCall | None:
         try:
             return self._decide(payload)
-        except UnreadableError as error:
+        except UnreadableCallError as error:
             problem = f"the call cannot be checked, because {error}"
         except RecursionError:
             problem = "the call cannot be checked, because it nests too deep"
@@ -149,11 +149,11 @@ class Gate:
 
 def _document(payload: bytes) -> Mapping[str, Any]:
     if len(payload) > MAX_PAYLOAD:
-        raise UnreadableError(f"its payload is over {MAX_PAYLOAD // 1024 // 1024} MB")
+        raise UnreadableCallError(f"its payload is over {MAX_PAYLOAD // 1024 // 1024} MB")
     try:
         document = json.loads(payload)
     except ValueError as error:
-        raise UnreadableError(f"its payload is not JSON ({error})") from error
+        raise UnreadableCallError(f"its payload is not JSON ({error})") from error
     if not isinstance(document, dict):
-        raise UnreadableError("its payload is not a JSON object")
+        raise UnreadableCallError("its payload is not a JSON object")
     return document

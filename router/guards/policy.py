@@ -27,7 +27,7 @@ ASK_TIMEOUT = 10
 
 
 @frozen(kw_only=True)
-class Policy:
+class GuardPolicy:
     enabled: tuple[str, ...]
     keys: GuardKeys
     """`deny_paths` is every file's together, and `mcp_allow` the user's own."""
@@ -76,14 +76,14 @@ def _enabled(config: Config, keys: GuardKeys) -> tuple[str, ...]:
     return () if "all" in disabled else tuple(name for name in wanted if name not in disabled)
 
 
-def policy_for(config: Config) -> Policy:
+def policy_for(config: Config) -> GuardPolicy:
     """A project's lists tighten the user's, where any other key would replace it."""
     paths = [path for entry in config.entries("guards", "deny_paths") for path in entry.value]
     mcp = {entry.file.trusted: entry.value for entry in config.entries("guards", "mcp_allow")}
     keys = config.settings.guards.model_copy(
         update={"deny_paths": tuple(paths), "mcp_allow": mcp.get(True)}
     )
-    return Policy(
+    return GuardPolicy(
         enabled=_enabled(config, keys),
         keys=keys,
         projects_mcp_allow=mcp.get(False),

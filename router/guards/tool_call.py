@@ -14,7 +14,7 @@ FAILED = "guard-failure"
 _PATH_MAX = 4096
 
 
-class UnreadableError(ValueError):
+class UnreadableCallError(ValueError):
     """What a call would do cannot be told, so it is denied."""
 
 
@@ -44,7 +44,7 @@ class ToolCall:
 
 
 @frozen(kw_only=True)
-class Step:
+class Action:
     """One program that would start, or with no `argv` a bare use of files."""
 
     cwd: Path

@@ -9,8 +9,9 @@ from attrs import field, frozen
 from receipts.schema import Failure, Source
 from router.config.locations import home
 from router.config.settings import Access
+from router.events import Activity
 from router.lanes.registry import CLIS
-from router.lanes.run_state import Activity, Seen
+from router.lanes.run_state import RunState
 from router.system.lenient_json import Document, find
 
 Handling = Literal["pinned", "caught", "refused", "wire-only", "unpinned", "billing"]
@@ -36,7 +37,7 @@ def hazards_in(
     ]
 
 
-__all__ = ["Activity", "Adapter", "Command", "Hazard", "Host", "Launch", "Login", "Reader", "Seen"]
+__all__ = ["Adapter", "Command", "Hazard", "Host", "Launch", "Login", "Reader", "RunState"]
 
 Stream = Literal["stdout", "stderr", "events"]
 HOOK_SECONDS = 30
@@ -118,7 +119,7 @@ class Login:
 
 
 class Reader(Protocol):
-    seen: Seen
+    state: RunState
 
     def feed(self, stream: Stream, line: str) -> Activity | None: ...
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from attrs import evolve, frozen
 
-from router.guards.tool_call import UNKNOWN, ToolCall, UnreadableError
+from router.guards.tool_call import UNKNOWN, ToolCall, UnreadableCallError
 
 if TYPE_CHECKING:
     from router.lanes.base import Host, Launch
     from router.lanes.registry import Cli
-    from router.lanes.run_state import Seen
+    from router.lanes.run_state import RunState
 
 ALLOW = "{}"
 """No opinion, on every CLI: its own permissions and the user's hooks still decide."""
@@ -33,7 +33,7 @@ class Hooks(Protocol):
     def consent(self, call: ToolCall) -> str:
         """The answer to a call that passes, in a run where nobody can approve it."""
 
-    def session_began(self, launch: "Launch", seen: "Seen") -> bool:
+    def session_began(self, launch: "Launch", state: "RunState") -> bool:
         """Whether the CLI has surely got past its session-start hooks."""
 
     def rule_files(self, folders: Sequence[Path]) -> list[Path]:
@@ -66,11 +66,11 @@ class ToolInput:
         if event.startswith("post") or (event and "tool" not in event and tool is None):
             return None
         if not tool or not isinstance(tool, str):
-            raise UnreadableError("its payload names no tool")
+            raise UnreadableCallError("its payload names no tool")
         if isinstance(fields, str):  # a free-form tool
             fields = {"input": fields}
         if not isinstance(fields, dict | None) or not isinstance(cwd, str | None):
-            raise UnreadableError("its tool_input or cwd has the wrong type")
+            raise UnreadableCallError("its tool_input or cwd has the wrong type")
         return cls(tool, Path(cwd or "").absolute(), fields or {})
 
     def text(self, *keys: str) -> str:
@@ -79,12 +79,12 @@ class ToolInput:
         if isinstance(value, list) and all(isinstance(word, str) for word in value):
             return shlex.join(value)
         if not isinstance(value, str):
-            raise UnreadableError(f"its {keys[0]} is not text")
+            raise UnreadableCallError(f"its {keys[0]} is not text")
         return value
 
     def need(self, *keys: str) -> str:
         if not any(self.fields.get(key) is not None for key in keys):
-            raise UnreadableError(f"it has no {keys[0]}")
+            raise UnreadableCallError(f"it has no {keys[0]}")
         return self.text(*keys)
 
     def searched(self, glob_key: str) -> tuple[str, ...]:

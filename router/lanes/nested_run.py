@@ -9,7 +9,7 @@ from router.errors import DeniedError, FailureKind
 _LEAVE_SANDBOX = "approve running modelbind outside the sandbox, or run it in a terminal"
 
 
-def require_a_way_out(environ: Mapping[str, str]) -> None:
+def require_network_access(environ: Mapping[str, str]) -> None:
     """Call this before awaiting a thread: in that sandbox, asyncio is never woken again."""
     if not environ.get("CODEX_SANDBOX_NETWORK_DISABLED"):
         return

@@ -1,12 +1,12 @@
 """What a CLI has said about its run so far, in terms that fit every lane."""
 
 import time
-from typing import Literal
 
-from attrs import define, field, frozen
+from attrs import define, field
 
-from receipts.schema import CallClass, Failure, Report, Usage
+from receipts.schema import CallClass, Failure, ReportedModel, Usage
 from router.errors import FailureKind
+from router.events import Activity, Notice
 
 # Retries in a row after which waiting is pointless. A CLI may refresh its token on the first 401.
 AUTH_RETRIES = 3
@@ -14,20 +14,12 @@ AUTH_RETRIES = 3
 OUTAGE_RETRIES = 4
 
 
-@frozen
-class Activity:
-    """A step of the agent's, for people who watch."""
-
-    kind: Literal["tool", "text", "notice"]
-    text: str
-
-
 @define
-class Seen:
+class RunState:
     rate_limit_wait: float = 0
     session_id: str | None = None
     answer: str = ""
-    reports: list[Report] = field(factory=list)
+    reports: list[ReportedModel] = field(factory=list)
     usage: Usage | None = None
     usage_windows: dict[str, float] = field(factory=dict)
     turns: int = 0
@@ -53,7 +45,9 @@ class Seen:
         known = {(report.model, report.call_class) for report in self.reports}
         if model and (model, call_class) not in known:
             turn = self.turns if call_class == "main" else 0
-            self.reports.append(Report(model=model, call_class=call_class, turn=turn or None))
+            self.reports.append(
+                ReportedModel(model=model, call_class=call_class, turn=turn or None)
+            )
 
     def answered(self) -> None:
         self.turns += 1
@@ -86,4 +80,4 @@ class Seen:
             self.give_up_at = now if self._retries >= AUTH_RETRIES else None
         elif not self.turns and self._retries >= OUTAGE_RETRIES:
             self.give_up_at = now
-        return Activity("notice", trouble.message)
+        return Notice(trouble.message)

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 
+from attrs import evolve
+
 from receipts import policy
-from receipts.proof import judge, mismatch
+from receipts.proof import assess, mismatch
 from receipts.redaction.redact import redact
 from receipts.schema import Failure, Outcome, Receipt
 from router.config.loader import Config
 from router.errors import Exit, FailureKind, failure
-from router.lanes.base import Reader, Seen
-from router.lanes.run_state import Activity
+from router.events import Activity, Notice
+from router.lanes.base import Reader, RunState
 from router.runs.prepare import Prepared
 
 _OUTCOMES: dict[str, Outcome] = {
@@ -19,12 +21,12 @@ _OUTCOMES: dict[str, Outcome] = {
 }
 
 
-def copy_evidence(seen: Seen, receipt: Receipt) -> None:
-    receipt.layers.diagnostics.evidence.reports = list(seen.reports)
-    receipt.layers.diagnostics.evidence.turns = seen.turns if seen.counts_requests else None
-    receipt.usage = seen.usage
-    receipt.cli.session_id = seen.session_id
-    receipt.cli.usage_windows = seen.usage_windows
+def copy_evidence(state: RunState, receipt: Receipt) -> None:
+    receipt.layers.diagnostics.evidence.reports = list(state.reports)
+    receipt.layers.diagnostics.evidence.turns = state.turns if state.counts_requests else None
+    receipt.usage = state.usage
+    receipt.cli.session_id = state.session_id
+    receipt.cli.usage_windows = state.usage_windows
 
 
 def wrong_model(config: Config, receipt: Receipt) -> Failure | None:
@@ -37,13 +39,13 @@ def failure_of(reader: Reader, receipt: Receipt) -> Failure | None:
     """For a CLI that ended by itself, or that only lingered after its final event."""
     if found := reader.conclude(receipt.cli.exit_code or 0):
         return found
-    seen = reader.seen
+    state = reader.state
     committed = receipt.git and receipt.git.after != receipt.git.before
     # A reader that was refused a write has still read; a writer must show something for it.
-    recovered = committed or (receipt.access == "read-only" and seen.tools_ran)
-    if seen.denied_last and not recovered:
-        return failure(FailureKind.DENIED_TOOLS, seen.denied_last)
-    if seen.left_running:
+    recovered = committed or (receipt.access == "read-only" and state.tools_ran)
+    if state.denied_last and not recovered:
+        return failure(FailureKind.DENIED_TOOLS, state.denied_last)
+    if state.left_running:
         receipt.notes.append("the agent left a command running in the background, and it was ended")
     receipt.cli.finished = True
     return None
@@ -75,7 +77,7 @@ def settle(receipt: Receipt, found: Failure | None) -> None:
     else:
         started = receipt.layers.command.evidence.started
         receipt.outcome = _OUTCOMES.get(found.kind, "failed" if started else "refused")
-    judge(receipt)
+    assess(receipt)
 
 
 _SHORTEST_PROMPT = 8
@@ -86,8 +88,8 @@ _LONGEST_ACTIVITY = 8192
 def shown(activity: Activity, prompt: str, secrets: Mapping[str, str]) -> Activity:
     """A notice can end up in a receipt's notes, and a tool call in a log."""
     text = redact(activity.text[:_LONGEST_ACTIVITY], secrets)
-    return Activity(
-        activity.kind, without_quotes(text, prompt) if activity.kind == "notice" else text
+    return evolve(
+        activity, text=without_quotes(text, prompt) if isinstance(activity, Notice) else text
     )
 
 

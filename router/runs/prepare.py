@@ -10,7 +10,7 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from receipts import policy
-from receipts.proof import blank_layers, judge
+from receipts.proof import assess, blank_layers
 from receipts.schema import Failure, PromptRecord, Receipt
 from receipts.storage.job_log import in_ci
 from receipts.storage.store import new_id
@@ -42,7 +42,7 @@ class Prepared:
         return self.route.adapter.command(self.launch)
 
 
-def draft(request: Request) -> Receipt:
+def draft_receipt(request: Request) -> Receipt:
     """A receipt that claims nothing yet."""
     return Receipt(
         id=request.run_id or new_id(),
@@ -58,12 +58,14 @@ def draft(request: Request) -> Receipt:
 
 def refused(request: Request, failure: Failure) -> Receipt:
     """The receipt of a run that its caller refused before `run`. It claims no model."""
-    return judge(draft(request).model_copy(update={"outcome": "refused", "failure": failure}))
+    return assess(
+        draft_receipt(request).model_copy(update={"outcome": "refused", "failure": failure})
+    )
 
 
 def prepare(config: Config, request: Request, receipt: Receipt | None = None) -> Prepared:
     """Each step is noted in `receipt` as it is taken, so a refusal shows how far it got."""
-    receipt = receipt or draft(request)
+    receipt = receipt or draft_receipt(request)
     binding = resolve(config, request.agent, request.attempt, model=request.model)
     if request.model and request.model_source:
         binding = evolve(binding, where=request.model_source)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from attrs import field, frozen
 
-from receipts.proof import judge
+from receipts.proof import assess
 from receipts.redaction.redact import redact
 from receipts.schema import Receipt
 from router.config.loader import Config
 from router.runs.attachments.choose import previewed
-from router.runs.prepare import draft, prepare, record
+from router.runs.prepare import draft_receipt, prepare, record
 from router.runs.request import Request
 from router.system.environment import MARKER, with_changes
 
@@ -46,7 +46,7 @@ def preview(
     config: Config, request: Request, receipt: Receipt | None = None, *, check: bool = False
 ) -> Preview:
     """Raises the refusal that a real run would end with. `check` adds preflight."""
-    receipt = receipt or draft(request)
+    receipt = receipt or draft_receipt(request)
     prepared = prepare(config, request, receipt)
     if check:
         from router.runs.preflight import preflight
@@ -60,7 +60,7 @@ def preview(
     if launch.scratch / "prompt.md" in command.files:
         by = "a private file"
     return Preview(
-        receipt=judge(receipt),
+        receipt=assess(receipt),
         argv=command.argv,
         cwd=launch.cwd,
         prompt_route=f"{request.prompt_source}, passed by {by}",

@@ -9,28 +9,29 @@ from pathlib import Path
 
 from attrs import define, evolve, field
 
-from receipts.proof import judge
+from receipts.proof import assess
 from receipts.redaction.redact import Redactor
 from receipts.schema import Failure, Git, Receipt
 from receipts.storage.liveness import this_process
 from receipts.storage.store import Store
 from router.config.loader import Config
 from router.errors import FailureKind, ModelbindError, failure
-from router.lanes.base import Activity, Command, Launch, Reader, Stream
-from router.lanes.nested_run import require_a_way_out, with_cause
+from router.events import Activity, Notice
+from router.lanes.base import Command, Launch, Reader, Stream
+from router.lanes.nested_run import require_network_access, with_cause
 from router.runs import cost
 from router.runs.attachments.base import Abort, Attachment
 from router.runs.attachments.choose import attaching
-from router.runs.attachments.temp_home import root_of, sandbox
+from router.runs.attachments.temp_home import root_of, temp_home
 from router.runs.limits import capacity
 from router.runs.outcome import copy_evidence, failure_of, fit_to_store, settle, shown, wrong_model
 from router.runs.preflight import Installed, preflight
-from router.runs.prepare import Prepared, draft, prepare, record
+from router.runs.prepare import Prepared, draft_receipt, prepare, record
 from router.runs.request import Request, Run
 from router.runs.scratch import lay_out, private_folder
 from router.runs.supervisor import Limits, Supervisor
 from router.system import git
-from router.system.watchdog import deadman
+from router.system.watchdog import watchdog
 
 Watch = Callable[[Activity], None]
 
@@ -48,15 +49,15 @@ class Listener:
     attachments: list[Attachment] = field(factory=list)
 
     def hear(self, stream: Stream, line: str) -> None:
-        seen = self.reader.seen
-        known_models = len(seen.reports)
+        state = self.reader.state
+        known_models = len(state.reports)
         self.transcribe(line)
         if (activity := self.reader.feed(stream, line)) and self.watch:
             self.watch(shown(activity, self.prompt, self.secrets))
         for attachment in self.attachments:
-            attachment.notice(seen)
-        if len(seen.reports) > known_models:
-            copy_evidence(seen, self.receipt)
+            attachment.notice(state)
+        if len(state.reports) > known_models:
+            copy_evidence(state, self.receipt)
             if wrong := wrong_model(self.config, self.receipt):
                 self.abort(wrong)
 
@@ -67,7 +68,7 @@ WIND_DOWN = timedelta(minutes=5)
 
 async def run(config: Config, request: Request, watch: Watch | None = None) -> Run:
     """A refusal or failure is in the receipt. A cancellation is stored, then passed on."""
-    receipt, started = draft(request), time.monotonic()
+    receipt, started = draft_receipt(request), time.monotonic()
     dispatch = _Dispatch(config, request, receipt, watch)
     found: Failure | None = failure(FailureKind.SYSTEM, "modelbind itself failed")
     try:
@@ -115,16 +116,16 @@ class _Dispatch:
         return found and fit_to_store(found, prepared, self.listener.secrets)
 
     def save(self) -> None:
-        Store(self.config.project).save(judge(self.receipt), self.config.environ)
+        Store(self.config.project).save(assess(self.receipt), self.config.environ)
 
     async def _admit(self) -> tuple[Prepared, Installed]:
         """All that can refuse the run."""
         unsandboxed = self.config
         if self.request.sandbox:
-            environ = self.stack.enter_context(sandbox(self.config.environ))
+            environ = self.stack.enter_context(temp_home(self.config.environ))
             self.config = evolve(self.config, environ=environ)
         prepared = prepare(self.config, self.request, self.receipt)
-        require_a_way_out(self.config.environ)
+        require_network_access(self.config.environ)
         installed = await asyncio.to_thread(preflight, self.config, prepared)
         self.receipt.cli.version = installed.version
         queue = self._limits.total if self.request.phase else 0  # a plan waits for its turn
@@ -148,9 +149,9 @@ class _Dispatch:
             abort=self._abort,
         )
         on_start = self.stack.enter_context(
-            deadman(self.receipt.id, *self._folders(prepared.launch))
+            watchdog(self.receipt.id, *self._folders(prepared.launch))
         )
-        self.supervisor = Supervisor(self.listener.reader.seen, self.listener.hear, on_start)
+        self.supervisor = Supervisor(self.listener.reader.state, self.listener.hear, on_start)
 
     def _folders(self, launch: Launch) -> list[Path]:
         """Those that last only as long as the run."""
@@ -177,11 +178,11 @@ class _Dispatch:
             await supervisor.run(program, command, launch, receipt.id, self._limits)
         finally:
             # A model can send half of an emoji, which no encoding has.
-            self.answer = reader.seen.answer.encode(errors="replace").decode()
+            self.answer = reader.state.answer.encode(errors="replace").decode()
             receipt.layers.command.evidence.started = supervisor.started
             receipt.cli.exit_code = supervisor.exit_code
             receipt.git.after = git.head(launch.cwd, self.config.environ)
-            copy_evidence(reader.seen, receipt)
+            copy_evidence(reader.state, receipt)
             wanting = [attachment.conclude(receipt) for attachment in self.listener.attachments]
             receipt.cost = cost.estimate(receipt)
         ended = supervisor.failure or failure_of(reader, receipt)
@@ -197,7 +198,7 @@ class _Dispatch:
 
     def _notify(self, text: str) -> None:
         if self.watch:
-            self.watch(Activity("notice", text))
+            self.watch(Notice(text))
 
     @property
     def _limits(self) -> Limits:

@@ -12,7 +12,7 @@ from attrs import frozen
 
 from receipts.schema import Failure
 from router.errors import FailureKind, failure
-from router.lanes.base import Command, Launch, Seen, Stream
+from router.lanes.base import Command, Launch, RunState, Stream
 from router.system.environment import with_changes
 from router.system.processes import end_run
 
@@ -57,12 +57,12 @@ class Lines:
 class Supervisor(asyncio.SubprocessProtocol):
     """A protocol, since asyncio's `Process.wait` also waits for whoever inherited the pipes."""
 
-    def __init__(self, seen: Seen, on_line: OnLine, on_start: Callable[[int], None]) -> None:
+    def __init__(self, state: RunState, on_line: OnLine, on_start: Callable[[int], None]) -> None:
         self.started = False
         self.failure: Failure | None = None
         self.exit_code: int | None = None
         """None if it was ended from here."""
-        self._seen = seen
+        self._seen = state
         self._pipes = {1: Lines("stdout", on_line), 2: Lines("stderr", on_line)}
         self._on_line, self._on_start = on_line, on_start
         self._last_heard = time.monotonic()
@@ -120,26 +120,26 @@ class Supervisor(asyncio.SubprocessProtocol):
         self._drained.set()
 
     async def _watch(self, followed: TextIO | None, limits: Limits) -> None:
-        seen, started = self._seen, time.monotonic()
+        state, started = self._seen, time.monotonic()
         self._last_heard = unfinished_at = started
         while not await _at_most(TICK_SECONDS, self._over):
             self._follow(followed)
             now = time.monotonic()
-            if seen.finished:
+            if state.finished:
                 patience = (
-                    min(BACKGROUND_SECONDS, limits.idle) if seen.left_running else LINGER_SECONDS
+                    min(BACKGROUND_SECONDS, limits.idle) if state.left_running else LINGER_SECONDS
                 )
                 if now - unfinished_at > patience or now - started > limits.total:
                     return
                 continue
             unfinished_at = now
-            if seen.trouble and seen.give_up_at and now >= seen.give_up_at:
-                self.abort(seen.trouble)
+            if state.trouble and state.give_up_at and now >= state.give_up_at:
+                self.abort(state.trouble)
             elif now - started > limits.total:
                 self.abort(failure(FailureKind.TIMEOUT, f"the limit is {limits.total:g} s"))
             elif now - self._last_heard > limits.idle:
                 self.abort(
-                    seen.trouble or failure(FailureKind.IDLE, f"nothing for {limits.idle:g} s")
+                    state.trouble or failure(FailureKind.IDLE, f"nothing for {limits.idle:g} s")
                 )
 
     def _follow(self, followed: TextIO | None) -> None:

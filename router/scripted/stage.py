@@ -14,7 +14,7 @@ from router.config.loader import Config, load_config
 from router.errors import FailureKind, UnavailableError
 from router.lanes.base import Host
 from router.lanes.registry import CLIS
-from router.runs.attachments.temp_home import sandbox
+from router.runs.attachments.temp_home import temp_home
 from router.runs.scratch import lay_out
 from router.scripted.provider import ScriptedProvider
 from router.system.git import git
@@ -84,7 +84,7 @@ def staged(
             "TMPDIR": str(root / "tmp"),
             "LANG": "C.UTF-8",
         }
-        with sandbox(bare, root / "user") as environ:
+        with temp_home(bare, root / "user") as environ:
             stage = Stage(root=root, project=root / "project", environ=environ, provider=provider)
             stage.write(stage.home / ".gitconfig", _IDENTITY)
             # Hermes runs commands in a login shell, which resets PATH.

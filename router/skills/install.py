@@ -14,7 +14,7 @@ from attrs import frozen
 from receipts.storage.store import write_atomically
 from router.errors import FailureKind, UsageError
 from router.lanes.base import SkillPlaces
-from router.skills.manifest import Ledger, close_ledger, read_ledger, write_ledger
+from router.skills.manifest import Manifest, close_ledger, read_ledger, write_ledger
 from router.skills.registration import register, unregister
 from router.skills.texts import NAMES, skill_text
 
@@ -101,7 +101,7 @@ def uninstall(target: Target, environ: Mapping[str, str]) -> Iterator[Change]:
     close_ledger(target.folder, ledger)
 
 
-def is_outdated(target: Target, ledger: Ledger) -> bool:
+def is_outdated(target: Target, ledger: Manifest) -> bool:
     """Whether a file is as it was written, and this version would write another."""
     return any(
         checksum(target.file(name)) == written

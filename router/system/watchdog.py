@@ -17,7 +17,7 @@ _WAIT = "import posix, sys; posix.execv(sys.argv[1], [*sys.argv[1:], sys.stdin.r
 
 
 @contextmanager
-def deadman(run_id: str, *folders: Path) -> Iterator[Callable[[int], None]]:
+def watchdog(run_id: str, *folders: Path) -> Iterator[Callable[[int], None]]:
     """Yields a function to call with the pid of the run's first process."""
     clear_up = (sys.executable, "-P", "-m", __name__, run_id, *map(str, folders))
     with subprocess.Popen(

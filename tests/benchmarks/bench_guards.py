@@ -8,7 +8,7 @@ from functools import partial
 from paired import MODELBIND, command, compare
 
 from router.runs.attachments.guards import guarding
-from router.runs.prepare import draft, prepare
+from router.runs.prepare import draft_receipt, prepare
 from router.runs.request import Request
 from router.runs.scratch import private_folder
 from router.scripted.stage import staged
@@ -47,7 +47,7 @@ async def during_a_dispatch(stage):
     config, request = stage.config(), Request(agent="executor", prompt="Work.", model="opus")
     prepared = prepare(config, request)
     with private_folder(prepared.launch.scratch):
-        async with guarding(config, request, prepared, draft(request), print) as guard:
+        async with guarding(config, request, prepared, draft_receipt(request), print) as guard:
             await asyncio.to_thread(measure, stage, guard.extend(prepared.launch).hook)
 
 

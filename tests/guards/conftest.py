@@ -7,8 +7,8 @@ import pytest
 from attrs import evolve
 
 from router.config.settings import GuardKeys
-from router.guards.judge import Gate
-from router.guards.policy import GUARDS, Policy
+from router.guards.judge import Judge
+from router.guards.policy import GUARDS, GuardPolicy
 from router.guards.tool_call import Denial
 from router.lanes.hook_support import hooks_of
 from router.lanes.registry import CLIS
@@ -68,13 +68,13 @@ class World:
         )
 
     def gate(self, lane="claude", *, pr="", keys=None, **changes):
-        policy = Policy(
+        policy = GuardPolicy(
             enabled=GUARDS,
             keys=GuardKeys(**keys or {}),
             project=self.feature,
             environ=self.environ | {"PR": pr},
         )
-        return Gate(hooks_of(CLIS[lane]).tool_call, evolve(policy, **changes))
+        return Judge(hooks_of(CLIS[lane]).tool_call, evolve(policy, **changes))
 
     def denial(self, gate, tool, given, cwd=None):
         payload = {"tool_name": tool, "tool_input": given, "cwd": str(cwd or self.feature)}

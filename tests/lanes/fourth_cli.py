@@ -1,7 +1,7 @@
 """A whole adapter in one file, for a CLI that prints its answer and then `END`."""
 
 from router.errors import unfinished
-from router.lanes.base import Command, Login, Seen
+from router.lanes.base import Command, Login, RunState
 
 INSTALL = "see parrot's manual"
 LOGIN_FIX = "set PARROT_KEY"
@@ -24,16 +24,16 @@ def command(launch):
 
 class reader:
     def __init__(self, launch):
-        self.seen = Seen()
+        self.state = RunState()
 
     def feed(self, stream, line):
         if line == "END":
-            self.seen.finished = True
+            self.state.finished = True
         elif stream == "stdout":
-            self.seen.answer += line
+            self.state.answer += line
 
     def conclude(self, exit_code):
-        return None if self.seen.finished and not exit_code else unfinished(exit_code, "")
+        return None if self.state.finished and not exit_code else unfinished(exit_code, "")
 
 
 def login(host, prefer_stored):

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from receipts.proof import blank_layers, judge
+from receipts.proof import assess, blank_layers
 from receipts.schema import (
     BindingRecord,
     Call,
@@ -66,7 +66,7 @@ def receipt(second=0, model="gpt-5.5", lane="codex", calls=(), **fields):
         "usage": Usage(input_tokens=12000, output_tokens=800),
         "cost": Cost(usd=0.25),
     }
-    return judge(Receipt(**defaults | fields))
+    return assess(Receipt(**defaults | fields))
 
 
 def failed(message="the agent changed nothing", kind="no-work", fix="read the plan", code=1):

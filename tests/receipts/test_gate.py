@@ -9,7 +9,7 @@ from receipts import Policy, Store, verify
 from receipts.gate.checkout_checks import plan_hash
 from receipts.gate.verify import Gate
 from receipts.schema import Cli, Cost
-from receipts.storage.selection import Scope
+from receipts.storage.selection import Selection
 from receipts.storage.store import prune, short_id
 from tests.receipts.samples import DIRECTORY, START, call, failed, in_phase, receipt
 
@@ -275,7 +275,7 @@ def judged(receipts, scope):
 def test_removing_receipts_never_turns_a_failed_run_into_a_pass(history, data):
     left = [one for one in history if data.draw(st.integers(0, 3))]
     for run in {one.phase.run_id for one in history}:
-        assert judged(left, Scope(run=run)) <= judged(history, Scope(run=run))
+        assert judged(left, Selection(run=run)) <= judged(history, Selection(run=run))
 
 
 @given(histories())
@@ -284,7 +284,7 @@ def test_removing_a_downloaded_receipt_never_turns_a_failed_phase_into_a_pass(hi
     for gone in history:
         left = [one for one in history if one is not gone]
         if any(one.phase.run_id == gone.phase.run_id for one in left):
-            assert judged(left, Scope(phase="3")) <= judged(history, Scope(phase="3"))
+            assert judged(left, Selection(phase="3")) <= judged(history, Selection(phase="3"))
 
 
 @settings(max_examples=30)

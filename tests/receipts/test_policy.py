@@ -1,7 +1,7 @@
 import pytest
 
 from receipts.policy import Policy, breaches, refusal
-from receipts.schema import Cost, Report
+from receipts.schema import Cost, ReportedModel
 from tests.receipts.samples import call, receipt
 
 
@@ -42,7 +42,7 @@ def test_allowed_lanes_and_an_empty_list_allows_none():
 @pytest.mark.parametrize(("kind", "count"), [("subagent", 1), ("side", 1), ("other-program", 0)])
 def test_subagents_differ_freely_unless_forbidden(kind, count):
     tapped, reported = receipt(calls=[call("gpt-5.5"), call("gpt-4o", kind=kind)]), receipt()
-    reported.layers.diagnostics.evidence.reports = [Report(model="gpt-4o", call_class=kind)]
+    reported.layers.diagnostics.evidence.reports = [ReportedModel(model="gpt-4o", call_class=kind)]
     for run in tapped, reported:
         assert breaches(Policy(), run) == []
         assert len(breaches(Policy(subagents_may_differ=False), run)) == count

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from receipts.gate.verify import Gate
 from receipts.reports import github, html, junit, markdown, phrases, summary, text
-from receipts.reports.model import Report, total_cost, verdict_document
+from receipts.reports.model import ReportData, total_cost, verdict_document
 from receipts.schema import ChildEvidence, Cost, Source
 from receipts.storage.store import damaged
 from tests.receipts.samples import call, failed, in_phase, phase_run, receipt
@@ -46,7 +46,7 @@ hostile = st.lists(attacks, min_size=1, max_size=5).map("".join)
 
 
 def report(*entries, **gate):
-    return Report.of(entries, Gate(**gate))
+    return ReportData.of(entries, Gate(**gate))
 
 
 def poisoned(poison):

@@ -1,7 +1,7 @@
 import genai_prices
 import pytest
 
-from receipts.schema import Cli, Report, Usage
+from receipts.schema import Cli, ReportedModel, Usage
 from router.runs.cost import estimate
 from tests.receipts.samples import START, call, receipt
 
@@ -40,7 +40,7 @@ def test_without_the_tap_the_clis_total_is_priced_by_the_bound_model(spelling):
 @pytest.mark.parametrize("reported", [[], [HAIKU], [OPUS, HAIKU]])
 def test_an_alias_has_a_price_once_the_cli_names_one_model(reported):
     run = receipt(model="haiku", usage=USAGE)
-    run.layers.diagnostics.evidence.reports = [Report(model=model) for model in reported]
+    run.layers.diagnostics.evidence.reports = [ReportedModel(model=model) for model in reported]
     assert estimate(run).usd == (pytest.approx(listed(HAIKU)) if reported == [HAIKU] else None)
 
 

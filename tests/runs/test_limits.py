@@ -10,7 +10,7 @@ from receipts.storage.store import Store
 from router.errors import ConfigError, TryLaterError
 from router.lanes.routing import lanes
 from router.runs.limits import capacity
-from router.runs.prepare import draft
+from router.runs.prepare import draft_receipt
 from router.runs.request import Request
 from router.scripted.provider import Step
 
@@ -36,7 +36,7 @@ def enter(stage, lane="claude"):
 
 
 def report(stage, share, *, minutes_ago, lane="claude", ran_minutes=1):
-    receipt = draft(Request(agent="executor", prompt="x"))
+    receipt = draft_receipt(Request(agent="executor", prompt="x"))
     receipt.started_at = datetime.now(UTC) - timedelta(minutes=minutes_ago + ran_minutes)
     receipt.duration_s, receipt.cli.usage_windows = ran_minutes * 60, {"five_hour": share}
     receipt.route = RouteRecord(lane=lane, provider_family="any", execution_driver="any")

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from router.errors import ConfigError
-from router.runs.attachments.temp_home import FOLDERS, WATCH_VARIABLE, TripwireError, sandbox
+from router.runs.attachments.temp_home import FOLDERS, WATCH_VARIABLE, TripwireError, temp_home
 
 UNITS = ".config/systemd/user"
 # What starting a Hermes gateway does: it follows HOME, whatever HERMES_HOME says.
@@ -47,7 +47,7 @@ def test_moving_hermes_home_alone_damages_the_unit_and_the_sandbox_does_not(home
 
 def test_homes_are_replaced_and_all_else_passes_through(home):
     given = {"HOME": str(home), "XDG_RUNTIME_DIR": "/run/a", "XDG_DATA_HOME": "/a", "TMPDIR": "/b"}
-    with sandbox(given) as environ:
+    with temp_home(given) as environ:
         root = Path(environ["HOME"]).parent
         assert stat.S_IMODE(root.stat().st_mode) == 0o700
         assert {path.name for path in root.iterdir()} == set(FOLDERS.values())
@@ -63,7 +63,7 @@ def test_homes_are_replaced_and_all_else_passes_through(home):
 @pytest.mark.parametrize("whose", ["home", "account"])
 def test_an_unsafe_root_is_refused_before_anything_is_made(request, home, tmp_path, whose, place):
     root, before = request.getfixturevalue(whose) / place, set(tmp_path.rglob("*"))
-    with pytest.raises(ConfigError, match="unsafe"), sandbox({"HOME": str(home)}, root):
+    with pytest.raises(ConfigError, match="unsafe"), temp_home({"HOME": str(home)}, root):
         pytest.fail("started")
     assert set(tmp_path.rglob("*")) == before
 
@@ -77,7 +77,7 @@ def test_a_link_out_of_the_root_is_refused(home, tmp_path, link, target):
     root = tmp_path / "root"
     (root / link).parent.mkdir(parents=True)
     (root / link).symlink_to(home / target)
-    with pytest.raises(ConfigError, match="leads outside"), sandbox({"HOME": str(home)}, root):
+    with pytest.raises(ConfigError, match="leads outside"), temp_home({"HOME": str(home)}, root):
         pytest.fail("started")
 
 
@@ -86,7 +86,7 @@ def test_a_way_out_behind_an_inner_link_is_found(home, tmp_path):
     (root / "kept").mkdir()
     (root / "kept/out").symlink_to(home)
     (root / "home" / UNITS / "in").symlink_to(root / "kept")
-    with pytest.raises(ConfigError, match="in/out"), sandbox({"HOME": str(home)}, root):
+    with pytest.raises(ConfigError, match="in/out"), temp_home({"HOME": str(home)}, root):
         pytest.fail("started")
 
 
@@ -95,7 +95,7 @@ def test_a_root_under_the_home_with_inner_links_and_cycles_is_accepted_and_kept(
     (root / "home" / UNITS / "cycle").symlink_to(root / "home" / UNITS)
     (root / "home" / UNITS / "itself").symlink_to("itself")
     (root / "cache").symlink_to(root / "elsewhere")
-    with sandbox({"HOME": str(home)}, root) as environ:
+    with temp_home({"HOME": str(home)}, root) as environ:
         Path(environ["XDG_CACHE_HOME"], "a").touch()
     assert (root / "elsewhere/a").exists()
 
@@ -113,7 +113,7 @@ def test_a_root_under_the_home_with_inner_links_and_cycles_is_accepted_and_kept(
 @pytest.mark.parametrize("whose", ["home", "account"])
 def test_any_change_to_real_units_trips_the_wire(request, home, whose, damage):
     units = request.getfixturevalue(whose) / UNITS
-    with pytest.raises(TripwireError, match=str(units)), sandbox({"HOME": str(home)}):
+    with pytest.raises(TripwireError, match=str(units)), temp_home({"HOME": str(home)}):
         damage(units)
 
 
@@ -169,7 +169,7 @@ def test_a_hard_link_to_a_real_unit_is_refused(home, tmp_path):
     (units / "copy.service").hardlink_to(home / UNITS / "gateway.service")
     with (
         pytest.raises(ConfigError, match="hard link"),
-        sandbox({"HOME": str(home)}, tmp_path / "root"),
+        temp_home({"HOME": str(home)}, tmp_path / "root"),
     ):
         pytest.fail("started")
 

@@ -12,14 +12,14 @@ from receipts.reports.phrases import count
 from receipts.reports.text import field
 from receipts.schema import Failure
 from router.binding.resolver import agents
-from router.cli.common import AsJson, command_app, explain, load, print_json, safe
+from router.cli.common import AsJson, command_app, explain, load, print_json, printable
 from router.config.loader import Config
 from router.doctor.gsd import findings
 from router.doctor.lanes import Diagnosis, diagnose
 from router.gsd.channel import probe_channel
 from router.lanes.base import Handling
 from router.lanes.hermes.delegation import LANE
-from router.lanes.nested_run import require_a_way_out
+from router.lanes.nested_run import require_network_access
 from router.lanes.snapshot import Resolution, resolution
 
 
@@ -34,7 +34,7 @@ def rehearsals(config: Config, lanes: list[Diagnosis]) -> Rehearsed:
     from router.doctor.rehearsal import rehearse
     from router.system.signals import until_signalled
 
-    require_a_way_out(config.environ)
+    require_network_access(config.environ)
     result, documents = Rehearsed(), []
     for one in until_signalled(rehearse(config, agents(config))):
         receipt, call = redacted(one.receipt, config.environ), one.call
@@ -106,7 +106,7 @@ def doctor(
         lines = list(_lines(config, found, routes))
         for finding in advice:
             lines += "", finding.kind, field("found", finding.message), field("fix", finding.fix)
-        print(safe("\n".join(lines + rehearsed.lines)), flush=True)
+        print(printable("\n".join(lines + rehearsed.lines)), flush=True)
     for problem in problems:
         explain(problem)
     raise typer.Exit(problems[0].exit_code if problems else 0)

@@ -9,7 +9,7 @@ import typer
 from router.cli.common import Globals, command_app, say
 from router.config.loader import Config, load_config
 from router.errors import Exit, FailureKind, ModelbindError, UsageError
-from router.guards.judge import MAX_PAYLOAD, Gate
+from router.guards.judge import MAX_PAYLOAD, Judge
 from router.guards.policy import policy_for
 from router.guards.tool_call import FAILED, Denial, ToolCall
 from router.lanes.hook_support import ALLOW, Hooks, hooks_of
@@ -36,7 +36,7 @@ def guard(
     try:
         config = load_config(given.directory, file=given.config_file, workstream=given.workstream)
         hooks, policy = _hooks(config, name), policy_for(config)
-        decision = Gate(hooks.tool_call, policy).decide(payload)
+        decision = Judge(hooks.tool_call, policy).decide(payload)
     except (ModelbindError, OSError) as error:
         decision = Denial(FAILED, f"the guards cannot start: {error}. Ask the user to fix that.")
         if hooks is None:  # so nothing says which format the caller reads

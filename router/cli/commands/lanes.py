@@ -8,7 +8,7 @@ import typer
 from attrs import asdict
 
 from receipts.reports.text import field
-from router.cli.common import AsJson, command_app, load, print_json, safe, say
+from router.cli.common import AsJson, command_app, load, print_json, printable, say
 from router.config.loader import Config
 from router.doctor import parity
 from router.errors import Exit, FailureKind, UsageError
@@ -46,7 +46,7 @@ def lanes(
         print_json({"lanes": [asdict(row) | {"tested_green": row.tested_green} for row in rows]})
     else:
         render = parity.as_markdown if form is Format.MARKDOWN else parity.as_text
-        print(safe(render(rows)))
+        print(printable(render(rows)))
     raise typer.Exit(status)
 
 
@@ -72,7 +72,7 @@ def _list(config: Config, form: Format) -> None:
             "usage": ", ".join(f"{window} {share:.0%}" for window, share in one.usage.items()),
         }
         lines = [field(label, str(value)) for label, value in facts.items() if value]
-        print(safe("\n".join([f"{one.lane}: {one.state}", *lines])))
+        print(printable("\n".join([f"{one.lane}: {one.state}", *lines])))
 
 
 def _drilled(config: Config) -> tuple[list[parity.Row], Exit]:

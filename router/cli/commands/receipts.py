@@ -16,11 +16,11 @@ from receipts.gate.verify import Check, Gate, named_ids
 from receipts.gate.verify import verify as verify_receipts
 from receipts.redaction.redact import redacted_document
 from receipts.reports import phrases, summary, text
-from receipts.reports.model import Report, receipt_document, verdict_document
+from receipts.reports.model import ReportData, receipt_document, verdict_document
 from receipts.schema import Failure, Receipt
 from receipts.storage import sources as reading
 from receipts.storage.liveness import State, state
-from receipts.storage.selection import Scope, parse_time
+from receipts.storage.selection import Selection, parse_time
 from receipts.storage.store import Entry, Store
 from router.cli.common import AsJson, command_app, explain, load, print_json, say
 from router.config.loader import Config
@@ -83,7 +83,7 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first, with their state and how far each model is proven."""
-    scope = Scope(run=run, phase=phase, agent=agent, since=since, until=until)
+    scope = Selection(run=run, phase=phase, agent=agent, since=since, until=until)
     damage: list[Failure] = []
     found = _readable(scope.select(reading.newest_first(sources or (), _store(ctx))), damage)
     wanted = (
@@ -113,7 +113,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show receipts in full: those named, or else the latest run or phase run."""
-    scope = Scope(run=run, phase=phase, agent=agent)
+    scope = Selection(run=run, phase=phase, agent=agent)
     entries = reading.select(sources or (), _store(ctx), scope, only_latest=not sources)
     damage: list[Failure] = []
     shown = sorted(_readable(entries, damage), key=lambda receipt: receipt.id)
@@ -194,7 +194,7 @@ def report(
     except ConfigError as error:  # the very thing that a failed job may need reported
         config, bad_config = None, Failure(**redacted_document(error.failure.model_dump()))
     phase, plans = _as_planned(config, phase)
-    scope = Scope(run=run, phase=phase, agent=agent, since=since, until=until)
+    scope = Selection(run=run, phase=phase, agent=agent, since=since, until=until)
     gate = Gate(
         require=require,
         scope=scope,
@@ -204,7 +204,7 @@ def report(
         plans=plans,
         alone=named_ids(sources or (), scope),
     )
-    made = Report.of(reading.select(sources or (), store, scope, only_latest=only_latest), gate)
+    made = ReportData.of(reading.select(sources or (), store, scope, only_latest=only_latest), gate)
     if bad_config:
         made.verdict.add(Check("config", None, [bad_config]))
     if as_json or format_ == "json":
@@ -233,7 +233,7 @@ def metrics(
     """Print Prometheus text for the textfile collector."""
     from receipts.reports.prometheus import Tally
 
-    scope = Scope(phase=phase, agent=agent, since=since, until=until)
+    scope = Selection(phase=phase, agent=agent, since=since, until=until)
     tally = Tally(scope.select(reading.read(sources or (), _store(ctx))))
     for failure in tally.problems:
         explain(failure)

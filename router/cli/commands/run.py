@@ -16,13 +16,13 @@ from receipts.redaction.terminal import inert
 from receipts.storage.job_log import announce, announce_start, in_ci
 from receipts.storage.store import Store, new_id, short_id
 from router.cli.ask_lane import load_with_a_lane
-from router.cli.common import AsJson, command_app, explain, load, print_json, safe, say
+from router.cli.common import AsJson, command_app, explain, load, print_json, printable, say
 from router.config.loader import Config
 from router.config.locations import find_project
 from router.config.settings import MAX_SECONDS, Access
 from router.errors import ConfigError, FailureKind, ModelbindError, UsageError
 from router.runs.outcome import settle
-from router.runs.prepare import PROMPT_LIMIT, draft, refused
+from router.runs.prepare import PROMPT_LIMIT, draft_receipt, refused
 from router.runs.preview import preview
 from router.runs.request import Request, Run
 
@@ -103,7 +103,7 @@ def run(
         with suppress(OSError):
             Store(find_project(Path.cwd())).save(receipt)
         _show_run(Run(receipt), os.environ, as_json)
-    announce_start(draft(request), config.environ)
+    announce_start(draft_receipt(request), config.environ)
     _show_run(_dispatch(config, request), config.environ, as_json)
 
 
@@ -132,7 +132,7 @@ def _has_input() -> bool:
 
 
 def _show_preview(config: Config, request: Request, check: bool, as_json: bool) -> None:
-    receipt = draft(request)
+    receipt = draft_receipt(request)
     try:
         shown = preview(config, request, receipt, check=check)
     except ModelbindError as error:
@@ -157,7 +157,7 @@ def _show_preview(config: Config, request: Request, check: bool, as_json: bool) 
     # As comments, so that the whole output is still one command for a shell.
     for line in "\n".join(lines).splitlines():
         print(inert(f"# {line}"))
-    print(safe(shown.display))
+    print(printable(shown.display))
 
 
 def _dispatch(config: Config, request: Request) -> Run:

@@ -10,7 +10,7 @@ import typer
 
 from router.cli.common import command_app, say
 from router.errors import Exit, FailureKind, UsageError
-from router.runs.attachments.temp_home import sandbox as sandboxed
+from router.runs.attachments.temp_home import temp_home as sandboxed
 
 app = command_app()
 
@@ -19,7 +19,7 @@ app = command_app()
     epilog="Example: modelbind sandbox --root /tmp/trial -- hermes chat",
     context_settings={"allow_interspersed_args": False},
 )
-def sandbox(
+def temp_home(
     ctx: typer.Context,
     command: Annotated[list[str], typer.Argument(metavar="CMD", help="What to run, after `--`.")],
     root: Annotated[

@@ -8,7 +8,7 @@ from receipts.redaction.terminal import one_line
 from receipts.reports.text import table
 from router.binding.resolver import explain
 from router.binding.tiers import Found
-from router.cli.common import safe
+from router.cli.common import printable
 from router.config.loader import Config
 from router.lanes.snapshot import Resolution
 
@@ -51,7 +51,7 @@ def explained_document(config: Config, one: Resolution) -> dict[str, Any]:
 
 
 def explanations(config: Config, resolved: list[Resolution]) -> str:
-    return safe("\n\n".join("\n".join(_explanation(config, one)) for one in resolved))
+    return printable("\n\n".join("\n".join(_explanation(config, one)) for one in resolved))
 
 
 def _explanation(config: Config, one: Resolution) -> Iterator[str]:

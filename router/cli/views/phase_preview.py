@@ -7,12 +7,12 @@ from itertools import pairwise
 
 from receipts.redaction.terminal import one_line
 from receipts.reports.phrases import count
-from router.cli.common import safe
+from router.cli.common import printable
 from router.engine.state import COMPLETE, Job, Report, Status
 
 
 def text(report: Report) -> str:
-    return safe("\n".join(_lines(report)))
+    return printable("\n".join(_lines(report)))
 
 
 def mermaid(report: Report) -> str:

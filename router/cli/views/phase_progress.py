@@ -13,7 +13,7 @@ from receipts.storage.job_log import announce, announce_start
 from router.cli.common import say
 from router.cli.views.run_progress import brief, is_watched
 from router.engine.state import QUEUED, STUCK, Job, Report, Status, Watch
-from router.lanes.base import Activity
+from router.events import ToolStarted
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -78,7 +78,7 @@ class _Log:
             took = job.receipt and job.receipt.duration_s
             seconds = time.monotonic() - self.started[job.id] if at_work else took
             spent = phrases.duration(seconds) if seconds else ""
-            doing = brief(Activity("tool", job.activity))
+            doing = brief(ToolStarted(job.activity))
             cells = (one_line(job.id), job.status, job.lane, job.model, spent, doing)
             style = "" if at_work else "red" if job.failure else "dim"
             table.add_row(*map(Text, cells), style="green" if job.result else style)

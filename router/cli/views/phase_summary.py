@@ -5,7 +5,7 @@ import sys
 from receipts.reports import phrases
 from receipts.reports.text import table
 from receipts.schema import Failure
-from router.cli.common import explain, safe
+from router.cli.common import explain, printable
 from router.engine.state import COMPLETE, Job, Report, Status
 
 HEADER = ("plan", "result", "lane", "model", "proof", "time", "tokens")
@@ -19,7 +19,7 @@ def summarize(report: Report, to_stderr: bool = False) -> None:
     facts += [f"tokens {phrases.tokens(report.usage)}"] if report.usage else []
     facts += [f"estimated cost {phrases.cost(report.cost)}"] if report.cost else []
     text = f"{table(HEADER, rows, fold=3)}\n\nPhase {report.phase.number}: {'; '.join(facts)}"
-    print(safe(text), file=sys.stderr if to_stderr else sys.stdout, flush=True)
+    print(printable(text), file=sys.stderr if to_stderr else sys.stdout, flush=True)
     for job in report.everything:
         # One that waits for a failed plan has nothing to add.
         if job.selected and job.failure and (job.failure.fix or job.status != Status.BLOCKED):

@@ -9,7 +9,7 @@ from receipts.redaction.redact import redact
 from receipts.redaction.terminal import one_line
 from receipts.storage.job_log import in_ci
 from router.cli.common import say
-from router.lanes.run_state import Activity
+from router.events import Activity, AgentSpoke, Notice
 
 WIDTH = 120
 
@@ -17,7 +17,7 @@ WIDTH = 120
 def brief(activity: Activity) -> str:
     # Redacted before it is cut, or half a secret would pass for plain text.
     line = one_line(redact(activity.text[: 64 * WIDTH]))
-    return line if activity.kind == "notice" or len(line) <= WIDTH else f"{line[: WIDTH - 3]}..."
+    return line if isinstance(activity, Notice) or len(line) <= WIDTH else f"{line[: WIDTH - 3]}..."
 
 
 def is_watched(environ: Mapping[str, str]) -> bool:
@@ -38,7 +38,7 @@ def progress(agent: str) -> Iterator[Callable[[Activity], None]]:
         task = live.add_task(one_line(agent))
 
         def watch(activity: Activity) -> None:
-            if activity.kind == "notice":
+            if isinstance(activity, Notice):
                 _plain(activity)
             else:
                 live.update(task, description=f"{one_line(agent)}: {brief(activity)}")
@@ -47,5 +47,5 @@ def progress(agent: str) -> Iterator[Callable[[Activity], None]]:
 
 
 def _plain(activity: Activity) -> None:
-    if activity.kind != "text":  # the agent's prose stays out of logs
-        say(f"{'note' if activity.kind == 'notice' else 'tool'}: {brief(activity)}")
+    if not isinstance(activity, AgentSpoke):  # the agent's prose stays out of logs
+        say(f"{'note' if isinstance(activity, Notice) else 'tool'}: {brief(activity)}")

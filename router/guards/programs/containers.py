@@ -3,7 +3,7 @@
 import re
 
 from router.guards.programs.arguments import Arguments, split
-from router.guards.tool_call import UNKNOWN, Step
+from router.guards.tool_call import UNKNOWN, Action
 
 _ENGINES = ("docker", "podman", "nerdctl", "docker-compose", "podman-compose")
 _GLOBAL = (
@@ -18,7 +18,7 @@ _SWITCHES = re.compile(
 )
 
 
-def engine_words(step: Step) -> tuple[str, ...]:
+def engine_words(step: Action) -> tuple[str, ...]:
     """The words from the verb on, or none if the step is no container engine."""
     if step.program not in _ENGINES:
         return ()
@@ -28,7 +28,7 @@ def engine_words(step: Step) -> tuple[str, ...]:
     return words
 
 
-def container_arguments(step: Step) -> Arguments | None:
+def container_arguments(step: Action) -> Arguments | None:
     """For `run`, `create` and `exec`. The operands are the image or container, then its command."""
     words = engine_words(step)
     if words[:1] not in (("run",), ("create",), ("exec",)):
@@ -41,7 +41,7 @@ def container_arguments(step: Step) -> Arguments | None:
     return found
 
 
-def command_inside(step: Step) -> tuple[str, ...]:
+def command_inside(step: Action) -> tuple[str, ...]:
     if step.program in ("kubectl", "oc") and {"exec", "--"} <= set(step.argv):
         return step.argv[step.argv.index("--") + 1 :]
     return arguments.operands[1:] if (arguments := container_arguments(step)) else ()

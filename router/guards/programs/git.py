@@ -6,9 +6,9 @@ from pathlib import Path
 
 from attrs import define, field, frozen
 
-from router.guards.policy import Policy
+from router.guards.policy import GuardPolicy
 from router.guards.programs.arguments import Arguments, split
-from router.guards.tool_call import Step, locate
+from router.guards.tool_call import Action, locate
 from router.system.files import real
 from router.system.git import Checkout, find_checkout
 
@@ -36,7 +36,7 @@ class GitCommand:
     arguments: Arguments
 
 
-def git_command(step: Step) -> GitCommand | None:
+def git_command(step: Action) -> GitCommand | None:
     if step.program != "git":
         return None
     outer = split(step.argv[1:], _GLOBAL, leading=True)
@@ -56,13 +56,13 @@ def git_command(step: Step) -> GitCommand | None:
 class Branches:
     """So that `git switch -c fix && git commit` is judged on `fix`."""
 
-    policy: Policy
+    policy: GuardPolicy
     created: set[str] = field(factory=set)
     _found: dict[Path, Checkout | None] = field(factory=dict)
     _switched: dict[Path, str] = field(factory=dict)
     _new_checkouts: list[Path] = field(factory=list)
 
-    def follow(self, steps: Sequence[Step]) -> Iterator[tuple[Step, GitCommand | None]]:
+    def follow(self, steps: Sequence[Action]) -> Iterator[tuple[Action, GitCommand | None]]:
         for step in steps:
             git = git_command(step)
             yield step, git

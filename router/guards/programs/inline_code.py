@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from attrs import define, field
 
 from router.guards.programs.arguments import split
-from router.guards.tool_call import UNKNOWN, UnreadableError, program_name
+from router.guards.tool_call import UNKNOWN, UnreadableCallError, program_name
 
 MAX_CODE = 1024 * 1024
 _PARSING = threading.Lock()  # neither catch_warnings nor 3.11's ast.parse is thread-safe
@@ -82,7 +82,7 @@ def is_python(code: str) -> bool:
 
 def _python(code: str) -> ast.AST | None:
     if len(code) > MAX_CODE:
-        raise UnreadableError("its code is over 1 MB")
+        raise UnreadableCallError("its code is over 1 MB")
     try:
         with _PARSING, warnings.catch_warnings(action="ignore"):
             return ast.parse(code.strip())

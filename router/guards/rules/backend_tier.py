@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from router.guards.policy import Policy
-from router.guards.tool_call import Step, ToolCall
+from router.guards.policy import GuardPolicy
+from router.guards.tool_call import Action, ToolCall
 
 
 def matches(tool: str, globs: Iterable[str]) -> bool:
     return any(fnmatchcase(tool.lower(), glob.strip().lower()) for glob in globs)
 
 
-def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
     if not call.mcp:
         return None
     for glob, command in policy.keys.cli_first.items():
@@ -27,7 +27,7 @@ def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
     return None
 
 
-def _available(command: str, policy: Policy) -> bool:
+def _available(command: str, policy: GuardPolicy) -> bool:
     """Whether the CLI works and still lists the verb; if not, MCP is the only way left."""
     program, *words = command.split() or [""]
     usage = policy.ask([program, "--help"], policy.project)

@@ -6,10 +6,10 @@ from fnmatch import fnmatchcase
 from glob import escape
 from pathlib import Path
 
-from router.guards.policy import Policy
+from router.guards.policy import GuardPolicy
 from router.guards.programs.file_access import PRINTERS, SEARCHERS
 from router.guards.programs.git import git_command
-from router.guards.tool_call import Step, ToolCall, expand_home, locate
+from router.guards.tool_call import Action, ToolCall, expand_home, locate
 from router.system.files import real
 from router.system.git import find_checkout
 
@@ -17,7 +17,7 @@ from router.system.git import find_checkout
 _ACCOUNTED_FOR = {"echo", "printf", "gh", *PRINTERS, *SEARCHERS}
 
 
-def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
     globs = [(entry, glob) for entry in policy.keys.deny_paths for glob in _globs(entry, policy)]
     for step in steps:
         for path in (*step.reads, *step.writes, *step.removes, *_named(step)):
@@ -31,7 +31,7 @@ def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
     return None
 
 
-def _globs(entry: str, policy: Policy) -> Iterator[str]:
+def _globs(entry: str, policy: GuardPolicy) -> Iterator[str]:
     """A relative entry holds in the project and in the run's own copy of it."""
     entry = expand_home(entry.strip(), str(policy.home)).removesuffix("/**")
     roots = {policy.project}
@@ -44,7 +44,7 @@ def _globs(entry: str, policy: Policy) -> Iterator[str]:
             yield from {os.path.normpath(glob), str(real(glob))}
 
 
-def _named(step: Step) -> list[Path]:
+def _named(step: Action) -> list[Path]:
     """The arguments of any other program, where they are paths."""
     git = git_command(step)
     words = git.arguments.operands if git else step.argv[1:]

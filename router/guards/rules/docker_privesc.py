@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from router.guards.policy import Policy
+from router.guards.policy import GuardPolicy
 from router.guards.programs.arguments import Arguments
 from router.guards.programs.containers import container_arguments
-from router.guards.tool_call import Step, ToolCall, expand_home, locate
+from router.guards.tool_call import Action, ToolCall, expand_home, locate
 from router.system.files import real
 from router.system.git import find_checkout
 
@@ -32,7 +32,7 @@ _SYSTEM = re.compile(
 )
 
 
-def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
     for step in steps:
         arguments = container_arguments(step)
         if arguments and (grant := _grant(arguments, step, policy)):
@@ -43,7 +43,7 @@ def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
     return None
 
 
-def _grant(arguments: Arguments, step: Step, policy: Policy) -> str | None:
+def _grant(arguments: Arguments, step: Action, policy: GuardPolicy) -> str | None:
     for name, value in arguments.options:
         match name:
             case "--privileged" | "--use-api-socket":
@@ -78,7 +78,7 @@ def _mount(option: str, value: str) -> tuple[str, bool]:
     return source if rest else "", "ro" in "".join(rest[1:]).split(",")
 
 
-def _exposes(source: str, read_only: bool, cwd: Path, policy: Policy) -> bool:
+def _exposes(source: str, read_only: bool, cwd: Path, policy: GuardPolicy) -> bool:
     if "/" not in source and source not in ("~", ".", ".."):  # a named volume
         return False
     written = locate(expand_home(source, str(policy.home)), cwd)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from router.guards.policy import Policy
+from router.guards.policy import GuardPolicy
 from router.guards.programs.git import Branches, GitCommand, restores_files
 from router.guards.rules.read_secrets import is_secret
-from router.guards.tool_call import Step, ToolCall
+from router.guards.tool_call import Action, ToolCall
 from router.system.files import real
 from router.system.git import Checkout, find_checkout
 
@@ -25,7 +25,7 @@ _CHANGING = {
 }
 
 
-def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
     branches = Branches(policy)
     single_writer = cache(lambda checkout: _single_writer(checkout, policy))
     for step, git in branches.follow(steps):
@@ -56,7 +56,7 @@ def _changes_checkout(git: GitCommand) -> bool:
     return restores_files(git) or (git.verb == "reset" and git.arguments.has("--hard"))
 
 
-def _single_writer(checkout: Checkout, policy: Policy) -> bool:
+def _single_writer(checkout: Checkout, policy: GuardPolicy) -> bool:
     if (checkout.root / SINGLE_WRITER).exists():
         return True
     if policy.started and checkout.made_after(policy.started):
@@ -67,7 +67,7 @@ def _single_writer(checkout: Checkout, policy: Policy) -> bool:
     )
 
 
-def _exempt(path: Path, checkout: Checkout, policy: Policy) -> bool:
+def _exempt(path: Path, checkout: Checkout, policy: GuardPolicy) -> bool:
     """Hand-over notes, and ignored files such as build output, are no change to the branch."""
     if path.is_relative_to(checkout.root / "handovers"):
         return True

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from router.guards.policy import Policy
+from router.guards.policy import GuardPolicy
 from router.guards.programs.git import Branches
 from router.guards.rules.edit_on_main import MAIN_BRANCHES
-from router.guards.tool_call import Step, ToolCall
+from router.guards.tool_call import Action, ToolCall
 
 
-def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
     branches = Branches(policy)
     commits = {
         (checkout.root, branches.branch(checkout))

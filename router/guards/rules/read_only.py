@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from router.guards.policy import Policy
+from router.guards.policy import GuardPolicy
 from router.guards.programs.arguments import split
 from router.guards.programs.file_access import PRINTERS, SEARCHERS
 from router.guards.programs.git import GitCommand, git_command
 from router.guards.rules.backend_tier import matches
 from router.guards.rules.write_fence import gh_command
-from router.guards.tool_call import Step, ToolCall
+from router.guards.tool_call import Action, ToolCall
 
 _EDITORS = {"view", "vi", "vim", "nvim", "nano"}
 _PROGRAMS = ({*PRINTERS, *SEARCHERS} - _EDITORS) | set(
@@ -42,7 +42,7 @@ _GH = re.compile(r"(issue|pr|run) (view|list|status|diff|checks|watch)")
 _DEVICES = re.compile(r"/dev/(null|stdout|stderr|tty|fd/\d+)")
 
 
-def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
     action = _action(call, steps, policy)
     return action and (
         f"this run may only read, and {action}. "
@@ -50,7 +50,7 @@ def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
     )
 
 
-def _action(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+def _action(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
     unlisted = call.mcp and not matches(call.tool, policy.keys.mcp_allow or ())
     if call.acts or call.code or call.typed or call.job or unlisted:
         return f"{call.tool} could change something"
@@ -63,7 +63,7 @@ def _action(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None
     return None
 
 
-def _only_reads(step: Step) -> bool:
+def _only_reads(step: Action) -> bool:
     words = step.argv[1:]
     if re.match(r"(?!/(usr|bin|opt)/).*/", step.argv[0]):  # a project's own script named `test`
         return False

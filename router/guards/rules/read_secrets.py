@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
-from router.guards.policy import Policy
+from router.guards.policy import GuardPolicy
 from router.guards.programs.arguments import split
 from router.guards.programs.containers import command_inside
 from router.guards.programs.file_access import SEARCHERS, searched
 from router.guards.programs.git import git_command
 from router.guards.shell.interpret import steps_of
-from router.guards.tool_call import UNKNOWN, Step, ToolCall, locate
+from router.guards.tool_call import UNKNOWN, Action, ToolCall, locate
 from router.system.files import real
 
 _SECRET = re.compile(
@@ -44,7 +44,7 @@ def is_secret(path: Path | str) -> bool:
     return bool(_SECRET.search(str(path))) and not _HARMLESS.search(str(path))
 
 
-def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
     for step in steps:
         for path in (*step.reads, *_printed_by_git(step), *_printed_in_container(step)):
             if is_secret(path) or is_secret(real(path)):
@@ -60,7 +60,7 @@ def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
     return None
 
 
-def _printed_by_git(step: Step) -> list[Path]:
+def _printed_by_git(step: Action) -> list[Path]:
     git = git_command(step)
     if not git:
         return []
@@ -79,13 +79,13 @@ def _printed_by_git(step: Step) -> list[Path]:
     ]
 
 
-def _printed_in_container(step: Step) -> list[Path]:
+def _printed_in_container(step: Action) -> list[Path]:
     command = command_inside(step)
     steps = steps_of(shlex.join(command), Path("/", UNKNOWN), {}) if command else []
     return [path for inner in steps for path in inner.reads]
 
 
-def _found_by_recursive_grep(step: Step, policy: Policy) -> str | None:
+def _found_by_recursive_grep(step: Action, policy: GuardPolicy) -> str | None:
     """Unlike rg, `grep -r` reads ignored files. Only a search that matches in one is denied."""
     if step.program not in ("grep", "egrep", "fgrep"):
         return None

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from router.guards.policy import Policy
+from router.guards.policy import GuardPolicy
 from router.guards.programs.arguments import split
 from router.guards.shell.interpret import steps_of
-from router.guards.tool_call import Step, ToolCall, locate
+from router.guards.tool_call import Action, ToolCall, locate
 from router.system.files import small_text
 
 _AGENT = re.compile(r"claude(-code)?(\.cmd|@.*)?")
@@ -23,7 +23,7 @@ _SYSTEMD_RUN = (
 )
 
 
-def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
     jobs = [(call.job, call.cwd), *((job, step.cwd) for step in steps for job in _jobs(step))]
     if any(_starts_agent(job, cwd, policy) for job, cwd in jobs) or any(
         _MENTION.search(text) for step in steps for text in _definitions(call, step)
@@ -35,7 +35,7 @@ def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
     return None
 
 
-def _jobs(step: Step) -> Iterator[str]:
+def _jobs(step: Action) -> Iterator[str]:
     """The shell commands that the step would schedule."""
     words = step.argv[1:]
     match step.program:
@@ -47,7 +47,7 @@ def _jobs(step: Step) -> Iterator[str]:
             yield shlex.join(split(words, _SYSTEMD_RUN, leading=True).operands)
 
 
-def _definitions(call: ToolCall, step: Step) -> Iterator[str]:
+def _definitions(call: ToolCall, step: Action) -> Iterator[str]:
     """Jobs in a syntax other than the shell's, where naming the program must be enough."""
     words = step.argv[1:]
     lowered = [word.lower().lstrip("/-") for word in words]
@@ -70,7 +70,7 @@ def _contents(names: Sequence[str], cwd: Path) -> str:
     return "".join(f"\n{small_text(locate(name, cwd))}" for name in names)
 
 
-def _starts_agent(job: str, cwd: Path, policy: Policy) -> bool:
+def _starts_agent(job: str, cwd: Path, policy: GuardPolicy) -> bool:
     if "claude" not in job.lower():
         return False
     return any(_AGENT.fullmatch(step.program) for step in steps_of(job, cwd, policy.environ))

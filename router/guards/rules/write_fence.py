@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from router.guards.policy import Policy
+from router.guards.policy import GuardPolicy
 from router.guards.programs.arguments import split
 from router.guards.programs.containers import engine_words
 from router.guards.programs.git import GitCommand, git_command
-from router.guards.tool_call import UNKNOWN, Step, ToolCall
+from router.guards.tool_call import UNKNOWN, Action, ToolCall
 
 _GH_ALLOWED = re.compile(
     r"issue( .*)?|pr (view|diff|checks|status|list|ls)|run (view|list|ls|watch)|version|help( .*)?|"
@@ -40,7 +40,7 @@ _REGISTRY = "--registry --repository-url --publish-url --source --host"
 _COPIERS = {"scp": "-P -i -o -F -J", "rsync": "-e -f --rsh --exclude --include --filter"}
 
 
-def check(call: ToolCall, steps: Sequence[Step], policy: Policy) -> str | None:
+def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
     for step in steps:
         git = git_command(step)
         if reason := _git(git) if git else _gh(step) or _request(step) or _upload(step):
@@ -75,12 +75,12 @@ def _sets_url(git: GitCommand) -> bool:
     return False
 
 
-def gh_command(step: Step) -> str:
+def gh_command(step: Action) -> str:
     """Such as `pr view`."""
     return " ".join(split(step.argv[1:], "-R --repo").operands[:2])
 
 
-def _gh(step: Step) -> str | None:
+def _gh(step: Action) -> str | None:
     if step.program != "gh":
         return None
     command = gh_command(step)
@@ -92,7 +92,7 @@ def _gh(step: Step) -> str | None:
     )
 
 
-def _request(step: Step) -> str | None:
+def _request(step: Action) -> str | None:
     words = step.argv[1:]
     if step.program == "curl":
         arguments = split(words, _CURL)
@@ -117,7 +117,7 @@ def _request(step: Step) -> str | None:
     )
 
 
-def _upload(step: Step) -> str | None:
+def _upload(step: Action) -> str | None:
     """A release to a registry, or a copy to another host. Neither can be taken back."""
     words = step.argv[1:]
     if (engine := engine_words(step))[:1] == ("push",):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from tree_sitter import Node
 
 from router.guards.shell.parse import text
-from router.guards.tool_call import UNKNOWN, UnreadableError, expand_home
+from router.guards.tool_call import UNKNOWN, UnreadableCallError, expand_home
 
 ITEM = "\ue002"
 """Separates the items of an array, or of `$@`, within a variable's value."""
@@ -52,7 +52,7 @@ def join(word: Sequence[Node], variables: Mapping[str, str], substitute: Substit
 
 def bounded(parts: Sequence[str]) -> str:
     if sum(map(len, parts)) > MAX_WORD:
-        raise UnreadableError("it expands to over 4 MB")
+        raise UnreadableCallError("it expands to over 4 MB")
     return "".join(parts)
 
 

@@ -17,8 +17,8 @@ from router.guards.shell import expand, parse
 from router.guards.shell.parse import HEREDOC, Heredoc, adjoining, text
 from router.guards.tool_call import (
     UNKNOWN,
-    Step,
-    UnreadableError,
+    Action,
+    UnreadableCallError,
     expand_home,
     locate,
     patched_files,
@@ -72,7 +72,7 @@ def start(cwd: Path, environ: Mapping[str, str]) -> Scope:
 class Walk:
     """Each method that takes `stdin` returns what its part of the script would print."""
 
-    steps: list[Step] = field(factory=list)
+    steps: list[Action] = field(factory=list)
     written: dict[Path, str] = field(factory=dict)
     """The text of the files that the script itself has written."""
     _heredocs: list[Heredoc] = field(factory=list)
@@ -103,12 +103,14 @@ class Walk:
             for names in (reads, writes)
         )
         if read or written:
-            self.steps.append(Step(cwd=scope.cwd, reads=read, writes=written))
+            self.steps.append(Action(cwd=scope.cwd, reads=read, writes=written))
 
     def _spend(self) -> None:
         self._nodes += 1
         if self._depth > MAX_DEPTH or self._nodes > MAX_NODES:
-            raise UnreadableError(f"it nests over {MAX_DEPTH} deep or has over {MAX_NODES} parts")
+            raise UnreadableCallError(
+                f"it nests over {MAX_DEPTH} deep or has over {MAX_NODES} parts"
+            )
 
     def _node(self, node: Node, scope: Scope, stdin: str, redirects: Sequence[Node] = ()) -> str:
         self._spend()
@@ -189,10 +191,10 @@ class Walk:
             elif found := re.fullmatch(rf"{HEREDOC}(\d{{1,6}})", name):
                 stdin = self._heredoc(int(found[1]), scope)
             elif operator == "<":
-                self.steps.append(Step(cwd=scope.cwd, reads=scope.paths([name])))
+                self.steps.append(Action(cwd=scope.cwd, reads=scope.paths([name])))
                 stdin = self.written.get(locate(name, scope.cwd), UNKNOWN)
             elif ">" in operator and not (operator == ">&" and re.fullmatch(r"[\d-]*", name)):
-                self.steps.append(Step(cwd=scope.cwd, writes=scope.paths([name])))
+                self.steps.append(Action(cwd=scope.cwd, writes=scope.paths([name])))
                 outputs.append(locate(name, scope.cwd))
         return stdin, outputs, strays
 
@@ -273,7 +275,7 @@ class Walk:
         used = file_access.touched(tuple(argv))
         if program in ("apply_patch", "applypatch"):
             used = file_access.Touched(writes=patched_files("\n".join([*argv[1:], stdin])))
-        step = Step(
+        step = Action(
             argv=tuple(argv),
             cwd=scope.cwd,
             stdin=stdin,
@@ -313,7 +315,7 @@ class Walk:
         return ""
 
 
-def steps_of(script: str, cwd: Path, environ: Mapping[str, str]) -> list[Step]:
+def steps_of(script: str, cwd: Path, environ: Mapping[str, str]) -> list[Action]:
     """For a script that runs apart from the call, such as in a container or from a scheduler."""
     walk = Walk()
     walk.script(script, start(cwd, environ))

@@ -11,7 +11,7 @@ import tree_sitter_bash
 from attrs import frozen
 from tree_sitter import Language, Node, Parser
 
-from router.guards.tool_call import UnreadableError
+from router.guards.tool_call import UnreadableCallError
 
 MAX_HEREDOCS = 200
 MAX_SYNTAX_BYTES = 256 * 1024
@@ -51,17 +51,17 @@ def parse(script: str, heredocs: list[Heredoc]) -> Node:
             # A line that starts with a backslash would be joined to the one before.
             return _tree(re.sub(rb"\n\\(?=\w)", rb"\n \\", source))
         if time.thread_time() > deadline:  # each one costs a parse
-            raise UnreadableError("it has too many here-documents for its size")
+            raise UnreadableCallError("it has too many here-documents for its size")
         position = opening.start()
         source = _lift(source, opening, heredocs)
-    raise UnreadableError(f"it has over {MAX_HEREDOCS} here-documents")
+    raise UnreadableCallError(f"it has over {MAX_HEREDOCS} here-documents")
 
 
 def _tree(source: bytes) -> Node:
     if len(source) > MAX_SYNTAX_BYTES:
-        raise UnreadableError(f"it is over {MAX_SYNTAX_BYTES // 1024} KB, here-documents aside")
+        raise UnreadableCallError(f"it is over {MAX_SYNTAX_BYTES // 1024} KB, here-documents aside")
     if source.count(b"|") > MAX_PIPES:
-        raise UnreadableError(f"it has over {MAX_PIPES} `|`, here-documents aside")
+        raise UnreadableCallError(f"it has over {MAX_PIPES} `|`, here-documents aside")
     return Parser(_bash()).parse(source).root_node
 
 

@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 from receipts.model_names import same_model
 from receipts.schema import Failure, Usage
 from router.errors import FailureKind, failure, kind_of_status, unfinished
+from router.events import Activity, AgentSpoke, ToolStarted
 from router.lanes.base import Launch, Stream
 from router.lanes.claude import settings
-from router.lanes.run_state import Activity, Seen
+from router.lanes.run_state import RunState
 from router.system.lenient_json import Document, count, find, items, parsed, table, text
 
 _ERROR_KINDS = {
@@ -25,7 +26,7 @@ _LAST_EPOCH_SECOND = 2**33
 
 class ClaudeReader:
     def __init__(self, launch: Launch) -> None:
-        self.seen = Seen(launch.rate_limit_wait)
+        self.state = RunState(launch.rate_limit_wait)
         self._is_deployment = settings.load(launch).is_deployment
         self._result: Document | None = None
         self._message_id = self._error = self._stderr = ""
@@ -39,7 +40,7 @@ class ClaudeReader:
             self._stderr = line.strip() or self._stderr
             return None
         event = parsed(line)
-        self.seen.session_id = self.seen.session_id or text(event, "session_id") or None
+        self.state.session_id = self.state.session_id or text(event, "session_id") or None
         match event.get("type"):
             case "system":
                 return self._system(event)
@@ -56,7 +57,7 @@ class ClaudeReader:
     def conclude(self, exit_code: int) -> Failure | None:
         result = self._result
         if result is None:
-            return self.seen.trouble or unfinished(exit_code, self._stderr)
+            return self.state.trouble or unfinished(exit_code, self._stderr)
         # A failed result still says `subtype: success`, and can come with exit 0.
         if result.get("is_error") is not False or result.get("subtype") != "success":
             return self._failure(result)
@@ -64,16 +65,16 @@ class ClaudeReader:
             return unfinished(exit_code, self._stderr)
         if result.get("stop_reason") == "max_tokens":
             return failure(FailureKind.CUT_ANSWER)
-        return None if self.seen.answer.strip() else failure(FailureKind.EMPTY_ANSWER)
+        return None if self.state.answer.strip() else failure(FailureKind.EMPTY_ANSWER)
 
     def _system(self, event: Document) -> Activity | None:
         match event.get("subtype"):
             case "init":
-                self._result, self.seen.finished = None, False
+                self._result, self.state.finished = None, False
                 if not self._is_deployment(model := text(event, "model")):
-                    self.seen.report(model)
+                    self.state.report(model)
             case "model_fallback":
-                self.seen.report(text(event, "fallback_model"))
+                self.state.report(text(event, "fallback_model"))
             case "background_tasks_changed":
                 self._tasks = [text(task, "task_type") for task in items(event, "tasks")]
             case "api_retry":
@@ -82,7 +83,7 @@ class ClaudeReader:
                 trouble = failure(
                     kind, f"HTTP {status}" if status else "", retry_at=self._resets_at
                 )
-                return self.seen.retrying(trouble, count(event, "retry_delay_ms") / 1000)
+                return self.state.retrying(trouble, count(event, "retry_delay_ms") / 1000)
         return None
 
     def _assistant(self, event: Document) -> Activity | None:
@@ -91,21 +92,21 @@ class ClaudeReader:
             self._error = text(event, "error")
             return None
         if event.get("parent_tool_use_id"):
-            self.seen.report(text(message, "model"), "subagent")
+            self.state.report(text(message, "model"), "subagent")
         else:
             if text(message, "id") != self._message_id or not self._message_id:
-                self.seen.answered()  # each block of a message is an event of its own
+                self.state.answered()  # each block of a message is an event of its own
             self._message_id = text(message, "id")
-            self._result, self.seen.finished = None, False
-            self.seen.report(text(message, "model"))
-        activity = None
+            self._result, self.state.finished = None, False
+            self.state.report(text(message, "model"))
+        activity: Activity | None = None
         for block in items(message, "content"):
             if name := text(block, "name"):
                 self._tools[text(block, "id")] = name
                 subject = text(block, "input", "command") or text(block, "input", "file_path")
-                activity = Activity("tool", f"{name} {subject}")
+                activity = ToolStarted(f"{name} {subject}")
             elif said := text(block, "text"):
-                self._said, activity = said, Activity("text", said)
+                self._said, activity = said, AgentSpoke(said)
         return activity
 
     def _user(self, event: Document) -> None:
@@ -116,7 +117,7 @@ class ClaudeReader:
         }
         for block in items(event, "message", "content"):
             if call := text(block, "tool_use_id"):
-                self.seen.tool_ended(self._tools.pop(call, "a tool"), denied=call in not_run)
+                self.state.tool_ended(self._tools.pop(call, "a tool"), denied=call in not_run)
                 self._said = self._cut_off = ""
             elif text(block, "text").startswith(_GO_ON) and not event.get("parent_tool_use_id"):
                 self._said, self._cut_off = "", self._cut_off + self._said
@@ -125,25 +126,25 @@ class ClaudeReader:
         for name, window in table(info, "unifiedWindows").items():
             used = find(window, float, "utilization") or count(window, "utilization")
             if math.isfinite(used):
-                self.seen.usage_windows[name] = float(used)
+                self.state.usage_windows[name] = float(used)
         if info.get("status") == "rejected" and 0 < count(info, "resetsAt") < _LAST_EPOCH_SECOND:
             self._resets_at = datetime.fromtimestamp(count(info, "resetsAt"), UTC)
 
     def _finish(self, result: Document) -> None:
         # A background task keeps claude alive, and earns another turn and result when it ends.
-        self.seen.left_running = self._tasks.count("local_bash")
-        self._result, self.seen.finished = result, self.seen.left_running == len(self._tasks)
-        self.seen.answer = "" if result.get("is_error") else self._cut_off + text(result, "result")
+        self.state.left_running = self._tasks.count("local_bash")
+        self._result, self.state.finished = result, self.state.left_running == len(self._tasks)
+        self.state.answer = "" if result.get("is_error") else self._cut_off + text(result, "result")
         self._cut_off = ""
-        if (denials := items(result, "permission_denials")) and not self.seen.tools_ran:
-            self.seen.denied_last = text(denials[-1], "tool_name") or "a tool"
+        if (denials := items(result, "permission_denials")) and not self.state.tools_ran:
+            self.state.denied_last = text(denials[-1], "tool_name") or "a tool"
         # Unlike `usage`, this covers subagents and every result so far.
         if by_model := table(result, "modelUsage"):
-            self.seen.usage = _total(list(by_model.values()))
+            self.state.usage = _total(list(by_model.values()))
         for model in by_model:
-            known = any(same_model(model, report.model) for report in self.seen.reports)
+            known = any(same_model(model, report.model) for report in self.state.reports)
             if not known and not self._is_deployment(model):
-                self.seen.report(model, "side" if self.seen.reports else "main")
+                self.state.report(model, "side" if self.state.reports else "main")
 
     def _failure(self, result: Document) -> Failure:
         status = find(result, int, "api_error_status")

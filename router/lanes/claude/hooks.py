@@ -9,7 +9,7 @@ from router.guards.tool_call import ToolCall
 from router.lanes.base import Host, Launch
 from router.lanes.claude import settings as own
 from router.lanes.hook_support import ALLOW, ToolInput, permission
-from router.lanes.run_state import Seen
+from router.lanes.run_state import RunState
 
 # An `allow` rule in the user's or the project's settings would let a shell command write.
 CONFINES_READ_ONLY = False
@@ -43,10 +43,10 @@ def consent(call: ToolCall) -> str:
     return permission("allow", "modelbind allows MCP tools") if call.mcp else ALLOW
 
 
-def session_began(launch: Launch, seen: Seen) -> bool:
+def session_began(launch: Launch, state: RunState) -> bool:
     # The event that first names the model follows the hooks; a real session has a transcript.
     transcripts = own.config_dir(launch).glob(f"projects/*/{launch.session_id}.jsonl")
-    return bool(seen.reports) and any(transcripts)
+    return bool(state.reports) and any(transcripts)
 
 
 def rule_files(folders: Sequence[Path]) -> list[Path]:

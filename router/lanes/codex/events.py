@@ -4,8 +4,9 @@ import re
 
 from receipts.schema import Failure, Usage
 from router.errors import FailureKind, failure, kind_of_status, unfinished
+from router.events import Activity, AgentSpoke, ToolStarted
 from router.lanes.base import Launch, Stream
-from router.lanes.run_state import Activity, Seen
+from router.lanes.run_state import RunState
 from router.system.lenient_json import Document, count, parsed, table, text
 
 _STATUS = re.compile(r"(?:unexpected|last) status:? (\d{3})")
@@ -13,9 +14,13 @@ _WORDINGS = {
     FailureKind.AUTH: r"access token could not be refreshed|Missing environment variable",
     FailureKind.RATE_LIMIT: r"hit your usage limit|rate limit",
     FailureKind.BILLING: r"Quota exceeded|upgrade to Plus",
-    FailureKind.UNKNOWN_MODEL: r"model_not_found|model\b.* (?:does not exist|not found|is not supported)",
+    FailureKind.UNKNOWN_MODEL: (
+        r"model_not_found|model\b.* (?:does not exist|not found|is not supported)"
+    ),
     FailureKind.LIMIT_REACHED: r"ran out of room",
-    FailureKind.NETWORK: r"Connection (?:failed|refused|reset)|error sending request|lookup address",
+    FailureKind.NETWORK: (
+        r"Connection (?:failed|refused|reset)|error sending request|lookup address"
+    ),
     FailureKind.CUT_ANSWER: r"Incomplete response|stream (?:disconnected|closed) before",
 }
 _REROUTED = re.compile(r"model rerouted: \S+ -> (\S+)")
@@ -34,7 +39,9 @@ _TOOL_ITEMS = (
 
 class CodexReader:
     def __init__(self, launch: Launch) -> None:
-        self.seen = Seen(launch.rate_limit_wait, counts_requests=False, hides_stopped_commands=True)
+        self.state = RunState(
+            launch.rate_limit_wait, counts_requests=False, hides_stopped_commands=True
+        )
         self._completed = False
         self._failure: Failure | None = None
         self._stderr = ""
@@ -42,57 +49,57 @@ class CodexReader:
     def feed(self, stream: Stream, line: str) -> Activity | None:
         if stream == "stderr":
             if _DENIED.search(line):
-                self.seen.tool_ended("a command or patch", denied=True)
+                self.state.tool_ended("a command or patch", denied=True)
             self._stderr = line.strip() or self._stderr
             return None
-        event, seen = parsed(line), self.seen
+        event, state = parsed(line), self.state
         match event.get("type"):
             case "thread.started":
-                seen.session_id = text(event, "thread_id")
+                state.session_id = text(event, "thread_id")
             case "turn.started":
-                self._completed = seen.finished = False
+                self._completed = state.finished = False
             case "item.started" | "item.completed":
                 return self._item(table(event, "item"), event["type"] == "item.completed")
             case "error" if (message := text(event, "message")).startswith("Reconnecting"):
                 # codex does not say how long it waits, nor when it stops waiting. Once there is
                 # work to lose, a long turn after a retry must not be taken for a long wait.
-                return seen.retrying(_classified(message), 0 if seen.turns else None)
+                return state.retrying(_classified(message), 0 if state.turns else None)
             case "turn.completed":
-                self._completed = seen.finished = True
-                seen.usage, seen.trouble, seen.give_up_at = (
+                self._completed = state.finished = True
+                state.usage, state.trouble, state.give_up_at = (
                     _usage(table(event, "usage")),
                     None,
                     None,
                 )
             case "turn.failed":
-                self._failure, seen.finished = _classified(text(event, "error", "message")), True
+                self._failure, state.finished = _classified(text(event, "error", "message")), True
         return None
 
     def conclude(self, exit_code: int) -> Failure | None:
         if self._failure:
             return self._failure
         if exit_code or not self._completed:
-            return self.seen.trouble or unfinished(exit_code, self._stderr)
-        return None if self.seen.answer.strip() else failure(FailureKind.EMPTY_ANSWER)
+            return self.state.trouble or unfinished(exit_code, self._stderr)
+        return None if self.state.answer.strip() else failure(FailureKind.EMPTY_ANSWER)
 
     def _item(self, item: Document, completed: bool) -> Activity | None:
-        kind, seen = text(item, "type"), self.seen
+        kind, state = text(item, "type"), self.state
         if kind == "error":  # a warning: good runs have them too
             if rerouted := _REROUTED.match(text(item, "message")):
-                seen.report(rerouted[1])
+                state.report(rerouted[1])
             return None
-        seen.answered()
+        state.answered()
         if kind == "agent_message":
-            seen.answer = text(item, "text")
-            return Activity("text", seen.answer)
+            state.answer = text(item, "text")
+            return AgentSpoke(state.answer)
         if kind not in _TOOL_ITEMS:
             return None
-        seen.answer = ""  # what it said before a tool call was commentary
+        state.answer = ""  # what it said before a tool call was commentary
         if completed:
-            seen.tool_ended(kind, denied=_was_denied(item))
+            state.tool_ended(kind, denied=_was_denied(item))
             return None
-        seen.denied_last = None  # it has started, and a server may never complete
-        return Activity("tool", text(item, "command") or kind)
+        state.denied_last = None  # it has started, and a server may never complete
+        return ToolStarted(text(item, "command") or kind)
 
 
 def _was_denied(item: Document) -> bool:

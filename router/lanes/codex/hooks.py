@@ -9,7 +9,7 @@ from router.guards.tool_call import ToolCall, patched_files
 from router.lanes.base import Host, Launch
 from router.lanes.codex import settings as own
 from router.lanes.hook_support import ALLOW, ToolInput, first_present, permission
-from router.lanes.run_state import Seen
+from router.lanes.run_state import RunState
 
 CONFINES_READ_ONLY = True
 DRILL_MODEL = "gpt-5.5"
@@ -44,7 +44,7 @@ def consent(call: ToolCall) -> str:
     return ALLOW
 
 
-def session_began(launch: Launch, seen: Seen) -> bool:
+def session_began(launch: Launch, state: RunState) -> bool:
     return False  # it announces its thread before it runs the hooks
 
 

@@ -4,8 +4,9 @@ import re
 
 from receipts.schema import Failure, Usage
 from router.errors import FailureKind, failure, kind_of_status, unfinished
+from router.events import Activity, ToolStarted
 from router.lanes.base import Launch, Stream
-from router.lanes.run_state import Activity, Seen
+from router.lanes.run_state import RunState
 from router.system.lenient_json import Document, count, find, parsed, table, text
 
 _REASONS = {
@@ -21,7 +22,7 @@ _TRUNCATED = re.compile(r"Error: .*truncated", re.IGNORECASE)
 
 class HermesReader:
     def __init__(self, launch: Launch) -> None:
-        self.seen = Seen(launch.rate_limit_wait)
+        self.state = RunState(launch.rate_limit_wait)
         self._last_reply: Document = {}
         self._children: set[str] = set()
         self._end: Document | None = None
@@ -39,8 +40,8 @@ class HermesReader:
         return None
 
     def conclude(self, exit_code: int) -> Failure | None:
-        if self.seen.trouble:
-            return self.seen.trouble
+        if self.state.trouble:
+            return self.state.trouble
         if self._truncated or self._last_reply.get("finish_reason") in _CUT_SHORT:
             return failure(FailureKind.CUT_ANSWER)
         if self._end is None or exit_code:
@@ -58,46 +59,46 @@ class HermesReader:
                 FailureKind.CUT_ANSWER, "Hermes ended while a delegated agent was still at work"
             )
         # After empty replies Hermes words an answer of its own, and calls the session completed.
-        if not (count(self._last_reply, "assistant_content_chars") and self.seen.answer.strip()):
+        if not (count(self._last_reply, "assistant_content_chars") and self.state.answer.strip()):
             return failure(FailureKind.EMPTY_ANSWER)
         return None
 
     def _event(self, event: Document) -> Activity | None:
-        extra, seen, name = table(event, "extra"), self.seen, event.get("hook_event_name")
+        extra, state, name = table(event, "extra"), self.state, event.get("hook_event_name")
         if extra.get("platform") == "subagent":
             if name == "post_api_request":
-                seen.report(text(extra, "response_model") or text(extra, "model"), "subagent")
+                state.report(text(extra, "response_model") or text(extra, "model"), "subagent")
                 self._add_usage(table(extra, "usage"))
             return None
-        seen.session_id = seen.session_id or text(event, "session_id") or None
+        state.session_id = state.session_id or text(event, "session_id") or None
         match name:
             case "pre_api_request":
-                self._requested, seen.give_up_at = True, None  # it has stopped waiting
+                self._requested, state.give_up_at = True, None  # it has stopped waiting
             case "post_api_request":
                 self._last_reply = extra
-                seen.answered()
-                seen.report(text(extra, "model"))
-                seen.report(text(extra, "response_model"))
+                state.answered()
+                state.report(text(extra, "model"))
+                state.report(text(extra, "response_model"))
                 self._add_usage(table(extra, "usage"))
             case "api_request_error":
-                return seen.retrying(_classified(extra), None)
+                return state.retrying(_classified(extra), None)
             case "subagent_start":
                 self._children.add(text(extra, "child_session_id"))
             case "subagent_stop" if extra.get("child_status") != "interrupted":
                 self._children.discard(text(extra, "child_session_id"))
             case "post_tool_call":
                 tool, given = text(event, "tool_name"), table(event, "tool_input")
-                seen.tool_ended(tool, denied=extra.get("status") == "blocked")
-                return Activity("tool", f"{tool} {text(given, 'command') or text(given, 'path')}")
+                state.tool_ended(tool, denied=extra.get("status") == "blocked")
+                return ToolStarted(f"{tool} {text(given, 'command') or text(given, 'path')}")
             case "post_llm_call":
-                seen.answer = text(extra, "assistant_response")
+                state.answer = text(extra, "assistant_response")
             case "on_session_end":
-                self._end, seen.finished = extra, True
+                self._end, state.finished = extra, True
         return None
 
     def _add_usage(self, usage: Document) -> None:
         if usage:
-            total = self.seen.usage = self.seen.usage or Usage()
+            total = self.state.usage = self.state.usage or Usage()
             total.input_tokens += count(usage, "prompt_tokens")
             total.output_tokens += count(usage, "output_tokens")
             total.cache_read_tokens += count(usage, "cache_read_tokens")

@@ -15,7 +15,7 @@ from router.lanes.base import Host, Launch
 from router.lanes.hermes import settings as own
 from router.lanes.hermes.overlay import overlay
 from router.lanes.hook_support import ALLOW, ToolInput, first_present
-from router.lanes.run_state import Seen
+from router.lanes.run_state import RunState
 from router.system.lenient_json import read
 
 CONFINES_READ_ONLY = False
@@ -75,7 +75,7 @@ def consent(call: ToolCall) -> str:
     return ALLOW
 
 
-def session_began(launch: Launch, seen: Seen) -> bool:
+def session_began(launch: Launch, state: RunState) -> bool:
     # Without hooks Hermes reports nothing, but it still stores each reply as it comes.
     store = f"{(overlay(launch)[0] / 'state.db').as_uri()}?mode=ro"
     try:

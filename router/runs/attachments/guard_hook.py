@@ -8,7 +8,7 @@ from attrs import evolve
 from router.config.loader import Config
 from router.errors import DeniedError, FailureKind
 from router.guards import hook_client
-from router.guards.policy import READ_ONLY, Policy, policy_for
+from router.guards.policy import READ_ONLY, GuardPolicy, policy_for
 from router.guards.tool_call import FAILED, Denial
 from router.lanes.base import Launch
 from router.lanes.hook_support import ALLOW, Hooks, hooks_of
@@ -26,7 +26,7 @@ def previewed(config: Config, prepared: Prepared) -> Launch:
     return wired(launch, hooks, launch.scratch / SOCKET, policy) if hooks else launch
 
 
-def run_policy(config: Config, prepared: Prepared) -> Policy:
+def run_policy(config: Config, prepared: Prepared) -> GuardPolicy:
     launch, lane, policy = prepared.launch, prepared.route.via, policy_for(config)
     hooks = hooks_of(lane.cli)
     confine = launch.access == "read-only" and hooks and not hooks.CONFINES_READ_ONLY
@@ -37,7 +37,7 @@ def run_policy(config: Config, prepared: Prepared) -> Policy:
     return evolve(policy, enabled=enabled, own=launch.cwd, environ=launch.environ)
 
 
-def wired(launch: Launch, hooks: Hooks, address: Path, policy: Policy) -> Launch:
+def wired(launch: Launch, hooks: Hooks, address: Path, policy: GuardPolicy) -> Launch:
     """With every guard off the hook still runs: it counts commands, and consents to MCP tools."""
     unanswered = hooks.denial(str(_UNREACHABLE)) if policy.enabled else ALLOW
     # -S skips `site`, which is most of the interpreter's start-up.

@@ -13,11 +13,11 @@ from attrs import define, evolve, field
 from receipts.schema import Failure, Guards, Receipt
 from router.config.loader import Config
 from router.errors import Exit, FailureKind
-from router.guards.judge import MAX_PAYLOAD, Gate
+from router.guards.judge import MAX_PAYLOAD, Judge
 from router.guards.tool_call import Denial, ToolCall
 from router.lanes.base import Launch
 from router.lanes.hook_support import ALLOW, Hooks, hooks_of
-from router.lanes.run_state import Seen
+from router.lanes.run_state import RunState
 from router.runs.attachments.base import Abort, Attachment
 from router.runs.attachments.guard_hook import SOCKET, WITHOUT_GUARDS, run_policy, wired
 from router.runs.prepare import Prepared
@@ -51,7 +51,7 @@ async def guarding(
         if len(os.fsencode(address)) > _MAX_SOCKET_PATH:
             folder = tempfile.TemporaryDirectory(prefix="modelbind-", dir="/tmp")
             address = Path(stack.enter_context(folder), SOCKET)
-        guard = _Guard(hooks, launch, address, Gate(hooks.tool_call, policy), record, abort)
+        guard = _Guard(hooks, launch, address, Judge(hooks.tool_call, policy), record, abort)
         server = await asyncio.start_unix_server(guard.serve, address)
         stack.callback(server.close)
         stack.callback(asyncio.create_task(guard.watch()).cancel)
@@ -64,7 +64,7 @@ class _Unguarded:
     def extend(self, launch: Launch) -> Launch:
         return launch
 
-    def notice(self, seen: Seen) -> None:
+    def notice(self, state: RunState) -> None:
         return None
 
     def conclude(self, receipt: Receipt) -> Failure | None:
@@ -76,19 +76,19 @@ class _Guard:
     hooks: Hooks
     launch: Launch
     address: Path
-    gate: Gate
+    gate: Judge
     record: Guards
     """The receipt's own while any guard is on, kept up to date."""
     abort: Abort
-    seen: Seen = field(factory=Seen)
+    state: RunState = field(factory=RunState)
 
     def extend(self, launch: Launch) -> Launch:
         return wired(launch, self.hooks, self.address, self.gate.policy)
 
-    def notice(self, seen: Seen) -> None:
-        self.seen = seen
+    def notice(self, state: RunState) -> None:
+        self.state = state
         unheard = self.record.live is None
-        if unheard and (seen.tool_calls or self.hooks.session_began(self.launch, seen)):
+        if unheard and (state.tool_calls or self.hooks.session_began(self.launch, state)):
             self.record.live = False
             self.abort(_NOT_LIVE)
 
@@ -96,7 +96,7 @@ class _Guard:
         """A CLI whose hooks are off may print nothing until its work is done."""
         while self.record.live is None:
             await asyncio.sleep(_WATCH_SECONDS)
-            self.notice(self.seen)
+            self.notice(self.state)
 
     def conclude(self, receipt: Receipt) -> Failure | None:
         return _NOT_LIVE if self.record.live is False else None
@@ -121,5 +121,5 @@ class _Guard:
             self.record.denials[decision.guard] = self.record.denials.get(decision.guard, 0) + 1
             return self.hooks.denial(str(decision))
         if decision.shell:
-            self.seen.command_allowed()
+            self.state.command_allowed()
         return ALLOW if self.launch.access == "read-only" else self.hooks.consent(decision)

@@ -33,7 +33,7 @@ class TripwireError(ModelbindError):
 
 
 @contextmanager
-def sandbox(environ: Mapping[str, str], root: Path | None = None) -> Iterator[dict[str, str]]:
+def temp_home(environ: Mapping[str, str], root: Path | None = None) -> Iterator[dict[str, str]]:
     """Yield `environ` with its homes moved under `root`, or under a folder that is then removed.
 
     Raises ConfigError before anything is created if the root is unsafe, and TripwireError on

@@ -16,7 +16,7 @@ from receipts.reports.phrases import listed
 from receipts.schema import Call, CallClass, Failure, Receipt
 from router.config.loader import Config
 from router.errors import Exit, FailureKind, ModelbindError, failure
-from router.lanes.base import Launch, Seen
+from router.lanes.base import Launch, RunState
 from router.lanes.proxy_support import NO_PROXY_VARIABLES, PROXY_VARIABLES, Wire, Wiring
 from router.runs.attachments.base import Abort, Attachment
 from router.runs.cost import wire_usage
@@ -186,9 +186,9 @@ class _Tapped:
     def extend(self, launch: Launch) -> Launch:
         return _through(self.url, launch, self.wiring, self.witness.receipt.rehearsal)
 
-    def notice(self, seen: Seen) -> None:
-        if seen.session_id and not self.witness.session.done():
-            self.witness.session.set_result(seen.session_id)
+    def notice(self, state: RunState) -> None:
+        if state.session_id and not self.witness.session.done():
+            self.witness.session.set_result(state.session_id)
 
     def conclude(self, receipt: Receipt) -> Failure | None:
         receipt.usage = None if receipt.rehearsal else wire_usage(receipt) or receipt.usage
