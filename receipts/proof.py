@@ -71,6 +71,24 @@ def main_calls(receipt: Receipt) -> list[Call]:
     return [call for call in receipt.layers.wire.evidence.calls if call.call_class == "main"]
 
 
+def coverage_gap(receipt: Receipt, *, finished: bool) -> str | None:
+    """Why the tap's calls do not account for the whole main loop, or None if they do.
+
+    `finished` says that the CLI ended cleanly, and so must have got an answer to its last call.
+    """
+    calls = main_calls(receipt)
+    answered = [0 < (call.status or 0) < 300 for call in calls]
+    for turn, (call, has_answer) in enumerate(zip(calls, answered, strict=True), 1):
+        if not call.readable or call.stopped or (has_answer and not call.requested_model):
+            return f"the tap relayed turn {turn}, but could not read it"
+    if not any(answered) or (finished and not answered[-1]):
+        return f"turn {len(calls)} failed, and the tap saw no later one succeed"
+    counted = receipt.layers.diagnostics.evidence.turns or 0
+    if counted > sum(answered):
+        return f"{counted - sum(answered)} of the CLI's {counted} turns went round the tap"
+    return None
+
+
 def passed_models(argv: list[str]) -> list[str]:
     return [value for flag, value in pairwise(argv) if flag == "--model"]
 
@@ -111,14 +129,7 @@ def _wire(receipt: Receipt) -> Status:
     pinned = receipt.route and receipt.route.cli_model
     if receipt.rehearsal or not (pinned and receipt.layers.wire.evidence.tapped):
         return "unknown"
-    calls = main_calls(receipt)
-    answered = [call for call in calls if call.status and call.status < 300]
-    if not answered or not all(call.readable and not call.stopped for call in calls):
-        return "unknown"
-    counted = receipt.layers.diagnostics.evidence.turns or 0
-    if counted > len(answered) or (receipt.cli.finished and calls[-1] is not answered[-1]):
-        return "unknown"  # the CLI got an answer where the tap did not see it
-    return "proven" if all(call.requested_model for call in answered) else "unknown"
+    return "unknown" if coverage_gap(receipt, finished=receipt.cli.finished) else "proven"
 
 
 def _missent(receipt: Receipt) -> Iterator[str]:

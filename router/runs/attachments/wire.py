@@ -11,7 +11,7 @@ import psutil
 from attrs import define, evolve, field, frozen
 
 from receipts import policy
-from receipts.proof import differs, main_calls, mismatch
+from receipts.proof import coverage_gap, differs, main_calls, mismatch
 from receipts.reports.phrases import listed
 from receipts.schema import Call, CallClass, Failure, Receipt
 from router.config.loader import Config
@@ -203,7 +203,7 @@ class _Tapped:
             receipt.notes.append(f"the main loop asked for {', then '.join(asked)}")
         if receipt.rehearsal:
             return None if asked else _unproven("the tap could not read the CLI's request")
-        if gap := _gap(calls, receipt.layers.diagnostics.evidence.turns or 0):
+        if gap := coverage_gap(receipt, finished=True):
             return _unproven(gap)
         if not self.witness.launch.model:
             receipt.notes.append("no model is pinned, so the tap only lists the calls")
@@ -220,19 +220,6 @@ class _Tapped:
         if self.tap.other_hosts:
             return f"it watched {watched}, but the CLI asked for {_listed(self.tap.other_hosts)}"
         return f"the CLI ignored HTTPS_PROXY, or never tried to reach {watched}"
-
-
-def _gap(calls: list[Call], counted: int) -> str | None:
-    """Why these calls, though none is for another model, do not cover the run."""
-    answered = [200 <= (call.status or 0) < 300 for call in calls]
-    for turn, call in enumerate(calls, 1):
-        if not (call.readable and call.requested_model):
-            return f"the tap relayed turn {turn}, but could not read it"
-    if not answered[-1]:
-        return f"turn {len(calls)} failed, and the tap saw no later one succeed"
-    if counted > sum(answered):
-        return f"{counted - sum(answered)} of the CLI's {counted} turns went round the tap"
-    return None
 
 
 def _unproven(message: str) -> Failure:
