@@ -179,3 +179,9 @@ class ReceiptError(ModelbindError):
     """A receipt cannot be found or read."""
 
     exit_code = Exit.BAD_DATA
+
+
+class PlanError(ModelbindError):
+    """A plan, a summary or a verification report cannot be used."""
+
+    exit_code = Exit.BAD_DATA

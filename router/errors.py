@@ -2,18 +2,14 @@
 
 from datetime import datetime
 
-from receipts.errors import Exit, FailureKind, ModelbindError
+from receipts.errors import Exit, FailureKind, ModelbindError, PlanError
 from receipts.schema import Failure
 
-__all__ = ["Exit", "FailureKind", "ModelbindError"]
+__all__ = ["Exit", "FailureKind", "ModelbindError", "PlanError"]
 
 
 class UsageError(ModelbindError):
     exit_code = Exit.USAGE
-
-
-class PlanError(ModelbindError):
-    exit_code = Exit.BAD_DATA
 
 
 class UnavailableError(ModelbindError):

@@ -2,10 +2,9 @@
 
 import codecs
 import hashlib
-import re
 from pathlib import Path
 
-from receipts.errors import FailureKind
+from receipts.errors import FailureKind, PlanError
 from receipts.gate.receipt_checks import fault
 from receipts.schema import Failure, PhaseRecord, Source
 
@@ -40,11 +39,17 @@ def checkout_fault(project: Path, phase: PhaseRecord) -> Failure | None:
 
 
 def verification_fault(project: Path, phase: PhaseRecord) -> Failure | None:
-    """The verifier's own report, which outlasts a receipt that was lost with its whole run."""
+    """Check the verifier's report itself, since its receipt may have been lost with its run."""
+    from receipts.front_matter import status_in  # it loads the YAML library
+
+    fix = f"resolve it, then run `modelbind execute-phase {phase.phase}` again"
     for report in sorted((project / phase.directory).glob("*VERIFICATION.md")):
-        text = report.read_text("utf-8-sig", errors="replace")
-        if found := re.search(r"(?im)^status *:[ \"']*(gaps.found|human.needed)", text):
-            where = Source(file=f"{phase.directory}/{report.name}")
-            fix = f"resolve it, then run `modelbind execute-phase {phase.phase}` again"
-            return fault(FailureKind.VERDICT, f"the verifier's report says {found[1]}", fix, where)
+        where = Source(file=f"{phase.directory}/{report.name}")
+        try:
+            status = status_in(report)
+        except PlanError as error:
+            message = f"the verifier's report cannot be read: {error.failure.message}"
+            return fault(FailureKind.VERDICT, message, error.failure.fix, where)
+        if status in ("gaps_found", "human_needed"):
+            return fault(FailureKind.VERDICT, f"the verifier's report says {status}", fix, where)
     return None

@@ -2,6 +2,7 @@
 
 import json
 
+from receipts.front_matter import FrontMatter
 from router.config.loader import Config
 from router.engine.attempt import Life, Session
 from router.engine.state import Job, Report, Status
@@ -9,7 +10,6 @@ from router.engine.workspace.choose import checkout_for
 from router.engine.workspace.integration import Landing, unfinished_run
 from router.engine.workspace.repository import Repo
 from router.errors import FailureKind, ModelbindError, TryLaterError
-from router.gsd.frontmatter import FrontMatter
 from router.gsd.plans import VERIFICATION, Plan
 
 

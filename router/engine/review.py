@@ -4,6 +4,7 @@ from pathlib import Path
 
 from attrs import evolve
 
+from receipts.front_matter import decode, read
 from receipts.gate.checkout_checks import plan_hash
 from receipts.reports.phrases import listed
 from receipts.schema import Receipt, Source
@@ -11,7 +12,6 @@ from router.config.loader import Config
 from router.config.locations import PROJECT_FILE
 from router.engine.workspace.checkout import Checkout
 from router.errors import FailureKind, ModelbindError, TryLaterError
-from router.gsd.frontmatter import decode, read
 from router.gsd.plans import Plan, is_planning, objection, status_of
 
 VERDICTS = ("passed", "human_needed", "gaps_found")

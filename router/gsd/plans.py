@@ -9,13 +9,13 @@ from pathlib import Path
 
 from attrs import frozen
 
+from receipts import front_matter
+from receipts.front_matter import FrontMatter
 from receipts.gate.checkout_checks import plan_hash
 from receipts.schema import Source
 from router.config.loader import Config
 from router.config.locations import PLANNING
 from router.errors import FailureKind, PlanError
-from router.gsd import frontmatter
-from router.gsd.frontmatter import FrontMatter
 from router.gsd.phases import (
     NUMBER,
     Phase,
@@ -114,21 +114,18 @@ def summaries_in(directory: Path) -> dict[str, Path]:
 
 def objection(summary: Path) -> str | None:
     """What a summary itself says against its plan being done."""
-    text = frontmatter.decode(frontmatter.read(summary, summary.name))
+    text = front_matter.decode(front_matter.read(summary, summary.name))
     if _FAILED_CHECK.search(text):
         return "a failed self-check"
     return "status: halted" if status_of(summary) == "halted" else None
 
 
 def status_of(report: Path) -> str | None:
-    """The first word of `status` in a summary or a verification report."""
+    """The `status` of a summary or a verification report; None if it cannot be read."""
     try:
-        text = frontmatter.decode(frontmatter.read(report, report.name))
-        status = frontmatter.parse(text, report.name).remark("status")
+        return front_matter.status_in(report)
     except (PlanError, FileNotFoundError):
         return None
-    word = re.match(r"gaps.found|human.needed|\w+", status)
-    return re.sub(r"\W", "_", word[0]) if word else None
 
 
 def read_plans(project: Path, phase: Phase) -> list[Plan]:
@@ -168,9 +165,9 @@ def _refuse_nested(phase: Phase, folder: str) -> None:
 
 def _read(project: Path, folder: str, stem: str, name: str) -> Plan:
     file = f"{folder}/{name}"
-    data = frontmatter.read(project / file, file)
-    text = frontmatter.decode(data)
-    front = frontmatter.parse(text, file)
+    data = front_matter.read(project / file, file)
+    text = front_matter.decode(data)
+    front = front_matter.parse(text, file)
     entries = [
         entry
         for key in ("files_modified", "files_deleted")

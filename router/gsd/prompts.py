@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
+from receipts.front_matter import decode
 from receipts.schema import Failure
 from router.config.loader import Config
 from router.errors import ConfigError, FailureKind
-from router.gsd.frontmatter import decode
 from router.gsd.phases import Phase
 from router.gsd.plans import Plan, names_in
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from attrs import frozen
 
+from receipts.front_matter import FrontMatter
 from receipts.schema import Failure, Source
 from router.config.loader import Config
 from router.engine.state import COMPLETE, QUEUED, STUCK, Job, Options, Report, Status
@@ -13,7 +14,6 @@ from router.engine.workspace.layout import PLAN_TRAILER, Layout, submodule_paths
 from router.engine.workspace.toolchain import toolchain
 from router.errors import Exit, FailureKind, TryLaterError, UsageError
 from router.gsd.branches import target_branch
-from router.gsd.frontmatter import FrontMatter
 from router.gsd.graph import build_graph, critical_path, remaining_work
 from router.gsd.phases import Phase, natural
 from router.gsd.plans import (

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from receipts.front_matter import parse
 from router.errors import PlanError
-from router.gsd.frontmatter import parse
 from router.gsd.graph import build_graph, critical_path, remaining_work
 from router.gsd.phases import Phase
 from router.gsd.plans import Plan

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from receipts import front_matter
 from router.errors import ModelbindError, PlanError
-from router.gsd import frontmatter
 from router.gsd.phases import Phase, find_phase, natural
 from router.gsd.plans import covers, objection, read_plans, stems, summary_names
 
@@ -144,7 +144,7 @@ def test_an_unreadable_scheduling_key_is_refused_with_file_and_line(read, line):
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (b"---\nwave: 1\n", "never ends"),
         (b"---\nwave: 1\nwave: 2\n---", "set twice"),
-        (b"x" * (frontmatter.MAX_FILE_BYTES + 1), "larger than 4 MB"),
+        (b"x" * (front_matter.MAX_FILE_BYTES + 1), "larger than 4 MB"),
     ],
     ids=["utf-16", "unclosed", "twice", "huge"],
 )
@@ -172,7 +172,7 @@ def test_a_summary_may_speak_against_its_plan(tmp_path, text, objects):
 @given(st.text("[]{}-:,#'\"*&!|>?\\ \n\tab01", max_size=30))
 def test_any_value_is_read_or_refused(value):
     try:
-        items = frontmatter.parse(f"---\nkey:{value}\n---", "f").items("key", "")
+        items = front_matter.parse(f"---\nkey:{value}\n---", "f").items("key", "")
     except PlanError as error:
         assert error.failure.where.line
     else:

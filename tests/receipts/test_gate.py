@@ -296,3 +296,18 @@ def test_removing_stored_receipts_never_turns_a_failed_phase_into_a_pass(history
         for path in data.draw(st.just(paths[::-1]) | st.permutations(paths)):
             path.unlink()
             assert verify(project=project, phase=3).passed <= passed
+
+
+@pytest.mark.parametrize(
+    ("report", "passes"),
+    [
+        ("# Report\n---\n  Status: 'Human needed'\n---\n", False),
+        ("---\nstatus: gaps_found\n", False),
+        ("---\nstatus: passed\n---\nThe last report began:\nstatus: gaps_found\n", True),
+    ],
+    ids=["untidy", "cut short", "quoting an earlier one"],
+)
+def test_the_gate_reads_a_verifiers_report_as_a_phase_does(gate, checkout, report, passes):
+    folder, merged = checkout
+    (folder / "03-VERIFICATION.md").write_text(report)
+    assert bool(gate(merged, phase=3)) == passes

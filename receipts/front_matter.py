@@ -11,8 +11,8 @@ from pathlib import Path
 import yaml
 from attrs import frozen
 
+from receipts.errors import FailureKind, PlanError
 from receipts.schema import Source
-from router.errors import FailureKind, PlanError
 
 MAX_FILE_BYTES = 4 * 2**20
 MAX_LINES = 100_000
@@ -100,6 +100,13 @@ def read(path: Path, shown: str) -> bytes:
     raise PlanError(
         FailureKind.BAD_PLAN, f"the file is {problem}", fix=fix, where=Source(file=shown)
     )
+
+
+def status_in(file: Path) -> str | None:
+    """The first word of `status` in a summary or a verification report. Raises PlanError."""
+    status = parse(decode(read(file, file.name)), file.name).remark("status")
+    word = re.match(r"gaps.found|human.needed|\w+", status)
+    return re.sub(r"\W", "_", word[0]) if word else None
 
 
 def decode(data: bytes) -> str:
