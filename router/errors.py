@@ -85,12 +85,18 @@ KINDS: dict[FailureKind, tuple[str, Exit, str | None]] = {
 
 
 def failure(kind: FailureKind, detail: str = "", *, retry_at: datetime | None = None) -> Failure:
+    """The failure of a run that started, in the usual words for its kind."""
     summary, exit_code, fix = KINDS[kind]
     # Cut between words: half a secret would no longer be recognised, and redacted.
     words = detail[:MESSAGE_LIMIT].split()
     detail = " ".join([*words[:-1], "..."] if len(detail) > MESSAGE_LIMIT else words)
     message = f"{summary}: {detail}" if detail else summary
     return Failure(kind=kind, message=message, exit_code=exit_code, fix=fix, retry_at=retry_at)
+
+
+def system_failure(error: OSError, fix: str | None = None) -> Failure:
+    """The failure for an error of the operating system, such as a full disk."""
+    return Failure(kind=FailureKind.SYSTEM, message=str(error), fix=fix, exit_code=Exit.FAILED)
 
 
 def kind_of_status(status: int | None) -> FailureKind:
@@ -106,6 +112,6 @@ def kind_of_status(status: int | None) -> FailureKind:
 
 
 def unfinished(exit_code: int, last_words: str) -> Failure:
-    """For a CLI that ended without a clean final event, or with one and a bad exit code."""
+    """The failure of a CLI that ended without a clean final event, or with a bad exit code."""
     how = f"it exited {exit_code}" if exit_code else "it exited 0 without a final event"
     return failure(FailureKind.CLI_ERROR, f"{how}; {last_words}" if last_words else how)

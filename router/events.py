@@ -45,7 +45,7 @@ class Notice(Event):
 
 @frozen
 class ModelSeen(Event):
-    """The CLI or the tap named a model for the first time. The proof is in the receipt."""
+    """The CLI named a model for the first time. That is its own word, and not proof."""
 
     model: str
     call_class: CallClass
@@ -62,3 +62,7 @@ Activity = ToolStarted | AgentSpoke | Notice
 """The events that a CLI's own output gives rise to."""
 
 Watch = Callable[[Event], None]
+
+
+def ignore(event: Event) -> None:
+    """The `watch` of a caller that gives none."""

@@ -1,6 +1,9 @@
+import inspect
+import re
 import subprocess
 import sys
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 from rich.pretty import pretty_repr
@@ -23,8 +26,44 @@ def test_importing_router_loads_no_library():
     assert not {"pydantic", "attrs", "typer"} & modules_after("import router")
 
 
-def test_every_public_name_exists():
-    assert all(callable(getattr(router, name)) for name in router.__all__)
+MANUAL = (Path(__file__).parents[1] / "docs/python-api.md").read_text()
+
+
+def keywords(function):
+    parameters = inspect.signature(function).parameters.values()
+    return {one.name: one.default for one in parameters if one.kind is one.KEYWORD_ONLY}
+
+
+@pytest.mark.parametrize("name", router.__all__)
+def test_every_public_name_exists_and_is_in_the_manual(name):
+    assert getattr(router, name).__name__ == name
+    assert re.search(rf"`(router\.)?{name}\b", MANUAL)
+
+
+def test_the_blocking_and_async_forms_take_the_same_documented_keywords():
+    run, phase = keywords(router.adispatch), keywords(router.aexecute_phase)
+    assert keywords(router.dispatch) == run
+    assert keywords(router.preview) | {"watch": None} == run | {"check": False}
+    assert keywords(router.execute_phase) == phase | {"dry_run": False, "check": False}
+    for function in router.adispatch, router.aexecute_phase:
+        for name in keywords(function):
+            assert f" {name}: " in function.__doc__
+            assert f"`{name}`" in MANUAL
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments"),
+    [
+        (router.preview, ["executor", "task"]),
+        (router.dispatch, ["executor", "task"]),
+        (router.execute_phase, [3]),
+    ],
+    ids=["preview", "dispatch", "execute_phase"],
+)
+def test_every_keyword_is_passed_on_and_checked(stage, function, arguments):
+    for name in keywords(function).keys() - {"watch", "check", "dry_run"}:
+        with pytest.raises(ValueError, match=f"'{name}'"):
+            function(stage.config(), *arguments, **{name: object()})
 
 
 @pytest.mark.parametrize("show", [repr, pretty_repr])

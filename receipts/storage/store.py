@@ -182,16 +182,16 @@ class Store:
                     yield error
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str | bytes) -> None:
     """Readers see the old file or the new one, even after a crash. The file keeps its mode."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
         mode = path.stat().st_mode if path.exists() else None
         draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
-        with draft.open("w", encoding="utf-8", newline="") as file:
+        with draft.open("wb") as file:
             if mode is not None:
                 draft.chmod(mode)
-            file.write(text)
+            file.write(text.encode() if isinstance(text, str) else text)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

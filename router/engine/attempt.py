@@ -1,288 +1,295 @@
-"""One attempt at a plan, as a state machine.
+"""One attempt at a task, as a state machine.
 
     preparing -> running -> collecting -> reviewing -> merging -> recording -> cleaning -> done
         |                      ^
         +----------------------+  when an earlier run's agent had already finished
 
 Every step can be repeated, so a run that is killed in any of them resumes. A failure before the
-merge leaves the plan's branch where it is.
+merge leaves the work on the task's branch.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
-from attrs import define, evolve
+from attrs import evolve, frozen
 
+from receipts.redaction.redact import redact
 from receipts.schema import Failure, Receipt
-from receipts.storage.liveness import this_process
-from receipts.storage.store import new_id, short_id
+from receipts.storage.store import short_id
 from router.config.loader import Config
-from router.engine.records import UNJUDGED, Ledger
-from router.engine.requests import Bindings
-from router.engine.retry import is_forbidden, is_judged_again, is_tainted, with_way_on
-from router.engine.review import review_plan, review_verification
-from router.engine.shell import blocking
-from router.engine.state import Job, Status
+from router.engine import retry
+from router.engine.records import UNJUDGED, Records
+from router.engine.report import Board
+from router.engine.requests import Requests
+from router.engine.review import review, with_recovery_hint
+from router.engine.source import TaskSource
+from router.engine.task import Status, TaskKind
 from router.engine.workspace.build_and_test import set_up
-from router.engine.workspace.checkout import Checkout
-from router.engine.workspace.choose import checkout_for
 from router.engine.workspace.in_place import InPlace
-from router.engine.workspace.integration import Integration, Landing
+from router.engine.workspace.integration import Integration, Merge
 from router.engine.workspace.merger import Merger
-from router.engine.workspace.toolchain import activated, toolchain
+from router.engine.workspace.toolchain import project_commands
 from router.engine.workspace.worktree import Worktree
-from router.errors import Exit, FailureKind, ModelbindError
-from router.events import Activity, Notice, ToolStarted
-from router.gsd.cross_ai import run_cross_ai
-from router.gsd.plans import VERIFICATION
-from router.gsd.prompts import retry_text
-from router.runs.prepare import draft_receipt
+from router.errors import FailureKind, ModelbindError, system_failure
+from router.events import Event, Notice, RunFinished
 from router.runs.runner import run
+from router.system.signals import in_thread, uninterrupted
 
 
-@define(kw_only=True)
+@frozen(kw_only=True)
 class Session:
-    """What all the plans of a run share."""
+    """What all the attempts of one run share."""
 
     config: Config
-    bindings: Bindings
+    source: TaskSource
+    board: Board
+    requests: Requests
+    records: Records
     integration: Integration
     merger: Merger
-    ledger: Ledger
-    watch: Callable[[], None]
-    last: dict[str, Receipt]
-    """For each plan, the receipt of the last agent that worked on its branch."""
 
 
-class StoppedError(Exception):
-    """The agent's run failed, and its receipt already says how."""
-
-
-class Life:
-    def __init__(self, session: Session, job: Job) -> None:
-        self.session, self.job = session, job
-        self.checkout: Checkout = checkout_for(
-            session.config, session.integration, job.plan, job.in_place
-        )
+class Attempt:
+    def __init__(self, session: Session, task_id: str) -> None:
+        state = session.board[task_id]
+        self.session, self.board, self.task = session, session.board, state.task
+        place = InPlace if state.in_place else Worktree
+        self.workspace = place(session.config, session.integration, state.task)
         self.receipt: Receipt | None = None
-        self.landing: Landing | None = None
-        self.verdict: str | None = None
-        self.retry = ""
+        self.merge: Merge | None = None
         self.ran_agent = False
-        self.steps: dict[Status, Callable[[], Awaitable[Status]]] = {
+        self._retry_text = ""
+        self._verdict = ""
+
+    async def run(self, first: Status = Status.PREPARING) -> Failure | None:
+        """Take the steps from `first` to the end. Returns the failure that stopped them."""
+        try:
+            failure = await self._take_steps(first)
+        except asyncio.CancelledError:
+            cause = (self.receipt and self.receipt.failure) or UNJUDGED
+            await uninterrupted(self._handle_failure(cause))
+            self.board.move(self.task.id, Status.INTERRUPTED)
+            raise
+        else:
+            failure = failure and await uninterrupted(self._handle_failure(failure))
+        finally:
+            if self.receipt:
+                self.board.add_receipt(self.task.id, self.receipt)
+        self._report_end(failure)
+        return failure
+
+    async def finish(self, merge: Merge) -> Failure | None:
+        """Take the last steps for a task that was merged just before a run was killed."""
+        self.merge, self.receipt = merge, self.session.records.get(merge.receipt_id)
+        is_recorded = self.receipt is not None and self.receipt.outcome == "succeeded"
+        return await self.run(Status.CLEANING if is_recorded else Status.RECORDING)
+
+    async def _take_steps(self, status: Status) -> Failure | None:
+        steps: dict[Status, Callable[[], Awaitable[Status | Failure]]] = {
             Status.PREPARING: self._prepare,
-            Status.RUNNING: self._run,
+            Status.RUNNING: self._run_agent,
             Status.COLLECTING: self._collect,
             Status.REVIEWING: self._review,
             Status.MERGING: self._merge,
             Status.RECORDING: self._record,
             Status.CLEANING: self._clean,
         }
-
-    async def live(self, state: Status = Status.PREPARING) -> Failure | None:
-        """Take the steps from `state` to the end. Returns the failure that stopped them."""
         try:
-            while state != Status.DONE:
-                self._show(state)
-                state = await self.steps[state]()
-        except asyncio.CancelledError:
-            await self._put_down(UNJUDGED)
-            self._show(Status.INTERRUPTED)
-            raise
-        except StoppedError:
-            assert self.receipt and self.receipt.failure
-            return await self._put_down(self.receipt.failure)
+            while status != Status.DONE:
+                self.board.move(self.task.id, status)
+                following = await steps[status]()
+                if isinstance(following, Failure):
+                    return following
+                status = following
         except ModelbindError as error:
-            return await self._put_down(error.failure)
+            return error.failure
         except OSError as error:
-            return await self._put_down(
-                Failure(kind=FailureKind.IO, message=str(error), exit_code=1)
-            )
+            return system_failure(error)
         return None
 
     async def _prepare(self) -> Status:
-        job, checkout = self.job, self.checkout
-        last = self.session.last.get(job.id)
-        has_work = await blocking(self._keep_or_drop_earlier_work, last)
-        if isinstance(checkout, InPlace) and job.id != VERIFICATION:
-            await blocking(checkout.stow_submodules)
-            await self.session.merger.try_base(in_place=True)
-        if await blocking(checkout.enter):
-            assert isinstance(checkout, Worktree)
-            await self._set_up(checkout)
+        workspace, last = self.workspace, self.session.records.last.get(self.task.id)
+        has_work = await self._keep_earlier_work(last)
+        if isinstance(workspace, Worktree):
+            if await in_thread(workspace.enter):
+                await self._set_up(workspace)
+        else:
+            if self.task.kind is TaskKind.WORK:  # the base can be tested only before the switch
+                await in_thread(workspace.reset_submodules)
+                await self.session.merger.test_base(in_place=True)
+            await in_thread(workspace.enter)
         if not has_work:
             return Status.RUNNING
-        config, proof = self.session.config, self.session.bindings.options.proof
-        if last and not job.receipts and is_judged_again(config, proof, job.plan, last):
-            if job.in_place:
-                await blocking(checkout.catch_up)
-            last.notes.append("judged again by a later run, with any changes made to its branch")
-            self.session.ledger.renew(last, job.plan)
-            self._adopt(last)
+        if last and self._can_judge_again(last):
+            if workspace.in_place:  # where it is merged, so it must hold all merged work
+                await in_thread(workspace.catch_up)
+            self.receipt = self.session.records.reopen(last, self.task)
             return Status.COLLECTING
-        behind = None if await blocking(self._catch_up) else self.session.integration.branch
-        self.retry = retry_text(last.failure if last else None, behind)
+        behind = None if await self._catch_up() else self.session.integration.branch
+        self._retry_text = _retry_text(last.failure if last else None, behind)
         return Status.RUNNING
 
-    async def _run(self) -> Status:
-        session, job, checkout = self.session, self.job, self.checkout
-        record = session.ledger.record_for(job.plan, checkout.branch)
-        request = evolve(session.bindings.request(job, self.retry), phase=record, run_id=new_id())
-        config = session.config
-        if not job.in_place:
-            config = evolve(config, environ=activated(config.environ, checkout.tree.project))
-        self.ran_agent, job.begun = True, draft_receipt(request)
-        session.watch()
-        try:
-            if job.cross_ai:
-                receipt = await run_cross_ai(config, request, job.plan)
-            else:
-                receipt = (await run(config, request, self._on_activity)).receipt
-        except asyncio.CancelledError:
-            job.receipts += filter(None, [session.ledger.get(request.run_id or "")])
-            raise
-        if self.retry and (earlier := session.last.get(job.id)):
-            receipt.notes.append(f"goes on from the work of run {short_id(earlier.id)}")
-        self._adopt(receipt)
-        if receipt.outcome != "refused":
-            session.last[job.id] = receipt
-        if receipt.failure:
-            raise StoppedError
-        return Status.COLLECTING
+    async def _run_agent(self) -> Status | Failure:
+        session, state = self.session, self.board[self.task.id]
+        request = evolve(
+            session.requests.request(state, self._retry_text),
+            phase=session.records.phase_record(self.task, self.workspace.branch),
+        )
+        config = evolve(session.config, environ=self.workspace.activated(session.config.environ))
+        external = session.requests.external_agent(state)
+        self.ran_agent = True
+        done = await (external.run if external else run)(config, request, self._on_event)
+        self.receipt = done.receipt
+        session.records.remember(self.task, done.receipt, continues=bool(self._retry_text))
+        return done.receipt.failure or Status.COLLECTING
 
     async def _collect(self) -> Status:
-        self._note(await blocking(self.checkout.collect))
+        self._note(await in_thread(self.workspace.commit_work))
         return Status.REVIEWING
 
     async def _review(self) -> Status:
-        receipt, ledger = self.receipt, self.session.ledger
+        session, receipt = self.session, self.receipt
         assert receipt and receipt.phase
-        if self.job.id == VERIFICATION:
-            self.verdict = review_verification(self.checkout, receipt)
-            return Status.MERGING
-        merged_as, notes = await blocking(review_plan, self.session.config, self.checkout)
-        self._note(notes)
-        receipt.phase.summary_file, receipt.phase.plan_sha256 = merged_as.output, merged_as.sha256
-        # Before the merge, so that a store which cannot be written stops it.
-        await blocking(ledger.save, receipt)
+        passed = await in_thread(review, session.config, session.source, self.workspace, receipt)
+        self._note(passed.notes)
+        self._verdict = passed.verdict
+        if self.task.kind is TaskKind.WORK:
+            receipt.phase.summary_file = passed.task.output
+            receipt.phase.plan_sha256 = passed.task.sha256
+            # Before the merge, so that nothing is merged if the store cannot be written.
+            await in_thread(session.records.save, receipt)
         return Status.MERGING
 
     async def _merge(self) -> Status:
         assert self.receipt
-        self._show(Status.MERGING, "waiting for its turn")
-        self.landing = await self.session.merger.land(
-            self.checkout,
-            self.job.in_place,
+        self.board.move(self.task.id, Status.MERGING, "waiting for its turn")
+        self.merge = await self.session.merger.merge(
+            self.workspace,
             self.receipt.id,
-            self.verdict,
-            lambda: self._show(Status.MERGING, "build and tests"),
+            self._verdict,
+            on_turn=lambda: self.board.move(self.task.id, Status.MERGING, "build and tests"),
         )
         return Status.RECORDING
 
     async def _record(self) -> Status:
-        assert self.landing
-        await blocking(self.checkout.leave)
-        self._note(await blocking(self.checkout.hand_over, self.landing))
+        assert self.merge
+        await in_thread(self.workspace.leave)
+        self._note(await in_thread(self.workspace.return_documents, self.merge))
         if self.receipt:
-            await blocking(self.session.ledger.succeed, self.receipt, self.landing)
+            await in_thread(self.session.records.succeed, self.receipt, self.merge)
         return Status.CLEANING
 
     async def _clean(self) -> Status:
-        await blocking(self.checkout.discard_if_merged)
+        await in_thread(self.workspace.discard_if_merged)
         return Status.DONE
 
-    def _keep_or_drop_earlier_work(self, last: Receipt | None) -> bool:
-        checkout = self.checkout
-        if not checkout.exists():
-            checkout.drop_taint()
+    async def _keep_earlier_work(self, last: Receipt | None) -> bool:
+        """Whether the task's branch holds work to go on from. Any other is set aside."""
+        workspace = self.workspace
+        if not await in_thread(workspace.exists):
+            workspace.drop_taint()
             return False
-        checkout.require_unclaimed()
-        if self.job.id == VERIFICATION:
-            checkout.discard()
+        await in_thread(workspace.require_not_in_use)
+        if self.task.kind is TaskKind.VERIFY:  # it would judge work that may since have changed
+            await in_thread(workspace.discard)
             return False
-        is_unfit = last and (is_tainted(last) or is_forbidden(self.session.config, last))
-        if receipt_id := last.id if last and is_unfit else checkout.tainted_by():
-            kept = checkout.set_aside(f"{self.job.id}-{short_id(receipt_id)}")
+        tainted_by = workspace.tainted_by()
+        if last and (retry.is_tainted(last) or retry.is_forbidden(self.session.config, last)):
+            tainted_by = last.id
+        if tainted_by:
+            kept = await in_thread(workspace.set_aside, f"{self.task.id}-{short_id(tainted_by)}")
             self._note([f"starts afresh; a wrong, unproven or forbidden model's work is on {kept}"])
-            return False
-        return True
+        return not tainted_by
 
-    async def _set_up(self, checkout: Worktree) -> None:
-        step = toolchain(self.session.config, checkout.tree.project).get("setup")
-        if step:
-            self._show(Status.PREPARING, step.command)
-            ended = await set_up(self.session.config, checkout.tree, step)
-            if ended.code != 0 and not step.detected:
+    def _can_judge_again(self, last: Receipt) -> bool:
+        """Only in a run's first attempt: after that the work has been judged as it stands."""
+        proof = self.session.requests.options.proof or self.session.config.settings.proof
+        is_first = not self.board[self.task.id].receipts
+        return is_first and retry.can_judge_again(last, self.task, needs_wire_proof=proof == "wire")
+
+    async def _set_up(self, worktree: Worktree) -> None:
+        config = self.session.config
+        setup = project_commands(config, worktree.tree.project).get("setup")
+        if setup:
+            self.board.move(self.task.id, Status.PREPARING, redact(setup.command, config.environ))
+            ended = await set_up(config, worktree.tree, setup)
+            if ended.code != 0 and not setup.detected:
                 raise ModelbindError(
                     FailureKind.SETUP,
-                    f"`{step.command}` {ended}",
-                    where=self.session.config.source("worktree", "setup"),
+                    f"`{setup.command}` {ended}",
+                    where=config.source("worktree", "setup"),
                     fix="correct worktree.setup, and run the command again",
                 )
-            if ended.code != 0:  # only a guess, and the plan may be what repairs it
-                self._note([f"the inferred set-up failed: `{step.command}` {ended}"])
-        await blocking(checkout.mark_ready, step is not None)
+            if ended.code != 0:  # the command was only a guess, and the task may be what mends it
+                self._note([f"the inferred set-up failed: `{setup.command}` {ended}"])
+        await in_thread(worktree.mark_ready, was_set_up=setup is not None)
 
-    def _catch_up(self) -> bool:
+    async def _catch_up(self) -> bool:
+        """Commit earlier work and merge in what is merged since. False if the agent must do so."""
         try:
-            self._note(self.checkout.collect())
+            self._note(await in_thread(self.workspace.commit_work))
         except ModelbindError:
             return False
-        return self.checkout.catch_up()
+        return await in_thread(self.workspace.catch_up)
 
-    async def _put_down(self, cause: Failure) -> Failure:
-        """Keep the work, give the checkout back, and close the receipt."""
-        receipt, checkout = self.receipt, self.checkout
-        if receipt and is_tainted(receipt):
+    async def _handle_failure(self, failure: Failure) -> Failure:
+        """Keep the work, close the receipt and leave the workspace. Adds how to go on."""
+        receipt, workspace = self.receipt, self.workspace
+        if receipt and retry.is_tainted(receipt):
             with suppress(OSError):
-                checkout.taint(receipt.id)
-        if self.job.status == Status.RUNNING:
+                workspace.taint(receipt.id)
+        if self.board[self.task.id].status == Status.RUNNING:
             with suppress(ModelbindError, OSError):
-                self._note(await blocking(checkout.collect))
-        if self.landing:
-            message = f"it is merged, but not yet recorded: {cause.message}"
-            cause = cause.model_copy(update={"message": message, "fix": "run the command again"})
+                self._note(await in_thread(workspace.commit_work))
+        if self.merge:
+            message = f"it is merged, but not yet recorded: {failure.message}"
+            failure = failure.model_copy(
+                update={"message": message, "fix": "run the command again"}
+            )
         elif receipt:
-            cause = with_way_on(cause, checkout, self.job.in_place)
-        if receipt and receipt.phase and not self.landing:
-            receipt.phase.gate = "failed" if cause.kind == FailureKind.GATE else None
-            receipt.failure = cause
-            if receipt.outcome == "running":
-                interrupted = cause.exit_code == Exit.INTERRUPTED
-                receipt.outcome = "interrupted" if interrupted else "failed"
+            failure = with_recovery_hint(failure, workspace)
             with suppress(OSError):  # the next run closes it
-                await blocking(self.session.ledger.save, receipt)
+                await in_thread(self.session.records.fail, receipt, failure)
         try:
-            await blocking(checkout.leave)
+            self._note(await in_thread(workspace.leave_unmerged))
         except (ModelbindError, OSError) as error:
             self._note([f"its checkout could not be put back: {error}"])
-        if isinstance(checkout, InPlace) and checkout.parked.is_dir():
-            self._note([f"until it is merged, its summary is under {checkout.parked}"])
-        return cause
+        return failure
 
-    def _adopt(self, receipt: Receipt) -> None:
-        if not self.ran_agent:
-            receipt.outcome, receipt.failure = "running", None
-            receipt.process = this_process()
-        self.receipt = receipt
-        self.job.receipts.append(receipt)
+    def _report_end(self, failure: Failure | None) -> None:
+        """Show the result of a merge. What follows a failure is for the caller to decide."""
+        if not self.merge:
+            return
+        state = evolve(self.board[self.task.id], result=self.merge.result, detail="")
+        if not failure:
+            state = evolve(state, status=Status.DONE)
+            if self.task.kind is TaskKind.VERIFY:
+                objection = self.session.source.verdict_failure(self.task, self.merge.result)
+                state = evolve(state, failure=objection)
+        self.board.put(state)
 
-    def _note(self, notes: list[str]) -> None:
+    def _note(self, notes: Iterable[str]) -> None:
         for note in notes:
-            if note not in self.job.notes:
-                self.job.notes.append(note)
+            self.board.note(self.task.id, note)
             if self.receipt and note not in self.receipt.notes:
                 self.receipt.notes.append(note)
 
-    def _on_activity(self, activity: Activity) -> None:
-        if isinstance(activity, Notice):
-            self._note([activity.text])
-        self._show(
-            Status.RUNNING,
-            activity.text if isinstance(activity, ToolStarted) else self.job.activity,
-        )
+    def _on_event(self, event: Event) -> None:
+        match event:
+            case Notice(text):
+                self._note([text])
+            case RunFinished(receipt):  # kept for a cancellation; the attempt goes on
+                self.receipt = receipt
+            case _:
+                self.board.watch(evolve(event, task=self.task.id))
 
-    def _show(self, status: Status, activity: str = "") -> None:
-        self.job.status, self.job.activity = status, activity
-        self.session.watch()
+
+def _retry_text(failure: Failure | None, behind: str | None) -> str:
+    """What an agent is told of earlier work. `behind` is a branch that it must first merge."""
+    text = "An earlier attempt left work here. Look at `git log` and `git status`, and go on.\n"
+    if failure:
+        text += f"It ended with: {failure.message}\n"
+    if behind:
+        text += f"First run `git merge {behind}`, resolve any conflicts and commit.\n"
+    return text

@@ -1,164 +1,139 @@
-"""Run a phase, from its lock to the fast-forward of the user's branch."""
+"""Run a source's tasks, from taking the lock to moving the user's branch."""
 
-from contextlib import ExitStack
+from contextlib import AsyncExitStack
 
 from attrs import evolve
 
-from receipts.schema import Failure, Source
 from router.config.loader import Config
 from router.engine.attempt import Session
-from router.engine.records import Ledger
-from router.engine.recovery import finish_landings, return_checkout
-from router.engine.requests import Bindings
+from router.engine.delivery import deliver
+from router.engine.preview import outline
+from router.engine.records import Records
+from router.engine.recovery import finish_merges, restore_checkout
+from router.engine.report import Board, Report
+from router.engine.requests import Options, Requests
 from router.engine.scheduler import Scheduler
-from router.engine.shell import blocking
-from router.engine.state import COMPLETE, QUEUED, Options, Report, Status, Watch
+from router.engine.source import TaskSource
+from router.engine.task import QUEUED, Status
 from router.engine.workspace import documents
-from router.engine.workspace.integration import begin, require_idle
-from router.engine.workspace.layout import layout_of
-from router.engine.workspace.lock import sole_run, sole_user_of_checkout
+from router.engine.workspace.integration import Integration, begin, require_idle
+from router.engine.workspace.lock import checkout_lock, run_lock
 from router.engine.workspace.merger import Merger
-from router.engine.workspace.repository import Repo, checkout_notices, open_repo
-from router.errors import Exit, FailureKind, ModelbindError, PlanError
-from router.gsd.phases import Phase, find_phase
-from router.gsd.progress import commit_progress, write_progress
-from router.gsd.prompts import Prompts
-from router.gsd.source import survey
-from router.gsd.switching import switch_to
+from router.engine.workspace.repository import Repo, open_repo
+from router.errors import ModelbindError, system_failure
+from router.events import Watch, ignore
 from router.lanes.nested_run import require_network_access
 from router.system.environment import marked
-from router.system.signals import until_signalled
+from router.system.signals import in_thread
 
 
-def execute_phase(
-    config: Config, phase: str, options: Options | None = None, watch: Watch | None = None
+async def execute(
+    config: Config, source: TaskSource, options: Options, watch: Watch = ignore
 ) -> Report:
-    """Raises a refusal that comes before any work. After that, failures are in the report.
+    """Run every task that can run, resuming an unfinished run if there is one.
 
-    On Ctrl-C the agents are ended, their work is kept, and KeyboardInterrupt follows.
+    A refusal that comes before any work is raised. After that, failures are in the report.
+    A cancellation ends the agents and keeps their work.
     """
     require_network_access(config.environ)
-    options, found = options or Options(), find_phase(config.planning, phase)
-    watch = watch or (lambda report: None)
-    with ExitStack() as locks:
-        repo = locks.enter_context(sole_run(open_repo(config, layout_of(config, found))))
+    async with AsyncExitStack() as stack:
+        repo = await in_thread(open_repo, config, source)
+        repo = await stack.enter_async_context(run_lock(repo))
         config = evolve(config, environ=marked(config.environ, repo.marker))
-        return_checkout(config, repo)
-        session, report = _prepare(config, repo, found, options, watch)
-        if any(job.in_place for job in report.everything if job.status in QUEUED):
-            locks.enter_context(sole_user_of_checkout(repo))
-            require_idle(repo.main)
-        if (branch := report.target_branch) and branch != repo.main.branch():
-            notice = switch_to(config, repo.main, found, branch)
-            session, report = _prepare(config, repo, found, options, watch)
-            report.notices.append(notice)
-        report.notices += checkout_notices(repo, report)
-        session.watch()
+        requests = Requests(config, source, options, repo.layout)
+        await in_thread(restore_checkout, config, repo)
+
+        integration, report = await _read_tasks(requests, repo, watch)
+        if any(state.in_place for state in report.tasks if state.status in QUEUED):
+            stack.enter_context(checkout_lock(repo))
+            await in_thread(require_idle, repo.main)
+        if switched := await in_thread(source.prepare_checkout, repo.main):
+            integration, report = await _read_tasks(requests, repo, watch)
+            report = evolve(report, notices=(*report.notices, switched))
+        notices = await in_thread(repo.checkout_notices, report.plans)
+        report = evolve(report, notices=(*report.notices, *notices))
+
+        session = await _open_session(requests, integration, report, watch)
         try:
-            until_signalled(_work(session, report))
+            await _resume(session)
+            await Scheduler(session, report.jobs).run()
+            report = await _finish(session)
         finally:
-            session.merger.close()
-        if report.failure is None and not _is_unrecorded(report):
-            session.integration.close()
+            await in_thread(session.merger.close)
+        if _is_settled(report):
+            await in_thread(integration.close)
     return report
 
 
-def _prepare(
-    config: Config, repo: Repo, phase: Phase, options: Options, watch: Watch
-) -> tuple[Session, Report]:
-    """Read the phase, and preflight every binding that the run can use."""
-    integration = begin(repo)
-    documents.release(repo, "HEAD")  # the user may have merged by hand
-    report = survey(config, phase, repo.layout, options, integration.earlier())
-    if not report.plans:
-        fix = f"plan it with GSD; a plan is a file such as {phase.number}-01-PLAN.md"
-        raise PlanError(FailureKind.NO_PLANS, f"{phase.directory} holds no plans", fix=fix)
-    report.run_id = integration.run_id
-    ledger = Ledger(config, report, integration.run_id)
-    last = ledger.last_attempts()
-    bindings = Bindings(config, options, repo.layout, Prompts(config, phase, options.auto))
-    passed: set[tuple[str, str | None]] = set()
-    for job in (job for job in report.everything if job.status in QUEUED):
+async def _read_tasks(requests: Requests, repo: Repo, watch: Watch) -> tuple[Integration, Report]:
+    """Ask the source for its tasks, and preflight every model that they can use."""
+    integration = await in_thread(begin, repo)
+    await in_thread(documents.release_summaries, repo, "HEAD")  # the user may have merged by hand
+    unfinished = await in_thread(integration.unfinished)
+    report = await in_thread(
+        outline, requests.config, requests.source, requests.options, unfinished
+    )
+    tasks = list(report.tasks)
+    for at, state in enumerate(tasks):
+        if state.status not in QUEUED:
+            continue
         try:
-            bindings.preflight(job, passed)
+            tasks[at] = requests.bound(state)
+            await in_thread(requests.preflight, tasks[at])
         except ModelbindError as error:
-            job.stop(Status.REFUSED, error.failure)
-            ledger.refuse(job, last)
-            watch(report)
+            tasks[at] = tasks[at].stopped(Status.REFUSED, error.failure)
+            report = evolve(report, tasks=tuple(tasks))
+            session = await _open_session(requests, integration, report, watch)
+            session.records.refuse(state.id)
             raise
-    session = Session(
+    return integration, evolve(report, tasks=tuple(tasks), run_id=integration.run_id)
+
+
+async def _open_session(
+    requests: Requests, integration: Integration, report: Report, watch: Watch
+) -> Session:
+    config, source, board = requests.config, requests.source, Board(report, watch)
+    records = Records(config, source, board, integration.run_id)
+    await in_thread(records.load_earlier)
+    return Session(
         config=config,
-        bindings=bindings,
+        source=source,
+        board=board,
+        requests=requests,
+        records=records,
         integration=integration,
-        merger=Merger(config, integration, report.notices),
-        ledger=ledger,
-        watch=lambda: watch(report),
-        last=last,
+        merger=Merger(config, integration, board.notice),
     )
-    return session, report
 
 
-async def _work(session: Session, report: Report) -> None:
-    landings = await blocking(session.integration.landings)
-    if not await blocking(session.integration.open):
-        await blocking(session.merger.take_in_users_commits)
-    await finish_landings(session, report, landings)
-    await Scheduler(session, report).run()
-    _take_verdict(report)
+async def _resume(session: Session) -> None:
+    """Open the integration branch, and catch up with all that happened since the last run."""
+    merges = await in_thread(session.integration.merges)
+    if not await in_thread(session.integration.open):
+        await in_thread(session.merger.merge_users_commits)
+    await finish_merges(session, merges)
+
+
+async def _finish(session: Session) -> Report:
+    """Deliver the work, and store a receipt for each task that failed without one."""
+    board, failure = session.board, None
     try:
-        await blocking(_hand_over, session, report)
-        _record_refusals(session, report)
+        await deliver(session)
+        has_receipts = bool(board.report().receipts)
+        for state in board.tasks:
+            was_tried = state.status in (Status.FAILED, Status.REFUSED)
+            # If nothing ran, one receipt is enough to show that this run took place.
+            if state.selected and (was_tried or not has_receipts):
+                session.records.refuse(state.id)
+                has_receipts = has_receipts or bool(board[state.id].receipts)
     except ModelbindError as error:
-        report.failure = error.failure
+        failure = error.failure
     except OSError as error:
-        fix = "run the command again"
-        report.failure = Failure(
-            kind=FailureKind.IO, message=str(error), fix=fix, exit_code=Exit.FAILED
-        )
+        failure = system_failure(error, fix="run the command again")
+    return evolve(board.report(), failure=failure)
 
 
-def _take_verdict(report: Report) -> None:
-    verifier = report.verifier
-    if not verifier or verifier.status != Status.DONE:
-        return
-    report.verdict, where = verifier.result, Source(file=verifier.plan.output)
-    if report.verdict == "gaps_found":
-        verifier.failure = Failure(
-            kind=FailureKind.GAPS_FOUND,
-            message="the verifier found gaps",
-            fix="plan their closure with GSD, then run this with --gaps-only",
-            where=where,
-            exit_code=Exit.FAILED,
-        )
-    elif report.verdict == "human_needed":
-        verifier.failure = Failure(
-            kind=FailureKind.NEEDS_PERSON,
-            message="the verifier needs a person to check the work",
-            fix="go through the checks in its report, then set its status to passed",
-            where=where,
-            exit_code=Exit.TRY_LATER,
-        )
-
-
-def _hand_over(session: Session, report: Report) -> None:
-    # Runs of single plans on separate runners would all change the same lines, and conflict.
-    tracks = all(job.status in COMPLETE for job in report.plans) or (
-        not session.bindings.options.plans and any(job.result for job in report.plans)
-    )
-    if tracks:
-        commit_progress(session.config, session.merger, report)
-    session.integration.deliver()
-    if tracks:
-        write_progress(session.config, session.merger, report)
-
-
-def _record_refusals(session: Session, report: Report) -> None:
-    for job in report.everything:
-        tried = job.status in (Status.FAILED, Status.REFUSED)
-        if job.selected and (tried or not report.receipts):
-            session.ledger.refuse(job, session.last)
-    session.watch()
-
-
-def _is_unrecorded(report: Report) -> bool:
-    return any(job.result and job.status != Status.DONE for job in report.everything)
+def _is_settled(report: Report) -> bool:
+    """Whether all that was merged is delivered and recorded."""
+    unrecorded = any(state.result and state.status != Status.DONE for state in report.tasks)
+    return not (report.failure or unrecorded)

@@ -1,51 +1,112 @@
-"""What a run of a phase would do. It changes nothing."""
+"""Work out what a run has to do, without changing anything. A real run begins with this too."""
+
+import os
+
+from attrs import evolve
 
 from router.config.loader import Config
-from router.engine.requests import Bindings
-from router.engine.state import COMPLETE, QUEUED, Options, Report, Status
+from router.engine.graph import critical_path, linked, with_readiness
+from router.engine.report import Report
+from router.engine.requests import Options, Requests
+from router.engine.source import TaskSource, Unfinished
+from router.engine.task import COMPLETE, QUEUED, Status, TaskKind, TaskState, covers
 from router.engine.workspace.layout import Layout, layout_of
-from router.errors import FailureKind, ModelbindError
-from router.gsd.phases import find_phase
-from router.gsd.prompts import Prompts
-from router.gsd.source import Earlier, survey
+from router.engine.workspace.toolchain import project_commands
+from router.errors import FailureKind, ModelbindError, UsageError
+from router.system.git import submodule_paths
+
+DEFAULT_JOBS = 4
 
 
-def preview_phase(
-    config: Config, phase: str, options: Options | None = None, *, check: bool = False
+def preview_tasks(
+    config: Config, source: TaskSource, options: Options, *, check: bool = False
 ) -> Report:
-    """`check` adds preflight. A refusal that would stop the run is the report's `failure`."""
-    options, found = options or Options(), find_phase(config.planning, phase)
-    layout = layout_of(config, found)
-    report = survey(config, found, layout, options, _earlier(config, layout))
-    report.is_preview = True
-    bindings = Bindings(config, options, layout, Prompts(config, found, options.auto))
-    passed: set[tuple[str, str | None]] = set()
-    for job in report.everything:
-        if job.status in COMPLETE:
-            continue
-        try:
-            job.receipts += filter(None, [bindings.show(job)])
-            if check and job.status in QUEUED:
-                bindings.preflight(job, passed)
-        except ModelbindError as error:
-            if job.status not in QUEUED:
-                continue
-            job.failure = error.failure
-            # A run in a terminal asks for the lane.
-            if check or error.failure.kind != FailureKind.NO_LANE:
-                job.status, report.failure = Status.REFUSED, report.failure or error.failure
-    if check:
-        from router.engine.workspace.repository import checkout_notices, open_repo
+    """What `execute` would run. `check` adds preflight.
 
-        report.notices += checkout_notices(open_repo(config, layout), report)
+    A refusal that would stop the run is the report's `failure`.
+    """
+    layout = layout_of(config, source.key)
+    report = outline(config, source, options, _unfinished(config, source, layout))
+    requests = Requests(config, source, options, layout)
+    tasks = tuple(_previewed(requests, state, check) for state in report.tasks)
+    refusals = [state.failure for state in tasks if state.status == Status.REFUSED]
+    report = evolve(report, tasks=tasks, is_preview=True, failure=next(iter(refusals), None))
+    if check:
+        from router.engine.workspace.repository import open_repo
+
+        notices = open_repo(config, source).checkout_notices(report.plans)
+        report = evolve(report, notices=(*report.notices, *notices))
     return report
 
 
-def _earlier(config: Config, layout: Layout) -> Earlier:
-    if not layout.worktrees.is_dir():  # no unfinished run, so no need to start git
-        return Earlier()
+def outline(config: Config, source: TaskSource, options: Options, unfinished: Unfinished) -> Report:
+    """The report of a run that has not begun: its tasks in order, and which of them are ready."""
+    listed = source.tasks(unfinished)
+    placed = _placed(config, layout_of(config, source.key), linked(listed.tasks, source.terms.task))
+    tasks = with_readiness(placed)
+    open_work = [s for s in tasks if s.status in QUEUED and s.task.kind is TaskKind.WORK]
+    in_place = not config.settings.workflow.use_worktrees
+    return Report(
+        name=source.name,
+        title=source.title,
+        tasks=tuple(tasks),
+        jobs=_jobs(config, options),
+        commands=project_commands(config, config.project, with_setup=not in_place),
+        critical_path=critical_path(open_work),
+        notices=tuple(listed.notices),
+        target_branch=listed.target_branch,
+        verdict=listed.verdict,
+    )
+
+
+def _placed(config: Config, layout: Layout, states: list[TaskState]) -> list[TaskState]:
+    """Decide which tasks run in the user's checkout.
+
+    One that lists a file in a submodule must, since commits there would go with a worktree.
+    """
+    modules = [
+        os.path.relpath(layout.root / path, config.project) for path in submodule_paths(layout.root)
+    ]
+
+    def is_in_place(state: TaskState) -> bool:
+        in_submodule = any(covers(module, path) for module in modules for path in state.task.files)
+        return in_submodule or not config.settings.workflow.use_worktrees
+
+    return [evolve(state, in_place=is_in_place(state)) for state in states]
+
+
+def _jobs(config: Config, options: Options) -> int:
+    parallel = config.settings.parallelization
+    if options.jobs is not None and options.jobs < 1:
+        raise UsageError(FailureKind.USAGE, f"jobs is {options.jobs}", fix="give 1 or more")
+    if not config.settings.workflow.use_worktrees:
+        return 1
+    configured = (parallel.max_concurrent_agents or DEFAULT_JOBS) if parallel.enabled else 1
+    return options.jobs or configured
+
+
+def _previewed(requests: Requests, state: TaskState, check: bool) -> TaskState:
+    if state.status in COMPLETE:
+        return state
+    try:
+        state = requests.bound(state)
+        state = requests.previewed(state)
+        if check and state.status in QUEUED:
+            requests.preflight(state)
+    except ModelbindError as error:
+        if state.status not in QUEUED:
+            return state
+        # A real run in a terminal would ask for the lane.
+        may_go_on = error.failure.kind == FailureKind.NO_LANE and not check
+        return state.stopped(state.status if may_go_on else Status.REFUSED, error.failure)
+    return state
+
+
+def _unfinished(config: Config, source: TaskSource, layout: Layout) -> Unfinished:
+    if not layout.worktrees.is_dir():  # there is no unfinished run, so git need not be started
+        return Unfinished()
     from router.engine.workspace.integration import unfinished_run
     from router.engine.workspace.repository import open_repo
 
-    run = unfinished_run(open_repo(config, layout))
-    return run.earlier() if run else Earlier()
+    integration = unfinished_run(open_repo(config, source))
+    return integration.unfinished() if integration else Unfinished()

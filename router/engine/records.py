@@ -1,17 +1,19 @@
-"""A phase run's receipts: what the last attempt left, and the judgement of each plan's work."""
+"""Keep the receipts of a run's tasks true: what each was for, and what became of its work."""
 
 from itertools import takewhile
 
-from attrs import frozen
+from attrs import Factory, define
 
 from receipts.errors import ReceiptError
-from receipts.schema import Failure, Outcome, PhaseRecord, Receipt
-from receipts.storage.store import Store
+from receipts.schema import Failure, PhaseRecord, Receipt
+from receipts.storage.liveness import this_process
+from receipts.storage.store import Store, short_id
 from router.config.loader import Config
-from router.engine.state import COMPLETE, Job, Report, Status
-from router.engine.workspace.integration import Landing
+from router.engine.report import Board
+from router.engine.source import TaskSource
+from router.engine.task import COMPLETE, VERIFICATION, Status, Task, TaskKind
+from router.engine.workspace.integration import Merge
 from router.errors import Exit, FailureKind, failure
-from router.gsd.plans import VERIFICATION, Plan
 from router.runs.prepare import refused
 from router.runs.request import Request
 
@@ -23,27 +25,43 @@ UNJUDGED = Failure(
 )
 
 
-@frozen
-class Ledger:
+@define
+class Records:
     config: Config
-    report: Report
+    source: TaskSource
+    board: Board
     run_id: str
+    """It stays the same when a run is resumed."""
+    last: dict[str, Receipt] = Factory(dict)
+    """By task, the receipt of the last agent that worked on its branch."""
 
-    def record_for(self, plan: Plan, branch: str | None = None) -> PhaseRecord:
-        report, is_plan = self.report, plan.id != VERIFICATION
-        return PhaseRecord(
+    def load_earlier(self) -> None:
+        """Find the receipts from before this process, and close those that a kill left running."""
+        for receipt in takewhile(lambda one: one.id >= self.run_id, Store(self.config.project)):
+            if not receipt.phase or receipt.phase.run_id != self.run_id:
+                continue
+            if receipt.outcome == "running":
+                killed = failure(FailureKind.INTERRUPTED, "killed")
+                self.fail(receipt, UNJUDGED if receipt.cli.finished else killed)
+            if receipt.outcome != "refused":
+                self.last.setdefault(receipt.phase.plan or VERIFICATION, receipt)
+
+    def phase_record(self, task: Task, branch: str | None = None) -> PhaseRecord:
+        """The part of a receipt from which `receipts verify` learns what work to expect."""
+        report = self.board.report()
+        record = PhaseRecord(
             run_id=self.run_id,
-            phase=report.phase.number,
-            directory=report.phase.directory.relative_to(self.config.project).as_posix(),
-            plans=[job.id for job in report.plans if job.status != Status.SUPERSEDED],
-            expected=[job.id for job in report.plans if job.selected],
+            phase=self.source.name,
+            directory=self.source.location,
+            plans=[state.id for state in report.plans if state.status != Status.SUPERSEDED],
+            expected=[state.id for state in report.plans if state.selected],
             expects_verifier=report.verifier is not None,
-            plan=plan.id if is_plan else None,
-            plan_file=plan.file if is_plan else None,
-            plan_sha256=plan.sha256 if is_plan else None,
-            summary_file=plan.output if is_plan else None,
             branch=branch,
         )
+        if task.kind is TaskKind.WORK:
+            record.plan, record.plan_file = task.id, task.file
+            record.plan_sha256, record.summary_file = task.sha256, task.output
+        return record
 
     def get(self, receipt_id: str) -> Receipt | None:
         try:
@@ -54,48 +72,52 @@ class Ledger:
     def save(self, receipt: Receipt) -> None:
         Store(self.config.project).save(receipt, self.config.environ)
 
-    def last_attempts(self) -> dict[str, Receipt]:
-        """By plan, from before this process. Those that a kill left `running` are closed."""
-        found: dict[str, Receipt] = {}
-        for receipt in takewhile(lambda one: one.id >= self.run_id, Store(self.config.project)):
-            if not receipt.phase or receipt.phase.run_id != self.run_id:
-                continue
-            if receipt.outcome == "running":
-                cause = (
-                    UNJUDGED if receipt.cli.finished else failure(FailureKind.INTERRUPTED, "killed")
-                )
-                self.close(receipt, "interrupted", cause)
-            if receipt.outcome != "refused":
-                found.setdefault(receipt.phase.plan or VERIFICATION, receipt)
-        return found
+    def remember(self, task: Task, receipt: Receipt, *, continues: bool) -> None:
+        """Take note of an agent's run. `continues` says that it was given earlier work."""
+        if continues and (earlier := self.last.get(task.id)):
+            receipt.notes.append(f"goes on from the work of run {short_id(earlier.id)}")
+        if receipt.outcome != "refused":
+            self.last[task.id] = receipt
 
-    def refuse(self, job: Job, last: dict[str, Receipt]) -> None:
-        """For a job that never reached an agent. Else the gate would judge some earlier run.
-
-        Not after an attempt that may yet be judged again, which must stay the plan's last.
-        """
-        if job.failure and not job.receipts and job.id not in last:
-            request = Request(agent=job.agent, prompt="", phase=self.record_for(job.plan))
-            job.receipts.append(refused(request, job.failure))
-            self.save(job.receipts[0])
-
-    def renew(self, receipt: Receipt, plan: Plan) -> None:
-        """For work that is judged again: its receipt now speaks for this run, and what is left."""
+    def reopen(self, receipt: Receipt, task: Task) -> Receipt:
+        """Make a failed receipt speak for this run too, because its work is judged again."""
         assert receipt.phase
-        before, now = receipt.phase, self.record_for(plan)
-        left = {job.id for job in self.report.plans if job.status not in COMPLETE}
-        before.expected = list(
-            dict.fromkeys([*now.expected, *filter(left.__contains__, before.expected)])
-        )
+        before, now = receipt.phase, self.phase_record(task)
+        left = {state.id for state in self.board.tasks if state.status not in COMPLETE}
+        still_expected = [task_id for task_id in before.expected if task_id in left]
+        before.expected = list(dict.fromkeys([*now.expected, *still_expected]))
         before.plans = now.plans
         before.expects_verifier |= now.expects_verifier
+        receipt.outcome, receipt.failure, receipt.process = "running", None, this_process()
+        receipt.notes.append("judged again by a later run, with any changes made to its branch")
+        return receipt
 
-    def close(self, receipt: Receipt, outcome: Outcome, cause: Failure | None) -> None:
-        receipt.outcome, receipt.failure = outcome, cause
+    def refuse(self, task_id: str) -> None:
+        """Store a `refused` receipt for a task that stopped before it reached an agent.
+
+        Without one, `receipts verify` would judge an older run. None is stored if an earlier
+        attempt can still be resumed, since that must stay the task's last.
+        """
+        state = self.board[task_id]
+        if state.failure and not state.receipts and task_id not in self.last:
+            record = self.phase_record(state.task)
+            receipt = refused(
+                Request(agent=state.task.agent, prompt="", phase=record), state.failure
+            )
+            self.board.add_receipt(task_id, receipt)
+            self.save(receipt)
+
+    def fail(self, receipt: Receipt, cause: Failure) -> None:
+        assert receipt.phase
+        receipt.phase.gate = "failed" if cause.kind == FailureKind.GATE else None
+        receipt.failure = cause
+        if receipt.outcome == "running":
+            receipt.outcome = "interrupted" if cause.exit_code == Exit.INTERRUPTED else "failed"
         self.save(receipt)
 
-    def succeed(self, receipt: Receipt, landing: Landing) -> None:
+    def succeed(self, receipt: Receipt, merge: Merge) -> None:
         assert receipt.phase
-        result = {"gate" if receipt.phase.plan else "verdict": landing.gate}
-        receipt.phase = receipt.phase.model_copy(update={"merge_commit": landing.commit, **result})
-        self.close(receipt, "succeeded", None)
+        result = {"gate" if receipt.phase.plan else "verdict": merge.result}
+        receipt.phase = receipt.phase.model_copy(update={"merge_commit": merge.commit, **result})
+        receipt.outcome, receipt.failure = "succeeded", None
+        self.save(receipt)

@@ -1,57 +1,46 @@
 """Finish what a killed run left half done, before anything new starts."""
 
-import json
+from attrs import evolve
 
-from receipts.front_matter import FrontMatter
 from router.config.loader import Config
-from router.engine.attempt import Life, Session
-from router.engine.state import Job, Report, Status
-from router.engine.workspace.choose import checkout_for
-from router.engine.workspace.integration import Landing, unfinished_run
+from router.engine.attempt import Attempt, Session
+from router.engine.journal import WorkspaceEntry
+from router.engine.task import VERIFICATION, Status, Task, TaskKind
+from router.engine.workspace.in_place import InPlace
+from router.engine.workspace.integration import Merge, unfinished_run
 from router.engine.workspace.repository import Repo
 from router.errors import FailureKind, ModelbindError, TryLaterError
-from router.gsd.plans import VERIFICATION, Plan
 
 
-def return_checkout(config: Config, repo: Repo) -> None:
-    """Put the user's checkout back on their branch, if a plan was running in it."""
-    earlier = unfinished_run(repo)
-    for path in repo.notes.glob("plan-*.json"):
-        if earlier and (stay := json.loads(path.read_bytes()).get("in_place")):
-            plan = Plan(id=stay["id"], file="", output=stay["output"], front=FrontMatter("", {}))
-            checkout = checkout_for(config, earlier, plan, in_place=True)
-            try:
-                checkout.leave()
-            except ModelbindError as error:
-                raise TryLaterError(
-                    FailureKind.CHECKOUT_STUCK,
-                    f"your checkout is still on {checkout.branch}: {error.failure.message}",
-                    fix="commit its work there, and run the command again",
-                ) from None
+def restore_checkout(config: Config, repo: Repo) -> None:
+    """Put the user's checkout back on their branch, if a task was running in it."""
+    if not (integration := unfinished_run(repo)):
+        return
+    for entry in repo.journal.read_all(WorkspaceEntry):
+        if not entry.in_place:
+            continue
+        # The source cannot be asked for the task until the checkout is back.
+        kind = TaskKind.VERIFY if entry.in_place.id == VERIFICATION else TaskKind.WORK
+        workspace = InPlace(config, integration, Task(id=entry.in_place.id, agent="", kind=kind))
+        try:
+            workspace.leave()
+        except ModelbindError as error:
+            raise TryLaterError(
+                FailureKind.CHECKOUT_STUCK,
+                f"your checkout is still on {workspace.branch}: {error.failure.message}",
+                fix="commit its work there, and run the command again",
+            ) from None
 
 
-async def finish_landings(session: Session, report: Report, landings: dict[str, Landing]) -> None:
-    """Record and clean up after plans that were merged just before the end."""
-    for job in report.everything:
-        if (landing := landings.get(job.id)) and _is_current(job, report, landings):
-            await _finish(session, job, landing)
-
-
-def _is_current(job: Job, report: Report, landings: dict[str, Landing]) -> bool:
-    """A verdict stands only if no plan has been merged since, or is about to be."""
-    if job.id != VERIFICATION:
-        return job.status == Status.DONE
-    return next(reversed(landings)) == VERIFICATION and not any(p.selected for p in report.plans)
-
-
-async def _finish(session: Session, job: Job, landing: Landing) -> None:
-    life = Life(session, job)
-    life.landing, life.receipt = landing, session.ledger.get(landing.receipt_id)
-    job.receipts += filter(None, [life.receipt])
-    is_recorded = life.receipt is not None and life.receipt.outcome == "succeeded"
-    cause = await life.live(Status.CLEANING if is_recorded else Status.RECORDING)
-    job.status, job.result = Status.DONE, landing.gate
-    if cause:
-        job.selected = True
-        job.stop(Status.FAILED, cause)
-    session.watch()
+async def finish_merges(session: Session, merges: dict[str, Merge]) -> None:
+    """Record and clean up after the tasks that the earlier run had merged."""
+    board = session.board
+    report = board.report()
+    merged = [state.id for state in report.plans if state.status == Status.DONE]
+    # A verdict stands only if no task has been merged since, or is about to be.
+    is_last = next(reversed(merges), None) == VERIFICATION
+    if report.verifier and is_last and not any(state.selected for state in report.plans):
+        merged.append(VERIFICATION)
+    for task_id in filter(merges.__contains__, merged):
+        if failure := await Attempt(session, task_id).finish(merges[task_id]):
+            board.put(evolve(board[task_id], selected=True).stopped(Status.FAILED, failure))

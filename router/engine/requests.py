@@ -1,116 +1,107 @@
-"""The request that each job sends to dispatch, and the proof that it can be sent."""
+"""Bind each task to a lane and a model, and build the request that runs its agent."""
 
 from pathlib import Path
+from typing import get_args
 
-from attrs import evolve, frozen
+from attrs import Factory, define, evolve, field, frozen
+from attrs.validators import in_, optional
 
 from receipts.redaction.redact import redact
-from receipts.schema import Receipt
 from router.binding.resolver import attempts, next_attempt, resolve
 from router.config.loader import Config
-from router.engine.state import Job, Options
+from router.config.settings import Proof
+from router.engine.source import ExternalAgent, TaskSource
+from router.engine.task import TaskState
 from router.engine.workspace.layout import Layout
-from router.errors import ConfigError, DeniedError, FailureKind, ModelbindError
-from router.gsd.plans import VERIFICATION
-from router.gsd.prompts import Prompts
+from router.errors import ModelbindError
 from router.lanes.routing import route
-from router.runs.prepare import prepare
-from router.runs.preview import preview
-from router.runs.request import Request
-
-CROSS_AI = "cross-ai"
+from router.runs.preview import preview_run
+from router.runs.request import Request, of_type
 
 
-@frozen
-class Bindings:
+@frozen(kw_only=True)
+class Options:
+    """What a caller can choose for any source. None takes the value from the config."""
+
+    jobs: int | None = field(default=None, validator=of_type(int | None))
+    lane: str | None = field(default=None, validator=of_type(str | None))
+    proof: Proof | None = field(default=None, validator=optional(in_(get_args(Proof))))
+
+
+@define
+class Requests:
     config: Config
+    source: TaskSource
     options: Options
     layout: Layout
-    prompts: Prompts
+    _checked: set[tuple[str, str | None]] = Factory(set)
+    """The pairs of agent and model that have passed preflight."""
 
-    def request(self, job: Job, retry: str = "") -> Request:
-        root = self.layout.root if job.in_place else self.layout.worktree(job.id)
+    def request(self, state: TaskState, retry: str = "") -> Request:
+        task = state.task
+        root = self.layout.root if state.in_place else self.layout.worktree(task.id)
         return Request(
-            agent=job.agent,
-            prompt=self.prompts.render(job.agent, job.plan, retry),
-            prompt_source=job.plan.file,
+            agent=task.agent,
+            prompt=self.source.prompt(task, retry),
             cwd=self.layout.project_in(root),
-            model=job.plan.model,
-            model_source=job.plan.front.where("model") if job.plan.model else None,
+            model=task.model,
+            model_source=task.model_source,
             lane=self.options.lane,
-            attempt=job.attempt,
+            attempt=state.attempt,
             proof=self.options.proof,
+            judged_later=True,
+            waits_for_lane=True,
         )
 
-    def bind(self, job: Job) -> None:
-        """Fill in the lane and model of the job's present attempt."""
-        config = self.config
+    def bound(self, state: TaskState) -> TaskState:
+        """The task with the lane and model of its present attempt."""
+        task = state.task
         try:
-            binding = resolve(config, job.agent, job.attempt, model=job.plan.model)
-            job.cross_ai = self._goes_cross_ai(job, is_pinned=bool(binding.init_token))
-            if job.cross_ai:
-                job.lane, job.model = CROSS_AI, ""
-                return
-            routed = route(config, binding, lane=self.options.lane)
+            if external := self.external_agent(state):
+                return evolve(state, lane=external.lane, is_external=True)
+            binding = resolve(self.config, task.agent, state.attempt, model=task.model)
+            routed = route(self.config, binding, lane=self.options.lane)
         except ModelbindError as error:
-            if job.plan.model and not (error.failure.where and error.failure.where.file):
-                error.failure.where = job.plan.front.where("model")
+            if task.model and not (error.failure.where and error.failure.where.file):
+                error.failure.where = task.model_source
             raise
-        job.lane, job.model = routed.lane, routed.cli_model or ""
+        return evolve(state, lane=routed.lane, model=routed.cli_model or "")
 
-    def show(self, job: Job) -> Receipt | None:
-        """Bind the job, and note its command. Returns the receipt of the preview."""
-        self.bind(job)
-        if job.cross_ai:
-            job.command = redact(self.config.settings.workflow.cross_ai_command or "")
-            return None
-        request = self.request(job)
-        if request.cwd and not Path(request.cwd).is_dir():  # above it may lie some other repository
+    def external_agent(self, state: TaskState) -> ExternalAgent | None:
+        binding = resolve(self.config, state.task.agent, state.attempt, model=state.task.model)
+        return self.source.external_agent(state.task, is_pinned=bool(binding.init_token))
+
+    def previewed(self, state: TaskState) -> TaskState:
+        """A bound task with its command, and the receipt of that preview."""
+        if external := self.external_agent(state):
+            return evolve(state, command=redact(external.command, self.config.environ))
+        request = self.request(state)
+        # Above a worktree that is not there yet may lie some other repository.
+        if request.cwd and not Path(request.cwd).is_dir():
             request = evolve(request, cwd=self.config.project)
-        shown = preview(self.config, request)
-        job.command = redact(shown.display, self.config.environ)
-        return shown.receipt
+        shown = preview_run(self.config, request)
+        command = redact(shown.display, self.config.environ)
+        return evolve(state, command=command, receipts=(shown.receipt,))
 
-    def preflight(self, job: Job, passed: set[tuple[str, str | None]]) -> None:
-        """Check every binding that the job may come to use. `passed` saves repeating that."""
-        self.bind(job)
-        if job.cross_ai or (job.agent, job.plan.model) in passed:
+    def preflight(self, state: TaskState) -> None:
+        """Check every model that a bound task may come to use. Raises the first refusal."""
+        task = state.task
+        if state.is_external or (task.agent, task.model) in self._checked:
             return
-        request = evolve(self.request(job), cwd=self.config.project)
-        for attempt in range(1 if job.plan.model else attempts(self.config, job.agent)):
-            preview(self.config, evolve(request, attempt=attempt), check=True)
-        passed.add((job.agent, job.plan.model))
+        request = evolve(self.request(state), cwd=self.config.project)
+        for attempt in range(1 if task.model else attempts(self.config, task.agent)):
+            preview_run(self.config, evolve(request, attempt=attempt), check=True)
+        self._checked.add((task.agent, task.model))
 
-    def escalate(self, job: Job, *, rate_limited: bool) -> bool:
-        """Move the job to its next attempt, if the config asks for one."""
-        following = next_attempt(self.config, job.agent, job.attempt, rate_limited=rate_limited)
-        if following is None or job.plan.model or job.cross_ai:
-            return False
-        job.attempt = following
-        self.bind(job)
-        why = "a rate limit" if rate_limited else "a failure"
-        job.notes.append(f"after {why}, dynamic_routing moves it to {job.lane}, {job.model}")
-        return True
+    def escalated(self, state: TaskState, *, rate_limited: bool) -> TaskState | None:
+        """The task bound to dynamic routing's next model, or None if there is none."""
+        task = state.task
+        attempt = next_attempt(self.config, task.agent, state.attempt, rate_limited=rate_limited)
+        if attempt is None or task.model or state.is_external:
+            return None
+        return self.bound(evolve(state, attempt=attempt))
 
-    def is_fallback(self, job: Job) -> bool:
-        return resolve(self.config, job.agent, job.attempt).source == "provider-escalation"
-
-    def _goes_cross_ai(self, job: Job, is_pinned: bool) -> bool:
-        config, forced = self.config, self.options.cross_ai
-        asked = config.settings.workflow.cross_ai_execution and job.plan.cross_ai
-        if job.id == VERIFICATION or not (asked and not is_pinned if forced is None else forced):
-            return False
-        if is_pinned:
-            prepare(config, self.request(job))  # a refused binding stays refused
-        keys = config.agent_keys(job.agent)
-        wire = (self.options.proof or config.settings.proof) == "wire"
-        if wire or keys.allowed_models is not None or keys.allowed_lanes is not None:
-            raise DeniedError(
-                FailureKind.POLICY,
-                "a cross-AI command hides its model, and the config asks for proof or limits it",
-                fix="bind the executor to a model, and pass --no-cross-ai",
-            )
-        if not config.settings.workflow.cross_ai_command:
-            fix = "set workflow.cross_ai_command, or pass --no-cross-ai"
-            raise ConfigError(FailureKind.BAD_CONFIG, "cross-AI execution has no command", fix=fix)
-        return True
+    def is_fallback(self, state: TaskState) -> bool:
+        """Whether the task's model is one that the config names for use after a rate limit."""
+        binding = resolve(self.config, state.task.agent, state.attempt)
+        return binding.source == "provider-escalation"

@@ -1,86 +1,151 @@
-"""What each kind of failure means for the plan's next attempt."""
+"""Decide what follows a failure, and what a later attempt may do with the work. All pure."""
 
-import shlex
+import math
+from datetime import datetime
+from enum import Enum, auto
+
+from attrs import frozen
 
 from receipts import policy
 from receipts.schema import Failure, Receipt
 from router.config.loader import Config
-from router.engine.workspace.checkout import Checkout
+from router.engine.task import Status, Task
 from router.errors import Exit, FailureKind
-from router.gsd.plans import VERIFICATION, Plan
 
-# The agent finished cleanly and its work was found wanting, so a person can put it right.
-_REMEDIES: dict[str, str] = {
-    FailureKind.CONFLICT: "git merge {home}, resolve the conflicts and commit",
-    FailureKind.GATE: "git merge {home} and fix the failure",
-    FailureKind.UNDECLARED_DELETION: "restore the files",
-    FailureKind.UNDECLARED_SUBMODULE: "undo the change, or list the submodule in the plan",
-    FailureKind.SUBMODULE_SECRET: "git submodule update, take the file out of its commits",
-    FailureKind.CONFIG_CHANGED: "undo the change",
-    FailureKind.OVERREACH: "undo the change",
-    FailureKind.COMMIT_REFUSED: "fix what the hook reports",
-    FailureKind.WRONG_BRANCH: "switch back, bringing the work along",
-    FailureKind.SELF_CHECK: "finish the work and correct the summary",
-    FailureKind.HALTED: "do what its summary asks for and remove `status: halted`",
-    FailureKind.NO_WORK: "do the work",
-    FailureKind.NO_SUMMARY: "finish the work and write the summary",
-}
-_OURS = (FailureKind.UNJUDGED, FailureKind.GIT, FailureKind.IO)
-# Another model would not do better.
-_NOT_THE_AGENTS = (
-    *_OURS,
-    FailureKind.SETUP,
-    FailureKind.SYSTEM,
-    FailureKind.NETWORK,
-    FailureKind.UNKNOWN_MODEL,
+COOL_DOWN_SECONDS = 15
+"""How long a lane rests after a rate limit, if the provider names no time."""
+MAX_WAITS = 2
+"""How often one task may wait for a rate limit to lift."""
+
+# The agent finished cleanly, but its work failed the review, the merge or the tests.
+_REJECTED = frozenset(
+    {
+        FailureKind.COMMIT_REFUSED,
+        FailureKind.CONFIG_CHANGED,
+        FailureKind.CONFLICT,
+        FailureKind.GATE,
+        FailureKind.NO_SUMMARY,
+        FailureKind.NO_VERDICT,
+        FailureKind.NO_WORK,
+        FailureKind.OVERREACH,
+        FailureKind.SELF_CHECK,
+        FailureKind.SUBMODULE_SECRET,
+        FailureKind.UNDECLARED_DELETION,
+        FailureKind.UNDECLARED_SUBMODULE,
+        FailureKind.WRONG_BRANCH,
+    }
+)
+# The agent did not finish, and another model might.
+_UNFINISHED = frozenset(
+    {
+        FailureKind.CLI_ERROR,
+        FailureKind.CUT_ANSWER,
+        FailureKind.DENIED_TOOLS,
+        FailureKind.EMPTY_ANSWER,
+        FailureKind.IDLE,
+        FailureKind.LIMIT_REACHED,
+        FailureKind.PROVIDER_ERROR,
+        FailureKind.TIMEOUT,
+    }
+)
+# Nothing is known against the work: the engine was stopped, or the agent halted for a person.
+_UNDECIDED = frozenset(
+    {FailureKind.GIT, FailureKind.HALTED, FailureKind.IO, FailureKind.SYSTEM, FailureKind.UNJUDGED}
 )
 
 
+class Action(Enum):
+    REPAIR = auto()
+    """Give the work back to the same model, with the reason."""
+    ESCALATE = auto()
+    """Try dynamic routing's next model."""
+    WAIT = auto()
+    """Try the same model again when its lane opens."""
+    ASK = auto()
+    """Leave the task to a person."""
+    STOP = auto()
+
+
+@frozen
+class NextStep:
+    action: Action
+    status: Status = Status.READY
+    pause: float | None = None
+    """Seconds for which the task's lane takes no work. Infinite closes it for this run."""
+
+
+@frozen(kw_only=True)
+class Situation:
+    """What is known of a task when an attempt at it has failed."""
+
+    has_receipt: bool
+    """False if the attempt failed before it reached an agent's work."""
+    ran_agent: bool
+    """False if the attempt only judged the work of an earlier run."""
+    merged: bool
+    can_escalate: bool
+    """Dynamic routing has another model for this kind of failure."""
+    waits: int
+    """How many rate limits the task has met before."""
+    longest_wait: float
+    now: datetime
+
+
+def next_step(failure: Failure, situation: Situation) -> NextStep:
+    """What follows a failed attempt. A kind that is not listed here stops the task."""
+    if situation.merged:
+        return _stop(failure, situation)
+    if failure.kind == FailureKind.RATE_LIMIT:
+        return _after_rate_limit(failure, situation)
+    if failure.kind == FailureKind.HALTED:
+        return NextStep(Action.ASK, Status.HALTED)
+    if situation.has_receipt and failure.kind in _REJECTED | _UNFINISHED:
+        if not situation.ran_agent:
+            return NextStep(Action.REPAIR)
+        if situation.can_escalate:
+            return NextStep(Action.ESCALATE)
+    return _stop(failure, situation)
+
+
+def _after_rate_limit(failure: Failure, situation: Situation) -> NextStep:
+    longest, may_wait = situation.longest_wait, situation.waits < MAX_WAITS
+    pause = min(COOL_DOWN_SECONDS, longest)
+    if failure.retry_at:
+        pause = max(0.0, (failure.retry_at - situation.now).total_seconds())
+    if pause > longest or not longest or not may_wait:
+        pause = math.inf
+    if situation.can_escalate:
+        return NextStep(Action.ESCALATE, pause=pause)
+    if pause < math.inf:
+        return NextStep(Action.WAIT, pause=pause)
+    return NextStep(Action.STOP, Status.PAUSED, pause)
+
+
+def _stop(failure: Failure, situation: Situation) -> NextStep:
+    if failure.exit_code != Exit.TRY_LATER:
+        return NextStep(Action.STOP, Status.FAILED)
+    return NextStep(Action.STOP, Status.PAUSED if situation.has_receipt else Status.REFUSED)
+
+
 def is_tainted(receipt: Receipt) -> bool:
-    """Its work may be another model's, and must never be merged."""
+    """Whether the run's work may be another model's, and so must never be merged."""
     wrong = receipt.failure is not None and receipt.failure.exit_code == Exit.WRONG_MODEL
     return wrong or receipt.runtime_enforced is False
 
 
 def is_forbidden(config: Config, receipt: Receipt) -> bool:
-    """Its model or lane has been ruled out since, so its work must not pass for another's."""
+    """Whether the policy now rules out the run's model or lane."""
     keys = config.agent_keys(receipt.agent)
     return bool(receipt.route and policy.refusal(keys, receipt.agent, receipt.route))
 
 
-def is_judged_again(config: Config, proof: str | None, plan: Plan, receipt: Receipt) -> bool:
-    """Whether the work may be merged as it now stands, with no new run of the agent."""
-    has_proof = (proof or config.settings.proof) != "wire" or receipt.runtime_enforced is True
+def can_judge_again(receipt: Receipt, task: Task, *, needs_wire_proof: bool) -> bool:
+    """Whether a failed run's work may be reviewed and tested as it now stands, with no agent."""
     return (
         receipt.cli.finished
         and receipt.failure is not None
-        and receipt.failure.kind in (*_REMEDIES, *_OURS)
+        and receipt.failure.kind in _REJECTED | _UNDECIDED
         and receipt.phase is not None
-        and receipt.phase.plan_sha256 == plan.sha256
-        and has_proof
+        and receipt.phase.plan_sha256 == task.sha256
+        and (receipt.runtime_enforced is True or not needs_wire_proof)
     )
-
-
-def is_worth_retrying(cause: Failure) -> bool:
-    return cause.exit_code == Exit.FAILED and cause.kind not in _NOT_THE_AGENTS
-
-
-def with_way_on(cause: Failure, checkout: Checkout, in_place: bool) -> Failure:
-    """`cause`, with where the work is and how to go on."""
-    if cause.kind == FailureKind.CLI_ERROR:  # its fix names a flag of `run`
-        cause = cause.model_copy(update={"fix": None})
-    if checkout.plan.id == VERIFICATION:
-        return cause.model_copy(update={"fix": cause.fix or "run the command again"})
-    way = f"its work is kept on {checkout.branch}; run the command again to go on from there"
-    if cause.exit_code == Exit.WRONG_MODEL:
-        way = f"its work is on {checkout.branch}, unmerged; the next run starts the plan afresh"
-    elif remedy := _REMEDIES.get(cause.kind):
-        home = checkout.integration.home
-        remedy = remedy.format(home=checkout.repo.main.tip(home) if home == "HEAD" else home)
-        place = f"cd {shlex.quote(str(checkout.tree.project))}"
-        steps = f"{place}, {remedy}"
-        if in_place:
-            steps = f"git switch {checkout.branch}, {remedy}, commit and switch back"
-        way += f". To put it right yourself first: {steps}"
-    fix = f"{cause.fix}. Otherwise {way}" if cause.kind in _REMEDIES and cause.fix else None
-    return cause.model_copy(update={"fix": fix or "; ".join(filter(None, (cause.fix, way)))})

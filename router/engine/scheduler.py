@@ -1,4 +1,4 @@
-"""Start each plan as soon as what it waits for is merged, critical path first."""
+"""Start each task as soon as all that it waits for is merged, the critical path first."""
 
 import asyncio
 import math
@@ -7,138 +7,148 @@ from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from receipts.reports.phrases import moment
 from receipts.schema import Failure
-from router.engine.attempt import Life, Session
-from router.engine.requests import CROSS_AI
-from router.engine.retry import is_worth_retrying
-from router.engine.state import Job, Report, Status
-from router.errors import Exit, FailureKind, ModelbindError
-from router.gsd.source import settle
+from router.engine.attempt import Attempt, Session
+from router.engine.graph import remaining_work, with_readiness
+from router.engine.retry import Action, Situation, next_step
+from router.engine.task import QUEUED, Status, TaskState
+from router.errors import FailureKind, ModelbindError
 from router.lanes.routing import lanes
-
-COOL_DOWN_SECONDS = 15
-"""How long a lane rests when the provider names no time."""
-MAX_WAITS = 2
-"""How often one plan may be started again after a rate limit."""
 
 
 @frozen
-class Pause:
+class _Pause:
+    """A lane takes no work, because one of its models met a rate limit."""
+
     until: float
-    """Infinite when the limit outlasts `rate_limit_wait`."""
+    """On the monotonic clock; infinite if the lane is closed for this run."""
     model: str
     cause: Failure
 
 
 class Scheduler:
-    def __init__(self, session: Session, report: Report) -> None:
-        self.session, self.report = session, report
-        self.active: set[Job] = set()
-        self.pauses: dict[str, Pause] = {}
+    def __init__(self, session: Session, jobs: int) -> None:
+        self.session, self.board, self.jobs = session, session.board, jobs
+        self.active: set[str] = set()
+        self.pauses: dict[str, _Pause] = {}
         self.waits: Counter[str] = Counter()
         self.changed = asyncio.Event()
         self.caps = {name: lane.keys.max_concurrent for name, lane in lanes(session.config).items()}
-        self.caps[CROSS_AI] = 1
 
     async def run(self) -> None:
+        """Returns when no task is running and none can start."""
+        priority = remaining_work([state for state in self.board.tasks if state.status in QUEUED])
         async with asyncio.TaskGroup() as group:
-            if any(
-                job.status == Status.READY and not job.in_place for job in self.report.everything
-            ):
-                group.create_task(self._try_base())
-            while True:
+            if not all(state.in_place for state in self._ready()):
+                group.create_task(self._test_base())
+            while (ready := self._ready()) or self.active:
                 self.changed.clear()
-                settle(self.report.everything)
-                self.session.watch()
-                ready = [job for job in self.report.everything if job.status == Status.READY]
-                if not ready and not self.active:
-                    return
-                for job in sorted(ready, key=lambda job: -self.report.priority.get(job.id, 0)):
-                    if self._lane_is_open(job) and self._has_room(job):
-                        job.status = Status.PREPARING
-                        self.active.add(job)
-                        group.create_task(self._attempt(job))
+                for state in sorted(ready, key=lambda state: -priority[state.id]):
+                    if self._lane_is_open(state.id) and self._has_room(self.board[state.id]):
+                        self.board.move(state.id, Status.PREPARING)
+                        self.active.add(state.id)
+                        group.create_task(self._attempt(state.id))
                 with suppress(TimeoutError):
                     # Not `wait_for`, which in Python 3.11 can swallow a cancellation.
                     async with asyncio.timeout(self._until_a_lane_opens()):
                         await self.changed.wait()
 
-    async def _try_base(self) -> None:
-        """Alongside the first agents. If it fails here, the first merge tries again and reports."""
-        with suppress(ModelbindError, OSError):
-            await self.session.merger.try_base(in_place=False)
+    def _ready(self) -> list[TaskState]:
+        """Bring the queued tasks up to date, and return those that can start."""
+        for state in with_readiness(self.board.tasks):
+            if state.status != self.board[state.id].status:
+                self.board.put(state)
+        return [state for state in self.board.tasks if state.status == Status.READY]
 
-    async def _attempt(self, job: Job) -> None:
-        life = Life(self.session, job)
-        cause = await life.live()
-        job.activity, job.result = "", life.landing.gate if life.landing else None
-        if cause is None:
-            job.status = Status.DONE
-        elif life.landing or not self._goes_again(job, life, cause):
-            job.stop(_end_of(cause, started=life.receipt is not None), cause)
-        else:
-            job.status = Status.READY
-        self.active.remove(job)
+    async def _test_base(self) -> None:
+        """Runs beside the first agents. After an error here, the first merge tries again."""
+        with suppress(ModelbindError, OSError):
+            await self.session.merger.test_base(in_place=False)
+
+    async def _attempt(self, task_id: str) -> None:
+        attempt = Attempt(self.session, task_id)
+        if failure := await attempt.run():
+            self._follow_failure(self.board[task_id], attempt, failure)
+        self.active.remove(task_id)
         self.changed.set()
 
-    def _goes_again(self, job: Job, life: Life, cause: Failure) -> bool:
-        bindings = self.session.bindings
-        if cause.kind == FailureKind.RATE_LIMIT:
-            self._pause(job, cause)
-            self.waits[job.id] += 1
-            return bindings.escalate(job, rate_limited=True) or self.waits[job.id] <= MAX_WAITS
-        if not (life.receipt and is_worth_retrying(cause)):
-            return False
-        # Work from an earlier run that is still found wanting goes back to the agent.
-        return not life.ran_agent or bindings.escalate(job, rate_limited=False)
+    def _follow_failure(self, state: TaskState, attempt: Attempt, failure: Failure) -> None:
+        rate_limited = failure.kind == FailureKind.RATE_LIMIT
+        escalated = self.session.requests.escalated(state, rate_limited=rate_limited)
+        situation = Situation(
+            has_receipt=attempt.receipt is not None,
+            ran_agent=attempt.ran_agent,
+            merged=attempt.merge is not None,
+            can_escalate=escalated is not None,
+            waits=self.waits[state.id],
+            longest_wait=self.session.config.settings.rate_limit_wait,
+            now=datetime.now(UTC),
+        )
+        step = next_step(failure, situation)
+        if step.action is Action.ESCALATE and escalated:
+            self._escalate(escalated, "a rate limit" if rate_limited else "a failure")
+        elif step.status == Status.READY:
+            self.board.move(state.id, Status.READY)
+        elif step.pause is not None:
+            self._postpone(state, failure)
+        else:
+            self.board.put(evolve(state, detail="").stopped(step.status, failure))
+        if step.pause is not None:
+            self._pause_lane(state, failure, step.pause)
 
-    def _pause(self, job: Job, cause: Failure) -> None:
-        longest = self.session.config.settings.rate_limit_wait
-        wait = min(COOL_DOWN_SECONDS, longest)
-        if cause.retry_at:
-            wait = max(0.0, (cause.retry_at - datetime.now(UTC)).total_seconds())
-        gives_up = wait > longest or not longest or self.waits[job.id] >= MAX_WAITS
-        until = math.inf if gives_up else time.monotonic() + wait
-        if job.lane not in self.pauses or until > self.pauses[job.lane].until:
-            self.pauses[job.lane] = Pause(until, job.model, cause)
-        if not gives_up:
-            job.notes.append(f"rate limit: the {job.lane} lane pauses for {wait:.0f} s")
+    def _escalate(self, state: TaskState, after: str) -> None:
+        self.board.put(evolve(state, status=Status.READY, detail=""))
+        note = f"after {after}, dynamic_routing moves it to {state.lane}, {state.model}"
+        self.board.note(state.id, note)
 
-    def _lane_is_open(self, job: Job) -> bool:
-        while (pause := self.pauses.get(job.lane)) and pause.until > time.monotonic():
-            if self.session.bindings.is_fallback(job) and job.model != pause.model:
-                break  # the config names this model for just this case
-            if self.session.bindings.escalate(job, rate_limited=True):
-                continue
-            if pause.until == math.inf:
-                when = f"after {moment(at)}" if (at := pause.cause.retry_at) else "later"
-                fix = f"run the command again {when}; it resumes where it stopped"
-                job.stop(Status.PAUSED, pause.cause.model_copy(update={"fix": fix}))
-                self.changed.set()
-            return False
-        return True
+    def _postpone(self, state: TaskState, rate_limit: Failure) -> None:
+        """Stop a task whose lane is closed for this run."""
+        when = f"after {moment(rate_limit.retry_at)}" if rate_limit.retry_at else "later"
+        fix = f"run the command again {when}; it resumes where it stopped"
+        self.board.put(state.stopped(Status.PAUSED, rate_limit.model_copy(update={"fix": fix})))
+        self.changed.set()
 
-    def _has_room(self, job: Job) -> bool:
-        if job.in_place or any(other.in_place for other in self.active):
-            return not self.active
-        on_lane = sum(other.lane == job.lane for other in self.active)
-        return len(self.active) < self.report.jobs and on_lane < (self.caps[job.lane] or math.inf)
+    def _pause_lane(self, state: TaskState, cause: Failure, seconds: float) -> None:
+        self.waits[state.id] += 1
+        until = time.monotonic() + seconds
+        if state.lane not in self.pauses or until > self.pauses[state.lane].until:
+            self.pauses[state.lane] = _Pause(until, state.model, cause)
+        if seconds < math.inf:
+            self.board.note(
+                state.id, f"rate limit: the {state.lane} lane pauses for {seconds:.0f} s"
+            )
+
+    def _lane_is_open(self, task_id: str) -> bool:
+        """Whether the task can start now. On a paused lane, it moves to any fallback it has."""
+        requests = self.session.requests
+        while True:
+            state = self.board[task_id]
+            pause = self.pauses.get(state.lane)
+            if not pause or pause.until <= time.monotonic():
+                return True
+            if requests.is_fallback(state) and state.model != pause.model:
+                return True  # the config names this model for just this case
+            if not (fallback := requests.escalated(state, rate_limited=True)):
+                if pause.until == math.inf:
+                    self._postpone(state, pause.cause)
+                return False
+            self._escalate(fallback, "a rate limit")
+
+    def _has_room(self, state: TaskState) -> bool:
+        active = [self.board[task_id] for task_id in self.active]
+        if state.in_place or any(other.in_place for other in active):
+            return not active
+        cap = 1 if state.is_external else self.caps[state.lane] or math.inf
+        return len(active) < self.jobs and sum(other.lane == state.lane for other in active) < cap
 
     def _until_a_lane_opens(self) -> float | None:
+        """Forget the pauses that are over, and return the seconds until the next one is."""
         now = time.monotonic()
         ended = [lane for lane, pause in self.pauses.items() if pause.until <= now]
         for lane in ended:
             del self.pauses[lane]
         waits = [pause.until - now for pause in self.pauses.values() if pause.until < math.inf]
         return 0 if ended else min(waits, default=None)
-
-
-def _end_of(cause: Failure, started: bool) -> Status:
-    if cause.kind == FailureKind.HALTED:
-        return Status.HALTED
-    if cause.exit_code == Exit.TRY_LATER:
-        return Status.PAUSED if started else Status.REFUSED
-    return Status.FAILED

@@ -1,58 +1,76 @@
-"""GSD's whole-plan fallback: pipe the plan to a command, and keep its output as the summary."""
+"""GSD's cross-AI fallback: pipe a plan to a command, and keep its output as the summary."""
 
 import shutil
-import time
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from receipts.proof import assess
-from receipts.schema import Failure, Receipt
+from receipts.schema import Failure
 from receipts.storage.liveness import this_process
-from receipts.storage.store import Store
 from router.config.loader import Config
-from router.engine.shell import shell
-from router.errors import Exit, FailureKind, failure
-from router.gsd.plans import Plan
-from router.runs.prepare import draft_receipt
-from router.runs.request import Request
+from router.engine.requests import Options
+from router.engine.task import Task
+from router.errors import ConfigError, DeniedError, Exit, FailureKind
+from router.events import Watch
+from router.runs.prepare import prepare
+from router.runs.request import Request, Run
+from router.runs.runner import recording, save
+from router.system.shell import ShellResult, run_shell
 
 
-async def run_cross_ai(config: Config, request: Request, plan: Plan) -> Receipt:
-    """The receipt has no binding and no route: nothing is known of the model."""
-    assert request.cwd
-    workflow, receipt, started = config.settings.workflow, draft_receipt(request), time.monotonic()
-    receipt.process = this_process()
-    receipt.notes.append("ran workflow.cross_ai_command, so no model is claimed")
-    store, summary = Store(config.project), Path(request.cwd, plan.output)
-    store.save(assess(receipt), config.environ)
-    receipt.outcome, receipt.failure = "interrupted", failure(FailureKind.INTERRUPTED)
-    try:
-        with TemporaryFile() as task, TemporaryFile() as answer:
-            task.write(f"{request.prompt}\n".encode() + Path(request.cwd, plan.file).read_bytes())
-            task.seek(0)
-            before = summary.exists() and summary.stat().st_mtime_ns
-            ended = await shell(
-                workflow.cross_ai_command or "",
-                Path(request.cwd),
-                config.environ,
-                workflow.cross_ai_timeout,
-                stdin=task,
-                stdout=answer,
+def cross_ai_command(config: Config, task: Task, options: Options, is_pinned: bool) -> str:
+    """The configured command. Raises if it may not be used for this task."""
+    if is_pinned:  # a binding that is refused stays refused
+        prepare(
+            config, Request(agent=task.agent, prompt=task.id, model=task.model, lane=options.lane)
+        )
+    keys = config.agent_keys(task.agent)
+    needs_proof = (options.proof or config.settings.proof) == "wire"
+    if needs_proof or keys.allowed_models is not None or keys.allowed_lanes is not None:
+        raise DeniedError(
+            FailureKind.POLICY,
+            "a cross-AI command hides its model, and the config asks for proof or limits it",
+            fix="bind the executor to a model, and pass --no-cross-ai",
+        )
+    if not (command := config.settings.workflow.cross_ai_command):
+        fix = "set workflow.cross_ai_command, or pass --no-cross-ai"
+        raise ConfigError(FailureKind.BAD_CONFIG, "cross-AI execution has no command", fix=fix)
+    return command
+
+
+async def run_cross_ai(task: Task, config: Config, request: Request, watch: Watch) -> Run:
+    """The receipt has no binding and no route, since nothing is known of the model."""
+    with recording(config, request, watch) as receipt:
+        receipt.process = this_process()
+        receipt.notes.append("ran workflow.cross_ai_command, so no model is claimed")
+        save(config, receipt)
+        ended = await _pipe_plan(task, config, request)
+        receipt.cli.exit_code, receipt.cli.finished = ended.code, ended.code == 0
+        if ended.code != 0:
+            receipt.outcome = "timed_out" if ended.code is None else "failed"
+            receipt.failure = Failure(
+                kind=FailureKind.CROSS_AI,
+                message=f"the cross-AI command {ended}",
+                exit_code=Exit.FAILED,
             )
-            receipt.cli.exit_code = ended.code
-            if ended.code != 0:
-                message = f"the cross-AI command {ended}"
-                receipt.failure = Failure(
-                    kind=FailureKind.CROSS_AI, message=message, exit_code=Exit.FAILED
-                )
-                receipt.outcome = "timed_out" if ended.code is None else "failed"
-                return receipt
-            if before == (summary.exists() and summary.stat().st_mtime_ns):
-                answer.seek(0)
-                with summary.open("wb") as file:
-                    shutil.copyfileobj(answer, file)
-        receipt.outcome, receipt.failure, receipt.cli.finished = "running", None, True
-        return receipt
-    finally:
-        receipt.duration_s = round(time.monotonic() - started, 3)
-        store.save(receipt, config.environ)
+    return Run(receipt)
+
+
+async def _pipe_plan(task: Task, config: Config, request: Request) -> ShellResult:
+    assert request.cwd and task.file and task.output
+    workflow, cwd = config.settings.workflow, Path(request.cwd)
+    summary = cwd / task.output
+    with TemporaryFile() as prompt, TemporaryFile() as answer:
+        prompt.write(f"{request.prompt}\n".encode() + (cwd / task.file).read_bytes())
+        prompt.seek(0)
+        before = _modified(summary)
+        command, timeout = workflow.cross_ai_command or "", workflow.cross_ai_timeout
+        ended = await run_shell(command, cwd, config.environ, timeout, stdin=prompt, stdout=answer)
+        if ended.code == 0 and _modified(summary) == before:  # it wrote no summary itself
+            answer.seek(0)
+            with summary.open("wb") as file:
+                shutil.copyfileobj(answer, file)
+    return ended
+
+
+def _modified(file: Path) -> int | None:
+    return file.stat().st_mtime_ns if file.exists() else None

@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 
 from receipts.front_matter import decode
-from receipts.schema import Failure
 from router.config.loader import Config
+from router.engine.task import Task
 from router.errors import ConfigError, FailureKind
 from router.gsd.phases import Phase
-from router.gsd.plans import Plan, names_in
+from router.gsd.plans import names_in
 
 EXECUTOR = """\
 {{plan}}
@@ -57,7 +57,7 @@ LARGE_CONTEXT = 500_000
 
 
 class Prompts:
-    """Reads the templates and agent definitions once, when the run starts."""
+    """Fills in the templates, which are read once so that no agent can change a later prompt."""
 
     def __init__(self, config: Config, phase: Phase, auto: bool) -> None:
         language = config.settings.response_language
@@ -73,9 +73,14 @@ class Prompts:
         }
         self._where = config.source("executor_prompt")
 
-    def render(self, agent: str, plan: Plan, retry: str = "") -> str:
-        values = {"plan": plan.file, "id": plan.id, "summary": plan.output, "retry": retry}
-        values |= self._shared | self._roles[agent]
+    def render(self, task: Task, retry: str = "") -> str:
+        values = {
+            "plan": str(task.file),
+            "id": task.id,
+            "summary": str(task.output),
+            "retry": retry,
+        }
+        values |= self._shared | self._roles[task.agent]
 
         def fill(match: re.Match[str]) -> str:
             if match[1] not in values:
@@ -84,16 +89,8 @@ class Prompts:
                 raise ConfigError(FailureKind.BAD_TEMPLATE, message, fix=fix, where=self._where)
             return values[match[1]]
 
-        return re.sub(r"\{\{ *(\w+) *\}\}", fill, self._templates[agent]).strip() + "\n"
-
-
-def retry_text(setback: Failure | None, behind: str | None) -> str:
-    text = "An earlier attempt left work here. Look at `git log` and `git status`, and go on.\n"
-    if setback:
-        text += f"It ended with: {setback.message}\n"
-    if behind:
-        text += f"First run `git merge {behind}`, resolve any conflicts and commit.\n"
-    return text
+        # Not Jinja2, in which a `{%` or `{#` in a user's template would stop being text.
+        return re.sub(r"\{\{ *(\w+) *\}\}", fill, self._templates[task.agent]).strip() + "\n"
 
 
 def _executor_template(config: Config) -> str:
@@ -111,6 +108,7 @@ def _executor_template(config: Config) -> str:
 
 
 def _context(config: Config, phase: Phase, agent: str) -> str:
+    """A Markdown list of the files that the agent should read."""
     project, planning = config.project, phase.directory.parent.parent
     paths = [project / ".planning/PROJECT.md", planning / "PROJECT.md", planning / "STATE.md"]
     if agent == "gsd-verifier":
@@ -126,7 +124,7 @@ def _context(config: Config, phase: Phase, agent: str) -> str:
 
 
 def _definition(config: Config, agent: str) -> str:
-    """The project's installed GSD agent. Its text, since a worktree may lack the file."""
+    """The text of the project's installed GSD agent. A worktree may lack the file itself."""
     file = min(config.project.glob(f".*/agents/{agent}.md"), default=None)
     if file is None:
         return ""

@@ -1,264 +1,255 @@
-"""Decide what a run has to do. The preview and the run share this."""
+"""A GSD phase as a source of tasks: its plans, and then its verifier."""
 
-import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
-from attrs import frozen
+from attrs import evolve, field, frozen
+from attrs.validators import deep_iterable
 
-from receipts.front_matter import FrontMatter
 from receipts.schema import Failure, Source
 from router.config.loader import Config
-from router.engine.state import COMPLETE, QUEUED, STUCK, Job, Options, Report, Status
-from router.engine.workspace.layout import PLAN_TRAILER, Layout, submodule_paths
-from router.engine.workspace.toolchain import toolchain
-from router.errors import Exit, FailureKind, TryLaterError, UsageError
-from router.gsd.branches import target_branch
-from router.gsd.graph import build_graph, critical_path, remaining_work
-from router.gsd.phases import Phase, natural
-from router.gsd.plans import (
-    VERIFICATION,
-    Names,
-    Plan,
-    covers,
-    names_in,
-    objection,
-    read_plans,
-    status_of,
-    summaries_in,
-    wave_name,
+from router.config.locations import PLANNING
+from router.engine.report import Report
+from router.engine.requests import Options
+from router.engine.source import (
+    Documents,
+    ExternalAgent,
+    ProgressUpdate,
+    Review,
+    TaskList,
+    TaskSource,
+    Terms,
+    Unfinished,
+    Work,
 )
-from router.system.git import attempt
-
-DEFAULT_JOBS = 4
-
-
-@frozen
-class Earlier:
-    """What git holds of an unfinished run."""
-
-    merged: Collection[str] = ()
-    """The plans that it merged, but may not have handed over."""
-    branches: Collection[str] = ()
-    uncommitted: Collection[str] = ()
-    """The planning files of the user's checkout that are in no commit."""
+from router.engine.task import COMPLETE, Status, Task, TaskKind, TaskState
+from router.engine.workspace.layout import layout_of
+from router.errors import Exit, FailureKind, PlanError, TryLaterError, UsageError
+from router.gsd import verification
+from router.gsd.branches import switch_to, target_branch
+from router.gsd.order import PlanNames, order_plans
+from router.gsd.phases import find_phase, natural
+from router.gsd.plans import Plan, objection, read_plans, summaries_in, wave_name
+from router.gsd.prompts import Prompts
+from router.gsd.review import REMEDIES, review_plan
+from router.runs.request import of_type
+from router.system.git import Tree, checkout_root
 
 
-def survey(
-    config: Config,
-    phase: Phase,
-    layout: Layout,
-    options: Options,
-    earlier: Earlier,
-) -> Report:
-    graph = build_graph(phase, read_plans(config.project, phase), options.barrier)
-    use_worktrees = config.settings.workflow.use_worktrees
-    modules = [
-        os.path.relpath(layout.root / path, config.project) for path in submodule_paths(layout.root)
-    ]
-    jobs = [
-        Job(
-            plan=plan,
-            agent="gsd-executor",
-            status=Status.SUPERSEDED if plan.superseded else Status.WAITING,
-            wave=graph.waves[plan.id],
-            waits=graph.waits[plan.id],
-            in_place=not use_worktrees or _touches(plan, modules),
-        )
-        for plan in graph.plans
-    ]
-    notices = [*graph.notices, *_mark_finished(phase, layout, jobs, earlier)]
-    _select(phase, jobs, options)
-    settle(jobs)
-    priority = remaining_work(graph, {job.id for job in jobs if job.status in QUEUED})
-    report = Report(
-        phase=phase,
-        plans=jobs,
-        verifier=None,
-        jobs=_width(config, options),
-        steps=toolchain(config, config.project),
-        priority=priority,
-        critical_path=critical_path(graph, priority),
-        notices=notices,
-        target_branch=target_branch(config, phase),
+@frozen(kw_only=True)
+class PhaseOptions(Options):
+    """The flags of `execute-phase`."""
+
+    wave: str | int | None = field(default=None, validator=of_type(str | int | None))
+    plans: Collection[str] = field(
+        default=(), validator=deep_iterable(of_type(str), of_type(list | tuple | set | frozenset))
     )
-    if not jobs:
-        report.notices.append(f"{phase.directory.name} holds no plans")
-    if not use_worktrees:
-        report.steps.pop("setup", None)
-    _add_verifier(config, report, layout, options, earlier)
-    return report
+    gaps_only: bool = field(default=False, validator=of_type(bool))
+    barrier: bool = field(default=False, validator=of_type(bool))
+    auto: bool = field(default=False, validator=of_type(bool))
+    verify: bool = field(default=True, validator=of_type(bool))
+    cross_ai: bool | None = field(default=None, validator=of_type(bool | None))
 
 
-def settle(jobs: list[Job]) -> None:
-    """Make each queued plan ready, waiting or blocked."""
-    by_id = {job.id: job for job in jobs}
-    for job in jobs:
-        if job.status not in QUEUED:
-            continue
-        awaited = [by_id[name] for name in job.waits if by_id[name].status not in COMPLETE]
-        if cause := next((other for other in awaited if other.status in STUCK), None):
-            job.stop(Status.BLOCKED, _blocked_by(cause, job.waits[cause.id]))
-        else:
-            job.status = Status.WAITING if awaited else Status.READY
+class PlanningFiles(Documents):
+    folder = PLANNING
+
+    def __init__(self, config: Config, phase_folder: str) -> None:
+        self.committed = config.settings.commit_docs
+        self._template, self._phase_folder = config.settings.executor_prompt, phase_folder
+
+    def is_progress(self, path: str) -> bool:
+        return self.holds(path) and path.endswith(("/STATE.md", "/ROADMAP.md"))
+
+    def is_settings(self, path: str) -> bool:
+        is_template = self._template is not None and Path(self._template) == Path(path)
+        return is_template or (self.holds(path) and path.endswith("/config.json"))
+
+    def summaries(self, project: Path) -> dict[str, str]:
+        found = summaries_in(project / self._phase_folder)
+        return {plan: path.relative_to(project).as_posix() for plan, path in found.items()}
 
 
-def _blocked_by(cause: Job, reason: str) -> Failure:
-    state = {
-        Status.FAILED: "failed",
-        Status.SKIPPED: "is not done, and not part of this run",
-        Status.NEEDS_PERSON: "needs a person",
-    }.get(cause.status, f"is {cause.status}")
-    fix = None if cause.selected else f"finish {cause.id} first"
-    message = f"waits for {cause.id} ({reason}), which {state}"
-    return Failure(kind=FailureKind.BLOCKED, message=message, fix=fix, exit_code=Exit.TRY_LATER)
+class PhaseSource(TaskSource):
+    terms = Terms(
+        task="plan",
+        group="phase",
+        files_key="files_modified",
+        deletions_key="files_deleted",
+        remedies=REMEDIES,
+    )
+    # Read by `tasks`, since they depend on the branch that is checked out.
+    _plans: dict[str, Plan]
+    _prompts: Prompts
 
+    def __init__(
+        self, config: Config, phase: str, options: PhaseOptions, *, may_be_empty: bool = False
+    ) -> None:
+        self._config, self._options, self._may_be_empty = config, options, may_be_empty
+        self._phase = found = find_phase(config.planning, phase)
+        self.name, self.title = found.number, found.slug
+        self.location = found.directory.relative_to(config.project).as_posix()
+        parts = found.directory.relative_to(checkout_root(config.project)).parts
+        self.key = "+".join(p for p in parts if p not in (PLANNING, "workstreams", "phases"))
+        self.documents = PlanningFiles(config, self.location)
 
-def _halt(job: Job, summary: str, message: str, fix: str) -> None:
-    cause = TryLaterError(FailureKind.HALTED, message, fix=fix, where=Source(file=summary))
-    job.stop(Status.HALTED, cause.failure)
+    def tasks(self, unfinished: Unfinished) -> TaskList:
+        config, phase, options = self._config, self._phase, self._options
+        plans = read_plans(config.project, phase)
+        self._plans = {plan.id: plan for plan in plans}
+        order = order_plans(phase, plans, options.barrier)
+        states, notices = self._find_finished(order.tasks, unfinished)
+        states = self._select(states)
+        if not plans and not self._may_be_empty:
+            fix = f"plan it with GSD; a plan is a file such as {phase.number}-01-PLAN.md"
+            raise PlanError(FailureKind.NO_PLANS, f"{phase.directory} holds no plans", fix=fix)
+        if not plans:
+            notices.append(f"{phase.directory.name} holds no plans")
+        self._prompts = Prompts(config, phase, options.auto)
 
-
-def _mark_finished(phase: Phase, layout: Layout, jobs: list[Job], earlier: Earlier) -> list[str]:
-    """Returns notices."""
-    summaries, notices = summaries_in(phase.directory), []
-    for job in jobs:
-        summary, branch = summaries.get(job.id), layout.branch(job.id)
-        shown = summary.relative_to(layout.project).as_posix() if summary else ""
-        is_unmerged = branch in earlier.branches and job.id not in earlier.merged
-        if job.plan.superseded:
-            pass
-        elif summary and (problem := objection(summary)):
-            fix = "finish the work and correct the summary, or delete it to run the plan again"
-            _halt(job, shown, f"its summary reports {problem}", fix)
-        elif is_unmerged and shown in earlier.uncommitted:
-            # A failed agent may have written it there, by an absolute path or through a link.
-            fix = (
-                "delete the summary to go on from that branch; or, if the work was done "
-                "some other way, remove the branch and its worktree"
-            )
-            _halt(job, shown, f"it has a summary, but {branch} was never merged", fix)
-        elif summary or job.id in earlier.merged:
-            job.status = Status.DONE
-        if is_unmerged and job.status in COMPLETE:
-            notices.append(f"{job.id} is {job.status}, and {branch} was never merged")
-    return notices
-
-
-def _select(phase: Phase, jobs: list[Job], options: Options) -> None:
-    names = Names(phase, (job.id for job in jobs))
-    named = {_one_plan(names, name, jobs) for name in options.plans}
-    wave = None if options.wave is None else _open_wave(jobs, str(options.wave))
-    for job in jobs:
-        job.selected = (
-            job.status not in COMPLETE
-            and (not named or job.id in named)
-            and wave in (None, job.wave)
-            and (job.plan.gap_closure or not options.gaps_only)
+        verifier = verification.verifier_task(config, phase, states)
+        verdict, outdated = verification.standing_verdict(
+            config, self.key, verifier, states, unfinished
         )
-        if job.status == Status.WAITING and not job.selected:
-            job.status = Status.SKIPPED
-        elif job.status == Status.WAITING and not (job.plan.autonomous or options.auto):
-            job.stop(Status.NEEDS_PERSON, _for_a_person(job.plan))
+        is_wanted = options.verify and config.settings.workflow.verifier and verdict != "passed"
+        if is_wanted and plans and all(s.selected or s.status in COMPLETE for s in states):
+            states, verdict = [*states, TaskState(verifier)], None
+        notices = [*order.notices, *notices, *outdated]
+        return TaskList(states, notices, verdict, target_branch(config, phase))
+
+    def prompt(self, task: Task, retry: str) -> str:
+        return self._prompts.render(task, retry)
+
+    def review(self, task: Task, work: Work) -> Review:
+        if task.kind is TaskKind.VERIFY:
+            return Review(task, verdict=verification.new_verdict(task, work))
+        return review_plan(self._plans[task.id], work, self.documents.summaries(work.project))
+
+    def verdict_failure(self, task: Task, verdict: str) -> Failure | None:
+        return verification.failure_of(task, verdict)
+
+    def external_agent(self, task: Task, is_pinned: bool) -> ExternalAgent | None:
+        if task.kind is TaskKind.VERIFY:
+            return None
+        wanted = self._options.cross_ai
+        if wanted is None:
+            is_on = self._config.settings.workflow.cross_ai_execution
+            wanted = is_on and self._plans[task.id].cross_ai and not is_pinned
+        if not wanted:
+            return None
+        from router.gsd.cross_ai import cross_ai_command, run_cross_ai  # they load the runner
+
+        command = cross_ai_command(self._config, task, self._options, is_pinned)
+        return ExternalAgent(lane="cross-ai", command=command, run=partial(run_cross_ai, task))
+
+    def prepare_checkout(self, checkout: Tree) -> str | None:
+        branch = target_branch(self._config, self._phase)
+        if branch is None or branch == checkout.branch():
+            return None
+        return switch_to(self._config, checkout, self._phase, branch)
+
+    def progress(self, report: Report) -> ProgressUpdate | None:
+        from router.gsd.tracking import progress_update  # a preview has no use for it
+
+        is_complete = all(state.status in COMPLETE for state in report.plans)
+        has_merged = any(state.result for state in report.plans)
+        # Runs of single plans on separate runners would all change the same lines, and conflict.
+        if is_complete or (has_merged and not self._options.plans):
+            return progress_update(self._config.project, self._phase, report)
+        return None
+
+    def _find_finished(
+        self, tasks: list[Task], unfinished: Unfinished
+    ) -> tuple[list[TaskState], list[str]]:
+        """Each plan's state, from its summary and what an unfinished run left; and notices."""
+        project, layout = self._config.project, layout_of(self._config, self.key)
+        summaries = self.documents.summaries(project)
+        states, notices = [], []
+        for task in tasks:
+            state, summary, branch = TaskState(task), summaries.get(task.id), layout.branch(task.id)
+            is_unmerged = branch in unfinished.branches and task.id not in unfinished.merged
+            if self._plans[task.id].superseded:
+                state = evolve(state, status=Status.SUPERSEDED)
+            elif summary and (problem := objection(project / summary)):
+                fix = "finish the work and correct the summary, or delete it to run the plan again"
+                state = _halted(state, summary, f"its summary reports {problem}", fix)
+            elif summary and is_unmerged and summary in unfinished.uncommitted:
+                # A failed agent may have written it there, by an absolute path or through a link.
+                fix = (
+                    "delete the summary to go on from that branch; or, if the work was done "
+                    "some other way, remove the branch and its worktree"
+                )
+                state = _halted(
+                    state, summary, f"it has a summary, but {branch} was never merged", fix
+                )
+            elif summary or task.id in unfinished.merged:
+                state = evolve(state, status=Status.DONE)
+            if is_unmerged and state.status in COMPLETE:
+                notices.append(f"{task.id} is {state.status}, and {branch} was never merged")
+            states.append(state)
+        return states, notices
+
+    def _select(self, states: list[TaskState]) -> list[TaskState]:
+        """Apply `--plan`, `--wave`, `--gaps-only` and `--auto`."""
+        options, ids = self._options, [state.id for state in states]
+        names = PlanNames(self._phase, ids)
+        named = {_one_plan(names, name, ids) for name in options.plans}
+        wave = None if options.wave is None else _open_wave(states, str(options.wave))
+        result = []
+        for state in states:
+            plan = self._plans[state.id]
+            selected = (
+                state.status not in COMPLETE
+                and (not named or state.id in named)
+                and wave in (None, state.task.wave)
+                and (plan.gap_closure or not options.gaps_only)
+            )
+            if state.status == Status.WAITING and not selected:
+                state = evolve(state, status=Status.SKIPPED)
+            elif state.status == Status.WAITING and not (plan.autonomous or options.auto):
+                state = state.stopped(Status.NEEDS_PERSON, _needs_person(plan))
+            result.append(evolve(state, selected=selected))
+        return result
 
 
-def _for_a_person(plan: Plan) -> Failure:
+def _halted(state: TaskState, summary: str, message: str, fix: str) -> TaskState:
+    error = TryLaterError(FailureKind.HALTED, message, fix=fix, where=Source(file=summary))
+    return state.stopped(Status.HALTED, error.failure)
+
+
+def _needs_person(plan: Plan) -> Failure:
     return Failure(
         kind=FailureKind.NEEDS_PERSON,
         message="it has checkpoints for a person",
-        fix=f"do it in a GSD session, which writes {plan.output}, and run this again; "
+        fix=f"do it in a GSD session, which writes {plan.task.output}, and run this again; "
         "or pass --auto to let the agent answer them",
         where=plan.front.where("autonomous"),
         exit_code=Exit.TRY_LATER,
     )
 
 
-def _one_plan(names: Names, name: str, jobs: list[Job]) -> str:
+def _one_plan(names: PlanNames, name: str, ids: list[str]) -> str:
     found = names.find(name)
     if len(found) != 1:
-        choices = ", ".join(found or (job.id for job in jobs))
         problem = "could mean several plans" if found else "names no plan of this phase"
-        raise UsageError(
-            FailureKind.UNKNOWN_PLAN, f"--plan {name} {problem}", fix=f"choose from {choices}"
-        )
+        fix = f"choose from {', '.join(found or ids)}"
+        raise UsageError(FailureKind.UNKNOWN_PLAN, f"--plan {name} {problem}", fix=fix)
     return found[0]
 
 
-def _open_wave(jobs: list[Job], given: str) -> str:
+def _open_wave(states: list[TaskState], given: str) -> str:
+    """The wave that the user means. Raises if an earlier one is unfinished."""
     wave = wave_name(given)
-    waves = sorted({job.wave for job in jobs}, key=natural)
+    waves = sorted({state.task.wave for state in states}, key=natural)
     if wave is None or wave not in waves:
         fix = f"choose from {', '.join(waves)}"
         raise UsageError(FailureKind.UNKNOWN_WAVE, f"this phase has no wave {given}", fix=fix)
     earlier = waves[: waves.index(wave)]
-    if behind := [job for job in jobs if job.wave in earlier and job.status not in COMPLETE]:
+    if behind := [s.task for s in states if s.task.wave in earlier and s.status not in COMPLETE]:
         raise TryLaterError(
             FailureKind.EARLIER_WAVE,
-            f"wave {wave} must wait for {', '.join(job.id for job in behind)}",
+            f"wave {wave} must wait for {', '.join(task.id for task in behind)}",
             fix=f"run --wave {behind[0].wave} first",
         )
     return wave
-
-
-def _width(config: Config, options: Options) -> int:
-    parallel = config.settings.parallelization
-    if options.jobs is not None and options.jobs < 1:
-        raise UsageError(FailureKind.USAGE, f"jobs is {options.jobs}", fix="give 1 or more")
-    if not config.settings.workflow.use_worktrees:
-        return 1
-    return options.jobs or (
-        (parallel.max_concurrent_agents or DEFAULT_JOBS) if parallel.enabled else 1
-    )
-
-
-def _touches(plan: Plan, submodules: list[str]) -> bool:
-    return any(covers(module, entry) for module in submodules for entry in plan.files)
-
-
-def _add_verifier(
-    config: Config, report: Report, layout: Layout, options: Options, earlier: Earlier
-) -> None:
-    phase, jobs = report.phase, report.plans
-    names = sorted(name for name in names_in(phase.directory) if name.endswith("VERIFICATION.md"))
-    own = f"{phase.number}-VERIFICATION.md"
-    name = own if own in names or not names else names[0]
-    # A report in the checkout then predates the unfinished run's work.
-    is_unverified = bool(earlier.merged) or layout.branch(VERIFICATION) in earlier.branches
-    if not is_unverified and all(job.status in COMPLETE for job in jobs):
-        report.verdict = status_of(phase.directory / name)
-    if report.verdict == "passed" and is_outdated(phase.directory / name, layout, config.environ):
-        report.verdict = None
-        report.notices.append(f"{name} does not count: a plan was merged after it was written")
-    wanted = options.verify and config.settings.workflow.verifier and report.verdict != "passed"
-    if wanted and jobs and all(job.selected or job.status in COMPLETE for job in jobs):
-        folder = phase.directory.relative_to(config.project).as_posix()
-        front = FrontMatter(folder, {})
-        report.verdict = None
-        report.verifier = Job(
-            plan=Plan(id=VERIFICATION, file=folder, output=f"{folder}/{name}", front=front),
-            agent="gsd-verifier",
-            status=Status.WAITING,
-            waits={job.id: "all plans first" for job in jobs if job.selected},
-            selected=True,
-            in_place=not config.settings.workflow.use_worktrees,
-        )
-        settle(report.everything)
-
-
-def is_outdated(report: Path, layout: Layout, environ: Mapping[str, str]) -> bool:
-    def ask(*args: str) -> list[str]:
-        return attempt(report.parent, *args, environ=environ).stdout.split()
-
-    def newest(*which: str) -> list[str]:
-        return ask("log", "-1", "--no-show-signature", "--format=%H", "--basic-regexp", *which)
-
-    merges = f"--grep=^{PLAN_TRAILER}: {layout.key}/"
-    # A verifier may well write the same report again, so its merge counts as well as the file.
-    later = ["HEAD", "--not", *newest(f"{merges}{VERIFICATION}$")]
-    if ask("ls-files", report.name) and not ask("diff", "--name-only", "HEAD", "--", report.name):
-        later += newest("--", report.name)
-    else:
-        later.append(f"--since=@{int(report.stat().st_mtime)}")
-    # Work that was squashed, or done without modelbind, shows only by its summary.
-    new_summaries = ("--find-renames", "--diff-filter=A", *later, "--", "*SUMMARY.md")
-    return bool(newest(merges, *later) or newest(*new_summaries))

@@ -4,12 +4,18 @@ Each function maps text to text, changes only lines that it recognises, and can 
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from datetime import date
+from pathlib import Path
 
 from attrs import frozen
 
-from router.gsd.phases import NUMBER, Phase, natural, plain
-from router.gsd.plans import Names
+from router.engine.report import Report
+from router.engine.source import ProgressUpdate
+from router.engine.task import Status
+from router.gsd.order import PlanNames
+from router.gsd.phases import NUMBER, Phase, natural, phases_in, plain
+from router.gsd.plans import summaries_in
 
 _REST = r"[^\r\n]*"
 _PHASE = rf"Phase (?:[a-z]+-)?({NUMBER})(?![\w.]\w)"
@@ -17,6 +23,8 @@ _PHASE = rf"Phase (?:[a-z]+-)?({NUMBER})(?![\w.]\w)"
 
 @frozen(kw_only=True)
 class Progress:
+    """How far a phase has got."""
+
     phase: Phase
     plans: list[str]
     done: set[str]
@@ -33,19 +41,48 @@ class Progress:
         return plain(number) == plain(self.phase.number)
 
 
+def progress_update(project: Path, phase: Phase, report: Report) -> ProgressUpdate:
+    done = {plan.id for plan in report.plans if plan.status == Status.DONE}
+    others = (other for other in phases_in(phase.directory.parent) if other != phase)
+    progress = Progress(
+        phase=phase,
+        plans=[plan.id for plan in report.plans if plan.status != Status.SUPERSEDED],
+        done=done,
+        verified=report.verdict == "passed",
+        has_gaps=report.verdict == "gaps_found",
+        today=date.today().isoformat(),
+        plans_done_overall=len(done) + sum(len(summaries_in(one.directory)) for one in others),
+    )
+
+    def rewrite(files: Mapping[str, bytes]) -> dict[str, bytes]:
+        # Line ends, a BOM and bytes that are not UTF-8 all stay as they are.
+        old = {Path(p).name: data.decode(errors="surrogateescape") for p, data in files.items()}
+        new = updated(old, progress)
+        return {path: new[Path(path).name].encode(errors="surrogateescape") for path in files}
+
+    planning = phase.directory.parent.parent.relative_to(project)
+    return ProgressUpdate(
+        paths=[str(planning / name) for name in ("STATE.md", "ROADMAP.md", "REQUIREMENTS.md")],
+        message=f"docs(phase-{phase.number}): update tracking",
+        rewrite=rewrite,
+    )
+
+
 def updated(texts: dict[str, str], progress: Progress) -> dict[str, str]:
     """The new text of each of the three files that `texts` holds, by name."""
     new = dict(texts)
-    road = roadmap(texts.get("ROADMAP.md", ""), progress)
-    new["ROADMAP.md"] = road
-    new["STATE.md"] = state(texts.get("STATE.md", ""), progress, road)
+    roadmap = _new_roadmap(texts.get("ROADMAP.md", ""), progress)
+    new["ROADMAP.md"] = roadmap
+    new["STATE.md"] = _new_state(texts.get("STATE.md", ""), progress, roadmap)
     if progress.verified:
-        new["REQUIREMENTS.md"] = requirements(texts.get("REQUIREMENTS.md", ""), progress, road)
+        new["REQUIREMENTS.md"] = _new_requirements(
+            texts.get("REQUIREMENTS.md", ""), progress, roadmap
+        )
     return {name: new[name] for name in texts}
 
 
-def roadmap(text: str, progress: Progress) -> str:
-    names = Names(progress.phase, progress.plans)
+def _new_roadmap(text: str, progress: Progress) -> str:
+    names = PlanNames(progress.phase, progress.plans)
 
     def tick_plan(match: re.Match[str]) -> str:
         found = names.find(match[2])
@@ -77,11 +114,11 @@ def roadmap(text: str, progress: Progress) -> str:
     return _tables(text, lambda row: _progress_row(row, progress))
 
 
-def state(text: str, progress: Progress, road: str) -> str:
+def _new_state(text: str, progress: Progress, roadmap: str) -> str:
     number, name = progress.phase.number, progress.phase.slug
-    if _is_elsewhere(text, progress):
+    if _has_moved_on(text, progress):
         return text
-    boxes = re.findall(rf"(?im)^[ \t]*[-*] \[([ x])\] \**{_PHASE}:? *([^*\r\n]*)", road)
+    boxes = re.findall(rf"(?im)^[ \t]*[-*] \[([ x])\] \**{_PHASE}:? *([^*\r\n]*)", roadmap)
     ticked = sum(box != " " for box, _, _ in boxes)
     if progress.verified:
         # As in GSD, the lowest comes next, even if it is an earlier phase.
@@ -136,9 +173,9 @@ def state(text: str, progress: Progress, road: str) -> str:
     return head + top + body[cut:]
 
 
-def requirements(text: str, progress: Progress, road: str) -> str:
-    start, end = _section(road, progress)
-    line = re.search(rf"\*\*Requirements\W+({_REST})", road[start:end])
+def _new_requirements(text: str, progress: Progress, roadmap: str) -> str:
+    start, end = _section(roadmap, progress)
+    line = re.search(rf"\*\*Requirements\W+({_REST})", roadmap[start:end])
     ids = set(re.findall(r"[A-Z][A-Z0-9]*(?:-[A-Z0-9]+)+", line[1])) if line else set()
 
     def tick(match: re.Match[str]) -> str:
@@ -151,17 +188,18 @@ def requirements(text: str, progress: Progress, road: str) -> str:
     return _tables(re.sub(r"(?m)^([ \t]*[-*] )\[ \](?= \**([\w-]+))", tick, text), complete)
 
 
-def _is_elsewhere(state_text: str, progress: Progress) -> bool:
-    """Whether the project has moved on, so that running an old phase must not turn it back."""
+def _has_moved_on(state_text: str, progress: Progress) -> bool:
+    """Whether STATE.md is at a later phase. Running an old phase must not turn it back."""
     current = re.search(rf"(?im)^(?:- )?\**(?:Current )?Phase\**:\** +({NUMBER})", state_text)
     return bool(current and natural(current[1]) > natural(progress.phase.number))
 
 
-def _section(road: str, progress: Progress) -> tuple[int, int]:
-    for heading in re.finditer(rf"(?im)^(#+) {_PHASE}", road):
+def _section(roadmap: str, progress: Progress) -> tuple[int, int]:
+    """Where the phase's own section of the roadmap starts and ends."""
+    for heading in re.finditer(rf"(?im)^(#+) {_PHASE}", roadmap):
         if progress.is_ours(heading[2]):
-            after = re.compile(rf"(?m)^#{{1,{len(heading[1])}}} ").search(road, heading.end())
-            return heading.end(), after.start() if after else len(road)
+            after = re.compile(rf"(?m)^#{{1,{len(heading[1])}}} ").search(roadmap, heading.end())
+            return heading.end(), after.start() if after else len(roadmap)
     return 0, 0
 
 
@@ -180,7 +218,7 @@ def _progress_row(row: dict[str, str], progress: Progress) -> dict[str, str]:
 
 
 def _tables(text: str, change: Callable[[dict[str, str]], dict[str, str]]) -> str:
-    """Offer each table row, by lower-case column name, and write back the cells returned."""
+    """Edit Markdown tables. `change` gets each row by lower-case column, and returns new cells."""
     lines = text.split("\n")
     header: list[str] = []
     for at, line in enumerate(lines):
@@ -199,6 +237,8 @@ def _tables(text: str, change: Callable[[dict[str, str]], dict[str, str]]) -> st
 
 
 def _set(text: str, label: str, value: str) -> str:
+    """Replace the rest of the first line that matches the pattern `label`."""
+
     def put(match: re.Match[str]) -> str:
         return match[0].removesuffix(match["old"]) + value
 

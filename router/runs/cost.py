@@ -10,7 +10,7 @@ ORDINARY_REQUEST = 100_000
 
 
 def estimate(receipt: Receipt) -> Cost | None:
-    """None when no tokens were counted. It also prices each call, in place."""
+    """The run's cost, or None if no tokens were counted. It also sets each call's `usd`."""
     if receipt.rehearsal:
         return None
     prices = []
@@ -53,7 +53,7 @@ def price(usage: Usage, model: str | None, when: datetime, host: str | None = No
 
 
 def _price_of_total(usage: Usage, model: str | None, when: datetime) -> float | None:
-    """Many requests' tokens, priced as one, would be charged the rate for a long context."""
+    """Price a whole run's tokens in parts. As one request they would get the long-context rate."""
     parts = usage.input_tokens // ORDINARY_REQUEST + 1
     part = Usage(**{name: count // parts for name, count in usage.model_dump().items()})
     usd = price(part, model, when)
@@ -65,7 +65,7 @@ def _is_billed(call: Call) -> bool:
 
 
 def _only_model(receipt: Receipt) -> str | None:
-    """A CLI's total cannot be split, so it has a price only if one model earned all of it."""
+    """The run's model, if it had only one. A CLI's total cannot be split between several."""
     reported = {canonical(it.model): it.model for it in receipt.layers.diagnostics.evidence.reports}
     if len(reported) > 1:
         return None

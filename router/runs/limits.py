@@ -1,4 +1,4 @@
-"""Room on a lane: a cap on concurrent runs across processes, and on its usage windows."""
+"""A lane's limits: how many runs it takes at once, and how much of its quota they may use."""
 
 import asyncio
 import hashlib
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 FRESH_SECONDS = 5 * 60
 WINDOWS = ("five_hour", "seven_day")
-"""A name may go on, as in `seven_day_opus`."""
+"""How the names of usage windows begin, as in `seven_day_opus`."""
 _RECEIPTS_READ = 200
 _POLL_SECONDS = 0.2
 
@@ -57,7 +57,7 @@ async def capacity(
 
 
 def _free_slot(config: Config, lane: Lane) -> "FileLock | None":
-    """The system drops a lock when its process dies, so a crash leaves no slot taken."""
+    """Take one of the lane's lock files. The system frees it if this process dies."""
     from filelock import FileLock, Timeout
 
     folder = user_folder(config.environ, "XDG_STATE_HOME", ".local/state") / "lanes"
@@ -88,6 +88,7 @@ def usage(config: Config, lane: Lane) -> dict[str, float]:
 
 
 def require_usage_left(config: Config, lane: Lane) -> None:
+    """Raise TryLaterError if the lane has reached one of its `max_usage` thresholds."""
     limits = _usage_limits(config, lane)
     used = usage(config, lane) if limits else {}
     for window, (limit, source) in limits.items():
@@ -102,7 +103,7 @@ def require_usage_left(config: Config, lane: Lane) -> None:
 
 
 def _usage_limits(config: Config, lane: Lane) -> dict[str, tuple[float, Source | None]]:
-    """A threshold that could never be reached is refused, since it would protect nothing."""
+    """The thresholds by window. An unknown window is refused, since it would protect nothing."""
     limits = {}
     for name, limit in lane.keys.max_usage.items():
         source = config.source("lanes", lane.name, "max_usage", name)

@@ -1,11 +1,11 @@
-"""Whether a run succeeded."""
+"""Decide whether a run succeeded, and make its messages safe to store and show."""
 
 from collections.abc import Mapping
 
 from attrs import evolve
 
 from receipts import policy
-from receipts.proof import assess, mismatch
+from receipts.proof import mismatch
 from receipts.redaction.redact import redact
 from receipts.schema import Failure, Outcome, Receipt
 from router.config.loader import Config
@@ -14,6 +14,9 @@ from router.events import Activity, Notice
 from router.lanes.base import Reader, RunState
 from router.runs.prepare import Prepared
 
+_SHORTEST_PROMPT = 8
+_QUOTE = 24
+_LONGEST_ACTIVITY = 8192
 _OUTCOMES: dict[str, Outcome] = {
     FailureKind.TIMEOUT: "timed_out",
     FailureKind.IDLE: "timed_out",
@@ -22,6 +25,7 @@ _OUTCOMES: dict[str, Outcome] = {
 
 
 def copy_evidence(state: RunState, receipt: Receipt) -> None:
+    """Put what the CLI has said about its run into the receipt."""
     receipt.layers.diagnostics.evidence.reports = list(state.reports)
     receipt.layers.diagnostics.evidence.turns = state.turns if state.counts_requests else None
     receipt.usage = state.usage
@@ -30,18 +34,20 @@ def copy_evidence(state: RunState, receipt: Receipt) -> None:
 
 
 def wrong_model(config: Config, receipt: Receipt) -> Failure | None:
+    """The failure for another model on the main loop, or on a subagent that may not differ."""
     if found := mismatch(receipt):
         return failure(FailureKind.WRONG_MODEL, found)
     return policy.stray_subagent(config.agent_keys(receipt.agent), receipt)
 
 
 def failure_of(reader: Reader, receipt: Receipt) -> Failure | None:
-    """For a CLI that ended by itself, or that only lingered after its final event."""
+    """Judge a CLI that was not stopped. If it finished cleanly, mark that in the receipt."""
     if found := reader.conclude(receipt.cli.exit_code or 0):
         return found
     state = reader.state
     committed = receipt.git and receipt.git.after != receipt.git.before
-    # A reader that was refused a write has still read; a writer must show something for it.
+    # After a denied call, a commit shows that the agent did its work all the same. For a
+    # read-only agent any other tool call does.
     recovered = committed or (receipt.access == "read-only" and state.tools_ran)
     if state.denied_last and not recovered:
         return failure(FailureKind.DENIED_TOOLS, state.denied_last)
@@ -52,7 +58,7 @@ def failure_of(reader: Reader, receipt: Receipt) -> Failure | None:
 
 
 def fit_to_store(found: Failure, prepared: Prepared, secrets: Mapping[str, str]) -> Failure:
-    """Without the CLI's own secrets, or any of the prompt that a provider's error quoted."""
+    """Take out of a failure the CLI's secrets, and any of the prompt that a provider quoted."""
     summary, colon, detail = redact(found.message, secrets).partition(": ")
     if found.exit_code != Exit.WRONG_MODEL:
         detail = without_quotes(detail, prepared.launch.prompt)
@@ -70,23 +76,16 @@ def _with_login_fix(found: Failure, prepared: Prepared) -> Failure:
     return found.model_copy(update={"fix": fix})
 
 
-def settle(receipt: Receipt, found: Failure | None) -> None:
-    receipt.failure = found
-    if found is None:
-        receipt.outcome = "running" if receipt.phase else "succeeded"
-    else:
-        started = receipt.layers.command.evidence.started
-        receipt.outcome = _OUTCOMES.get(found.kind, "failed" if started else "refused")
-    assess(receipt)
+def outcome_of(receipt: Receipt) -> Outcome:
+    """The outcome of a run that has ended, from its failure and how far it got."""
+    if receipt.failure is None:
+        return "succeeded"
+    started = receipt.layers.command.evidence.started
+    return _OUTCOMES.get(receipt.failure.kind, "failed" if started else "refused")
 
 
-_SHORTEST_PROMPT = 8
-_QUOTE = 24
-_LONGEST_ACTIVITY = 8192
-
-
-def shown(activity: Activity, prompt: str, secrets: Mapping[str, str]) -> Activity:
-    """A notice can end up in a receipt's notes, and a tool call in a log."""
+def fit_to_show(activity: Activity, prompt: str, secrets: Mapping[str, str]) -> Activity:
+    """Redact an event. A notice may quote a provider's error and end up in the receipt."""
     text = redact(activity.text[:_LONGEST_ACTIVITY], secrets)
     return evolve(
         activity, text=without_quotes(text, prompt) if isinstance(activity, Notice) else text
@@ -94,7 +93,7 @@ def shown(activity: Activity, prompt: str, secrets: Mapping[str, str]) -> Activi
 
 
 def without_quotes(message: str, prompt: str) -> str:
-    """`message`, with each stretch that also stands in `prompt` replaced."""
+    """Replace each part of `message` that quotes `prompt` with `[prompt]`."""
     prompt = " ".join(prompt.split())
     size = min(_QUOTE, len(prompt))
     if size < _SHORTEST_PROMPT:

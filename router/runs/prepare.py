@@ -45,7 +45,7 @@ class Prepared:
 def draft_receipt(request: Request) -> Receipt:
     """A receipt that claims nothing yet."""
     return Receipt(
-        id=request.run_id or new_id(),
+        id=new_id(),
         agent=request.agent,
         outcome="running",
         rehearsal=request.rehearse,

@@ -11,6 +11,7 @@ from receipts.proof import assess
 from receipts.redaction.redact import redact
 from receipts.schema import Receipt
 from router.config.loader import Config
+from router.errors import ModelbindError
 from router.runs.attachments.choose import previewed
 from router.runs.prepare import draft_receipt, prepare, record
 from router.runs.request import Request
@@ -21,17 +22,21 @@ SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|CUSTOM_HEADERS", 
 
 @frozen(kw_only=True)
 class Preview:
+    """The command that a run would start."""
+
     receipt: Receipt
     argv: tuple[str, ...]
     cwd: Path
-    prompt_route: str
-    """Where the prompt comes from, and how it reaches the CLI."""
+    prompt_passed_by: str
+    """How the prompt reaches the CLI."""
     files: tuple[Path, ...]
+    """The private files that would be written for the CLI."""
     _before: Mapping[str, str] = field(repr=False)
     _after: Mapping[str, str] = field(repr=False)
 
     @property
     def display(self) -> str:
+        """The command as a shell would take it."""
         return shlex.join(self.argv)
 
     @property
@@ -42,11 +47,18 @@ class Preview:
         return {name: _shown(name, after) for name in names if before.get(name) != after.get(name)}
 
 
-def preview(
-    config: Config, request: Request, receipt: Receipt | None = None, *, check: bool = False
-) -> Preview:
+def preview_run(config: Config, request: Request, *, check: bool = False) -> Preview:
     """Raises the refusal that a real run would end with. `check` adds preflight."""
-    receipt = receipt or draft_receipt(request)
+    receipt = draft_receipt(request)
+    try:
+        return _preview(config, request, receipt, check)
+    except ModelbindError as error:
+        receipt.outcome, receipt.failure = "refused", error.failure
+        error.receipt = assess(receipt)
+        raise
+
+
+def _preview(config: Config, request: Request, receipt: Receipt, check: bool) -> Preview:
     prepared = prepare(config, request, receipt)
     if check:
         from router.runs.preflight import preflight
@@ -63,7 +75,7 @@ def preview(
         receipt=assess(receipt),
         argv=command.argv,
         cwd=launch.cwd,
-        prompt_route=f"{request.prompt_source}, passed by {by}",
+        prompt_passed_by=by,
         before=config.environ,
         after=with_changes(launch.environ, command.env),
         files=tuple(command.files),

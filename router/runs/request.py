@@ -1,4 +1,4 @@
-"""What a caller asks for, and what it gets back."""
+"""What a caller asks of one run, and what it gets back."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +13,7 @@ from router.config.settings import Access, Proof
 
 
 def of_type(expected: type | UnionType) -> Callable[[object, "Attribute[Any]", object], None]:
-    """Like attrs' `instance_of`, but it raises ValueError, and takes no bool for a number."""
+    """A validator like attrs' `instance_of`, but it raises ValueError, and no bool is a number."""
 
     def check(_: object, option: "Attribute[Any]", value: object) -> None:
         is_stray_bool = isinstance(value, bool) and expected not in (bool, bool | None)
@@ -30,7 +30,6 @@ class Request:
 
     agent: str = field(validator=of_type(str))
     prompt: str = field(validator=of_type(str))
-    prompt_source: str = "argument"
     cwd: str | Path | None = field(default=None, validator=of_type(str | Path | None))
     model: str | None = field(default=None, validator=of_type(str | None))
     model_source: Source | None = None
@@ -46,14 +45,18 @@ class Request:
     timeout: float | None = field(default=None, validator=of_type(int | float | None))
     idle_timeout: float | None = field(default=None, validator=of_type(int | float | None))
     transcript: str | Path | None = field(default=None, validator=of_type(str | Path | None))
-    run_id: str | None = None
-    """The receipt's id, for a caller that must note it before the run starts."""
     phase: PhaseRecord | None = None
-    """A plan's receipt stays `running` after a clean finish, until the phase has judged it."""
+    """For a task of the engine's, what its receipt says of the task and of the whole."""
+    judged_later: bool = False
+    """The caller will judge the work, so after a clean finish the outcome stays `running`."""
+    waits_for_lane: bool = False
+    """Wait for a place on a lane that is at its cap, where other runs are refused."""
 
 
 @frozen
 class Run:
+    """A run that has ended. Any refusal or failure is in `receipt.failure`."""
+
     receipt: Receipt
     answer: str = ""
 

@@ -1,7 +1,6 @@
-"""One process: its output line by line, its time limits, and the end of its whole tree."""
+"""Run an agent's CLI: pass on its output line by line, and hold it to its time limits."""
 
 import asyncio
-import subprocess
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -12,9 +11,10 @@ from attrs import frozen
 
 from receipts.schema import Failure
 from router.errors import FailureKind, failure
-from router.lanes.base import Command, Launch, RunState, Stream
+from router.lanes.base import Command, Launch, Stream
+from router.lanes.run_state import RunState
 from router.system.environment import with_changes
-from router.system.processes import end_run
+from router.system.processes import Child
 
 TICK_SECONDS = 0.1
 # How long a CLI may stay after its final event, held by a child that keeps its pipes open.
@@ -28,12 +28,15 @@ OnLine = Callable[[Stream, str], None]
 
 
 @frozen(kw_only=True)
-class Limits:
+class TimeLimits:
     total: float
     idle: float
+    """The longest time without any output."""
 
 
 class Lines:
+    """Splits one stream's bytes into lines of text."""
+
     def __init__(self, stream: Stream, on_line: OnLine) -> None:
         self._stream, self._on_line = stream, on_line
         self._partial: bytearray | None = bytearray()
@@ -54,107 +57,75 @@ class Lines:
             self.feed(b"\n")
 
 
-class Supervisor(asyncio.SubprocessProtocol):
-    """A protocol, since asyncio's `Process.wait` also waits for whoever inherited the pipes."""
+class Supervisor:
+    """Watches one CLI process. `on_line` keeps `state` up to date, and this only reads it."""
 
-    def __init__(self, state: RunState, on_line: OnLine, on_start: Callable[[int], None]) -> None:
-        self.started = False
-        self.failure: Failure | None = None
-        self.exit_code: int | None = None
-        """None if it was ended from here."""
-        self._seen = state
+    def __init__(self, child: Child, state: RunState, limits: TimeLimits, on_line: OnLine) -> None:
+        self._child, self._state, self._limits, self._on_line = child, state, limits, on_line
         self._pipes = {1: Lines("stdout", on_line), 2: Lines("stderr", on_line)}
-        self._on_line, self._on_start = on_line, on_start
-        self._last_heard = time.monotonic()
-        self._over, self._drained = asyncio.Event(), asyncio.Event()
-
-    def abort(self, reason: Failure) -> None:
-        self.failure = self.failure or reason
-        self._over.set()
+        self._last_output = time.monotonic()
 
     async def run(
-        self, program: str, command: Command, launch: Launch, run_id: str, limits: Limits
-    ) -> None:
+        self, program: str, command: Command, launch: Launch, aborted: asyncio.Future[Failure]
+    ) -> Failure | None:
+        """Returns once the CLI and its descendants are gone, with the limit that it hit, if any."""
         with ExitStack() as stack:
-            followed = stack.enter_context(command.follow.open()) if command.follow else None
-            # A file is closed at its end, as codex needs, and no pipe can fill up.
+            event_list = stack.enter_context(command.follow.open()) if command.follow else None
+            for lines in self._pipes.values():
+                stack.callback(lines.close)
+            stack.callback(self._read_events, event_list)
+            # A file, because it ends by itself, as codex needs, and cannot fill up like a pipe.
             prompt = launch.scratch / "stdin"
             prompt.write_bytes((command.stdin or "").encode())
-            process, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: self,
-                program,
-                *command.argv[1:],
+            async with self._child.running(
+                (program, *command.argv[1:]),
                 cwd=launch.cwd,
-                env=with_changes(launch.environ, command.env),
+                environ=with_changes(launch.environ, command.env),
                 stdin=stack.enter_context(prompt.open("rb")),
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
-            )
-            stack.callback(process.close)
-            self._on_start(process.get_pid())
-            try:
-                await self._watch(followed, limits)
-            finally:
-                self.exit_code = process.get_returncode()
-                await asyncio.to_thread(end_run, run_id, process.get_pid())
-                await _at_most(1, self._drained)
-                self._follow(followed)
-                for lines in self._pipes.values():
-                    lines.close()
+                on_output=self._on_output,
+            ):
+                return await self._watch(event_list, aborted)
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.started = True
-
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self._last_heard = time.monotonic()
-        try:
-            self._pipes[fd].feed(data)
-        except Exception as error:  # asyncio would only log it, and the rest of `data` is lost
-            self.abort(failure(FailureKind.SYSTEM, str(error)))
-
-    def process_exited(self) -> None:
-        self._over.set()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._drained.set()
-
-    async def _watch(self, followed: TextIO | None, limits: Limits) -> None:
-        state, started = self._seen, time.monotonic()
-        self._last_heard = unfinished_at = started
-        while not await _at_most(TICK_SECONDS, self._over):
-            self._follow(followed)
+    async def _watch(
+        self, event_list: TextIO | None, aborted: asyncio.Future[Failure]
+    ) -> Failure | None:
+        state, limits = self._state, self._limits
+        started = self._last_output = last_unfinished = time.monotonic()
+        while not await self._child.exits_within(TICK_SECONDS, unless=aborted):
+            self._read_events(event_list)
             now = time.monotonic()
+            if aborted.done():
+                break
             if state.finished:
-                patience = (
-                    min(BACKGROUND_SECONDS, limits.idle) if state.left_running else LINGER_SECONDS
-                )
-                if now - unfinished_at > patience or now - started > limits.total:
-                    return
+                if now - last_unfinished > self._patience() or now - started > limits.total:
+                    break
                 continue
-            unfinished_at = now
+            last_unfinished = now
             if state.trouble and state.give_up_at and now >= state.give_up_at:
-                self.abort(state.trouble)
-            elif now - started > limits.total:
-                self.abort(failure(FailureKind.TIMEOUT, f"the limit is {limits.total:g} s"))
-            elif now - self._last_heard > limits.idle:
-                self.abort(
-                    state.trouble or failure(FailureKind.IDLE, f"nothing for {limits.idle:g} s")
-                )
+                return state.trouble
+            if now - started > limits.total:
+                return failure(FailureKind.TIMEOUT, f"the limit is {limits.total:g} s")
+            if now - self._last_output > limits.idle:
+                return state.trouble or failure(FailureKind.IDLE, f"nothing for {limits.idle:g} s")
+        return None
 
-    def _follow(self, followed: TextIO | None) -> None:
-        if followed is None:
+    def _patience(self) -> float:
+        """How long the CLI may stay after its final event."""
+        if self._state.left_running:
+            return min(BACKGROUND_SECONDS, self._limits.idle)
+        return LINGER_SECONDS
+
+    def _on_output(self, fd: int, data: bytes) -> None:
+        self._last_output = time.monotonic()
+        self._pipes[fd].feed(data)
+
+    def _read_events(self, event_list: TextIO | None) -> None:
+        """Pass on the events that a CLI's hooks have written to files; see `Command.follow`."""
+        if event_list is None:
             return
-        for number in followed.read().split():
-            self._last_heard = time.monotonic()
-            event = Path(f"{followed.name}.{number}")
+        for number in event_list.read().split():
+            self._last_output = time.monotonic()
+            event = Path(f"{event_list.name}.{number}")
             with suppress(FileNotFoundError):  # a process id came round again before it was read
                 self._on_line("events", event.read_text(encoding="utf-8", errors="replace").strip())
                 event.unlink()
-
-
-async def _at_most(seconds: float, event: asyncio.Event) -> bool:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-    return event.is_set()

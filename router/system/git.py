@@ -1,19 +1,44 @@
-"""The one place that starts git."""
+"""Find git checkouts, and run git in them. No other module starts git."""
 
 import os
+import posixpath
+import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
-from attrs import frozen
+from attrs import evolve, field, frozen
 
 from router.errors import FailureKind, ModelbindError, UnavailableError
-from router.system.files import real
+from router.system.files import real, small_text
+
+# Set by git for its hooks and aliases. Inherited, they point every command at another repository.
+REPOSITORY_VARIABLES = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_PREFIX",
+    "GIT_NAMESPACE",
+)
+# No clean-up in the background, which would outlive us and race with the agents' commits.
+_TREE_SETTINGS = (
+    "-c",
+    "gc.auto=0",
+    "-c",
+    "maintenance.auto=false",
+    "-c",
+    "submodule.recurse=false",
+)
 
 
 @frozen
 class Checkout:
+    """A checkout as its `.git` describes it. Reading that starts no process."""
+
     root: Path
     git_dir: Path
 
@@ -30,7 +55,7 @@ class Checkout:
         return "" if len(head) in (40, 64) else None
 
     def made_after(self, moment: float) -> bool:
-        """`git init` and `git clone` write `description`, and git never touches it again."""
+        """Whether the repository is newer than `moment`. Git writes `description` only once."""
         try:
             return (self.git_dir / "description").stat().st_mtime > moment
         except OSError:
@@ -38,6 +63,7 @@ class Checkout:
 
 
 def find_checkout(path: Path) -> Checkout | None:
+    """The innermost checkout that holds `path`."""
     for folder in chain([path], path.parents):
         # os.path, because Path raises on a name that is too long or a folder that is closed.
         if not os.path.exists(f"{folder}/.git"):  # noqa: PTH110
@@ -52,13 +78,23 @@ def find_checkout(path: Path) -> Checkout | None:
 
 
 def git_dirs(cwd: Path) -> tuple[Path, ...]:
-    """What a commit writes to. In a linked worktree that leaves out `config` and `hooks`."""
+    """The folders that a commit writes to. For a linked worktree, not `config` or `hooks`."""
     if not (checkout := find_checkout(cwd)):
         return ()
     if not (common := _common_dir(checkout)):
         return (checkout.git_dir,)
     shared = (common / name for name in ("objects", "refs", "logs", "reftable", "lfs"))
     return (checkout.git_dir, *(path for path in shared if path.is_dir()))
+
+
+def checkout_root(path: Path) -> Path:
+    """The top of the checkout that holds `path`, or else `path` itself."""
+    checkout = find_checkout(path)
+    return checkout.root if checkout else path
+
+
+def submodule_paths(root: Path) -> list[str]:
+    return re.findall(r'(?m)^\s*path\s*=\s*"?(.+?)"?\s*$', small_text(root / ".gitmodules"))
 
 
 def main_checkout(cwd: Path) -> Path:
@@ -70,24 +106,11 @@ def main_checkout(cwd: Path) -> Path:
 
 
 def _common_dir(checkout: Checkout) -> Path | None:
-    """Only a linked worktree has one."""
+    """The git directory that a linked worktree shares with its main checkout."""
     try:
         return (checkout.git_dir / (checkout.git_dir / "commondir").read_text().strip()).resolve()
     except FileNotFoundError:
         return None
-
-
-# Set by git for its hooks and aliases. Inherited, they point every command at another repository.
-REPOSITORY_VARIABLES = (
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_COMMON_DIR",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_PREFIX",
-    "GIT_NAMESPACE",
-)
 
 
 def without_repository(environ: Mapping[str, str]) -> dict[str, str]:
@@ -97,7 +120,7 @@ def without_repository(environ: Mapping[str, str]) -> dict[str, str]:
 def attempt(
     cwd: Path, *args: str, environ: Mapping[str, str], stdin: str = ""
 ) -> subprocess.CompletedProcess[str]:
-    """Run git and return whatever came of it."""
+    """Run git, which may fail."""
     try:
         return subprocess.run(
             ["git", "-C", cwd, *args],
@@ -117,7 +140,11 @@ def attempt(
 
 def git(cwd: Path, *args: str, environ: Mapping[str, str], stdin: str = "") -> str:
     """Run git, which must succeed, and return its output without the final newline."""
-    done = attempt(cwd, *args, environ=environ, stdin=stdin)
+    return _output_of(attempt(cwd, *args, environ=environ, stdin=stdin), args)
+
+
+def _output_of(done: subprocess.CompletedProcess[str], args: Sequence[str]) -> str:
+    """What `git ARGS` printed. Raises if it failed."""
     if done.returncode:
         said = (done.stderr or done.stdout).strip()
         raise ModelbindError(FailureKind.GIT, f"git {' '.join(args)} failed: {said}")
@@ -130,3 +157,79 @@ def head(cwd: Path, environ: Mapping[str, str]) -> str | None:
         return git(cwd, "rev-parse", "--verify", "--quiet", "HEAD", environ=environ)
     except ModelbindError:
         return None
+
+
+@frozen
+class Tree:
+    """Runs git in one checkout. Paths go in and come out relative to the project inside it."""
+
+    root: Path
+    project: Path
+    environ: Mapping[str, str] = field(repr=False)
+
+    def attempt(self, *args: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
+        cwd = self.project if self.project.is_dir() else self.root
+        return attempt(cwd, *_TREE_SETTINGS, *args, environ=self.environ, stdin=stdin)
+
+    def git(self, *args: str, stdin: str = "") -> str:
+        return _output_of(self.attempt(*args, stdin=stdin), args)
+
+    def ask(self, *args: str) -> str | None:
+        """The output, or None if git fails."""
+        done = self.attempt(*args)
+        return None if done.returncode else done.stdout.strip()
+
+    def on_paths(self, *args: str, paths: Iterable[str]) -> None:
+        """Run git on any number of paths, taken literally. With none, it is not run."""
+        if specs := "".join(f":(literal){path}\0" for path in paths):
+            self.git(*args, "--pathspec-from-file=-", "--pathspec-file-nul", stdin=specs)
+
+    def fields(self, *args: str) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return self.git(*args).split("\0")[:-1]
+
+    def tip(self, name: str) -> str | None:
+        """The commit that `name` stands for, if there is one."""
+        return self.ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+
+    def branch(self) -> str | None:
+        name = self.ask("symbolic-ref", "--quiet", "HEAD")
+        return name and name.removeprefix("refs/heads/")
+
+    def contains(self, outer: str, inner: str) -> bool:
+        """Whether the commit `inner` is in the history of `outer`."""
+        return self.ask("merge-base", "--is-ancestor", inner, outer) is not None
+
+    def commit_tree(self, content: str, parents: Iterable[str], message: str) -> str:
+        """Make a commit on no branch. Git's own command would ignore `commit.gpgSign`."""
+        sign = ["-S"] if self.ask("config", "--bool", "commit.gpgSign") == "true" else []
+        links = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
+        return self.git("commit-tree", *sign, *links, content, stdin=message)
+
+    def dirty(self, untracked: str = "all") -> dict[str, str]:
+        """Git's two-letter status of each changed path."""
+        flags = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=none", f"-u{untracked}")
+        entries = self.fields("--no-optional-locks", "status", *flags)
+        return {self.local(entry[3:]): entry[:2] for entry in entries}
+
+    def local(self, path_from_root: str) -> str:
+        """The same path, relative to the project."""
+        if self.project == self.root:
+            return path_from_root.rstrip("/")
+        return posixpath.relpath(self.root / path_from_root, self.project)
+
+    def top(self) -> "Tree":
+        """The same checkout, with paths relative to its root."""
+        return evolve(self, project=self.root)
+
+    def submodules(self) -> list[str]:
+        """The submodules that are checked out."""
+        paths = map(self.local, submodule_paths(self.root))
+        return [path for path in paths if (self.project / path / ".git").exists()]
+
+    def submodule(self, path: str) -> "Tree":
+        return evolve(self, root=self.project / path, project=self.project / path)
+
+    def submodule_commit(self, path: str, at: str) -> str | None:
+        """The submodule's commit that the commit `at` records."""
+        return self.ask("rev-parse", "--verify", f"{at}:./{path}")

@@ -1,20 +1,93 @@
-"""Find and end everything that a run started.
+"""Start a process, and later find and end everything that it started.
 
-Process groups are not enough: claude's tools get groups of their own, and a daemon leaves its
-session. Descendants inherit the environment, though, so a marker there finds all that keep it, even
-after modelbind itself was killed.
+Process groups are not enough for that: claude's tools get groups of their own, and a daemon leaves
+its session. Descendants inherit the environment, though, so a marker there finds all that keep it,
+even after modelbind itself was killed.
 """
 
+import asyncio
 import os
+import subprocess
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
+from typing import IO, Any
 
 import psutil
 
 from router.system.environment import MARKER
+from router.system.signals import in_thread
 
 GRACE_SECONDS = 3.0
+
+
+class Child(asyncio.SubprocessProtocol):
+    """A process that leads a session of its own, and whose descendants end when it does.
+
+    A protocol, since asyncio's `Process.wait` also waits for whoever inherited the pipes.
+    """
+
+    def __init__(self, run_id: str, on_start: Callable[[int], None]) -> None:
+        self.started = False
+        self.exit_code: int | None = None
+        """None if the process did not exit by itself."""
+        self._run_id, self._on_start = run_id, on_start
+        self._on_output: Callable[[int, bytes], None] | None = None
+        self._exited: asyncio.Future[None] = asyncio.Future()
+        self._drained: asyncio.Future[None] = asyncio.Future()
+
+    @asynccontextmanager
+    async def running(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        environ: Mapping[str, str],
+        stdin: IO[bytes] | int,
+        stdout: IO[bytes] | int = subprocess.PIPE,
+        stderr: IO[bytes] | int = subprocess.PIPE,
+        on_output: Callable[[int, bytes], None] | None = None,
+    ) -> AsyncIterator[None]:
+        """Run the process while the block lasts. `environ` must carry the run's marker."""
+        self._on_output = on_output
+        transport, _ = await asyncio.get_running_loop().subprocess_exec(
+            lambda: self,
+            *argv,
+            cwd=cwd,
+            env=environ,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+        )
+        with closing(transport):
+            self._on_start(transport.get_pid())
+            try:
+                yield
+            finally:
+                self.exit_code = transport.get_returncode()
+                await in_thread(end_run, self._run_id, transport.get_pid())
+                await asyncio.wait([self._drained], timeout=1)
+
+    async def exits_within(self, seconds: float, unless: asyncio.Future[Any] | None = None) -> bool:
+        """Wait for the process to exit, but no longer than until `unless` is done."""
+        either = [self._exited] if unless is None else [self._exited, unless]
+        await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        return self._exited.done()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.started = True
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if self._on_output:
+            self._on_output(fd, data)
+
+    def process_exited(self) -> None:
+        self._exited.set_result(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._drained.set_result(None)
 
 
 def members(run_id: str, session: int | None = None) -> set[psutil.Process]:

@@ -1,38 +1,89 @@
-"""Ctrl-C, SIGTERM and a closed terminal, as one cancellation."""
+"""Cancellation that lets clean-up finish, and signals turned into such a cancellation."""
 
 import asyncio
 import signal
 import threading
-from collections.abc import Coroutine
-from functools import cache
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any, ParamSpec, TypeVar
 
 T = TypeVar("T")
+P = ParamSpec("P")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
+async def in_thread(work: Callable[P, T], *args: P.args, **options: P.kwargs) -> T:
+    """Call a blocking function in a thread.
+
+    Unlike with `asyncio.to_thread`, a cancellation waits for the call to return. Otherwise git
+    could still be changing a checkout while the clean-up puts it back.
+    """
+    loop = asyncio.get_running_loop()
+    return await uninterrupted(loop.run_in_executor(None, lambda: work(*args, **options)))
+
+
+async def uninterrupted(work: Awaitable[T]) -> T:
+    """Await `work` to its end. A cancellation takes effect only then."""
+    future = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        await _wait_out(future)
+        raise
+
+
+async def cancelled_once(work: Coroutine[Any, Any, T]) -> T:
+    """Await `work`. Only the first cancellation reaches it, so that its clean-up runs whole."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        task.cancel()
+        await _wait_out(task)
+        raise
+
+
 def until_signalled(work: Coroutine[Any, Any, T]) -> T:
-    """Run `work`. A signal cancels it, once, and KeyboardInterrupt follows its clean-up."""
+    """Run `work` in a new event loop. A signal cancels it, and KeyboardInterrupt follows."""
+    if _has_running_loop():
+        work.close()
+        raise RuntimeError("in async code, await router.adispatch or router.aexecute_phase")
     on_main_thread = threading.current_thread() is threading.main_thread()
     # A signal that is ignored, as under nohup, stays ignored.
-    before = {
+    handlers = {
         number: handler
         for number in STOP_SIGNALS
         if on_main_thread and (handler := signal.getsignal(number)) != signal.SIG_IGN
     }
 
     async def main() -> T:
-        task = asyncio.ensure_future(work)
-        # Not `task.cancelling()`, which is also true while a time-out of the task's own expires.
-        cancel_once = cache(task.cancel)
-        for number in before:
-            asyncio.get_running_loop().add_signal_handler(number, cancel_once)
-        return await task
+        task = asyncio.current_task()
+        assert task
+        for number in handlers:
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        return await cancelled_once(work)
 
     try:
         return asyncio.run(main())
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
     finally:
-        for number, handler in before.items():
+        for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+async def _wait_out(future: asyncio.Future[T]) -> None:
+    """Wait until `future` is done, through any further cancellations, and discard its result."""
+    while not future.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([future])
+    if not future.cancelled():
+        future.exception()  # or asyncio would log it as never retrieved
+
+
+def _has_running_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

@@ -1,6 +1,7 @@
-"""Clears up after a modelbind that is killed outright.
+"""A second process that cleans up after a run if modelbind itself is killed.
 
-Else the agent would go on spending tokens, and its folder would keep the prompt and a credential.
+Without it the agent would go on spending tokens, and the run's private folder would keep the
+prompt and a credential.
 """
 
 import shutil
@@ -12,13 +13,17 @@ from pathlib import Path
 
 from router.system.processes import end_run
 
-# The pipe closes when we die. Until then a bare interpreter waits, with nothing imported.
+# A bare interpreter waits for its stdin to close, which it does when modelbind dies. Only then
+# does it start this module.
 _WAIT = "import posix, sys; posix.execv(sys.argv[1], [*sys.argv[1:], sys.stdin.read() or '0'])"
 
 
 @contextmanager
 def watchdog(run_id: str, *folders: Path) -> Iterator[Callable[[int], None]]:
-    """Yields a function to call with the pid of the run's first process."""
+    """If this process dies within the block, end the run's processes and remove `folders`.
+
+    Yields a function to call with the pid of the run's first process.
+    """
     clear_up = (sys.executable, "-P", "-m", __name__, run_id, *map(str, folders))
     with subprocess.Popen(
         (sys.executable, "-I", "-S", "-c", _WAIT, *clear_up),

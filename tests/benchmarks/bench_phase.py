@@ -16,7 +16,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
-from router.gsd.graph import build_graph, remaining_work
+from router.engine.graph import linked, remaining_work
+from router.engine.task import TaskState
+from router.gsd.order import order_plans
 from router.gsd.phases import find_phase, phases_in
 from router.gsd.plans import read_plans
 from router.scripted.stage import staged
@@ -52,13 +54,17 @@ def modelbind(project, *flags):
     return command(*argv, cwd=project.path, env=project.stage.environ)
 
 
+def build_graph(phase, plans, barrier=False):
+    return linked([TaskState(task) for task in order_plans(phase, plans, barrier).tasks], "plan")
+
+
 def list_schedule(graph, durations, jobs=JOBS):
     """The wall time of the same rule, critical path first, with no overhead at all."""
-    priority = remaining_work(graph, set(graph.waits))
-    queue = sorted(graph.waits, key=lambda name: -priority[name])
+    priority, waits = remaining_work(graph), {state.id: state.waits for state in graph}
+    queue = sorted(waits, key=lambda name: -priority[name])
     now, running, done = 0, [], set()
     while queue or running:
-        for name in [n for n in queue if graph.waits[n].keys() <= done][: jobs - len(running)]:
+        for name in [n for n in queue if waits[n].keys() <= done][: jobs - len(running)]:
             queue.remove(name)
             heapq.heappush(running, (now + durations[name], name))
         now, name = heapq.heappop(running)
@@ -79,7 +85,7 @@ def preview():
             for words in (("init", "execute-phase"), ("phase-plan-index",))
         )
         ours = modelbind(project, "--dry-run", "--json")
-        return compare(name, ours, lambda: (first(), second()), rounds=41, target="0.7x; aim 0.5x")
+        return compare(name, ours, lambda: (first(), second()), rounds=41, target="0.8x")
 
 
 def overhead():

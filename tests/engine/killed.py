@@ -10,9 +10,7 @@ import os
 import signal
 import sys
 
-from router.config.loader import load_config
-from router.engine.execute import execute_phase
-from router.engine.state import Options
+import router
 from router.system import git
 
 how, when, *jobs = sys.argv[1:]
@@ -26,14 +24,14 @@ def counted(*args, **options):
     return done
 
 
-def watch(report):
-    if how == "state" and any(job.status == when for job in report.plans):
+def watch(event):
+    if how == "state" and isinstance(event, router.TaskChanged) and event.state.status == when:
         os.kill(os.getpid(), signal.SIGKILL)
 
 
 git.attempt = counted
 try:
-    options = Options(jobs=int(jobs[0]) if jobs else None)
-    sys.exit(execute_phase(load_config(), "3", options, watch).exit_code)
+    jobs = int(jobs[0]) if jobs else None
+    sys.exit(router.execute_phase(router.load_config(), "3", jobs=jobs, watch=watch).exit_code)
 except KeyboardInterrupt:
     sys.exit(130)

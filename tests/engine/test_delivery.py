@@ -69,7 +69,7 @@ def test_the_users_files_outlive_an_agent_that_cleans_the_checkout(project):
 def test_copies_of_undisturbed_files_are_not_kept(project):
     in_place(project, DO_IT)
     project.write("idea.txt", "new")
-    assert job_of(project.run()).notes == []
+    assert job_of(project.run()).notes == ()
     assert len(list(project.path.rglob("idea.txt"))) == 1
 
 

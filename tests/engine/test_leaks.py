@@ -2,6 +2,7 @@
 
 import pytest
 
+from router import TaskChanged
 from tests.gsd.project import DO_IT, PHASE, job_of
 
 both_ways = pytest.mark.parametrize("worktrees", [True, False], ids=["worktree", "in-place"])
@@ -52,7 +53,12 @@ def test_a_secret_is_taken_out_of_a_branch_that_holds_a_merge(project):
     project.plan("03-01")
     project.plan("03-02", f"work(); commit(); wait_for('in'); {merge}; write('.env'); {DO_IT}")
     project.commit()
-    report = project.run(lambda r: r.plans[0].result and (project.shared / "in").touch())
+
+    def watch(event):
+        if isinstance(event, TaskChanged) and event.state.result:
+            (project.shared / "in").touch()
+
+    report = project.run(watch)
     assert report.exit_code == 0 and ".env" not in ever_committed(project)
     assert project.merges == ["03-01", "03-02"] and project.has("03-01.txt")
 

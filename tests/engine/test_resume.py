@@ -11,6 +11,7 @@ import pytest
 from filelock import FileLock
 
 from receipts.storage.store import Store
+from router import TaskChanged
 from router.errors import ModelbindError
 from tests.engine.stress import stress
 from tests.gsd.project import DO_IT, PHASE
@@ -24,6 +25,10 @@ def wait_for(path):
     while not path.exists():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def is_preparing(event):
+    return isinstance(event, TaskChanged) and event.state.status == "preparing"
 
 
 def is_alive(pid):
@@ -66,7 +71,7 @@ def test_an_agent_cut_short_is_ended_and_its_work_goes_on(project, stop, code, w
     leftover = project.events("start")[1]["pid"]
     assert is_alive(leftover) == (stop == signal.SIGKILL)
 
-    def alone(report):
+    def alone(event):
         assert not is_alive(leftover)
 
     assert project.run(alone).exit_code == 0
@@ -127,7 +132,7 @@ def test_a_resumed_plan_waits_for_a_worktree_that_is_half_made(project):
     with ThreadPoolExecutor(1) as pool, FileLock(lock):
         project.write(half / "gitdir", "/nowhere/.git\n"), project.write(half / "commondir", "")
         seen = project.shared / "seen"
-        run = pool.submit(project.run, lambda r: r.plans[0].status != "ready" and seen.touch())
+        run = pool.submit(project.run, lambda event: is_preparing(event) and seen.touch())
         wait_for(seen)
         time.sleep(0.3)
         shutil.rmtree(half)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from router.config.loader import load_config
-from router.engine.workspace.toolchain import toolchain
+from router.engine.workspace.toolchain import project_commands
 from tests.gsd.project import DO_IT, job_of
 
 PYTEST = "python3 -m pytest -x -q --tb=short"
@@ -56,7 +56,7 @@ def build_editable(folder, *args, **options):
 def test_commands_are_detected_from_the_projects_files(tmp_path, files, commands):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    found = toolchain(load_config(tmp_path, environ={"HOME": str(tmp_path)}), tmp_path)
+    found = project_commands(load_config(tmp_path, environ={"HOME": str(tmp_path)}), tmp_path)
     assert found.keys() == commands.keys()
     assert all(commands[name] in step.command for name, step in found.items())
 

@@ -5,10 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import router
 from receipts.storage.store import Store
-from router.engine.execute import execute_phase
-from router.engine.preview import preview_phase
-from router.engine.state import Options
 
 HERE = Path(__file__).parent
 PHASE = ".planning/phases/03-auth"
@@ -45,10 +43,10 @@ class Project:
         return self.head
 
     def run(self, watch=None, verify=False, **options):
-        return execute_phase(self.stage.config(), "3", Options(verify=verify, **options), watch)
+        return router.execute_phase(self.stage.config(), "3", verify=verify, watch=watch, **options)
 
     def preview(self, check=False, **options):
-        return preview_phase(self.stage.config(), "3", Options(**options), check=check)
+        return router.execute_phase(self.stage.config(), "3", dry_run=True, check=check, **options)
 
     def start(self, *args):
         """modelbind in a process of its own. See killed.py for the arguments."""

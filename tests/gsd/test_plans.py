@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from receipts import front_matter
+from router.engine.task import covers
 from router.errors import ModelbindError, PlanError
 from router.gsd.phases import Phase, find_phase, natural
-from router.gsd.plans import covers, objection, read_plans, stems, summary_names
+from router.gsd.plans import objection, read_plans, stems, summary_names
 
 FOLDERS = ["03-auth", "03.1-fix", "CK-12A-ui", "codenexus-04.5-sentrux", "07-a", "07-b", "30-x"]
 CLEAN = "---\nwave: 2\ndepends_on: [08, 03-01]\nautonomous: false\nfiles_modified: [a.py]\n---\nx\n"
@@ -92,7 +93,7 @@ def test_a_summary_counts_by_stem_or_by_an_unambiguous_short_id():
 def test_a_plan_reads_the_same_however_it_was_saved(read, text):
     plan = read(text)
     assert (plan.wave, plan.depends_on, plan.autonomous) == ("2", ("08", "03-01"), False)
-    assert plan.files == ("a.py",)
+    assert plan.task.files == ("a.py",)
 
 
 @pytest.mark.parametrize("text", ["", "<objective/>", "# Title\n\n---\n\nProse.", "---\n---\n"])
@@ -109,7 +110,11 @@ def test_a_plan_needs_no_front_matter(read, text):
     ],
 )
 def test_paths_need_no_quotes(read, value):
-    assert read(f"---\nfiles_modified:{value}\n---").files == ("app/[id]/page.tsx", "*.md", "src")
+    assert read(f"---\nfiles_modified:{value}\n---").task.files == (
+        "app/[id]/page.tsx",
+        "*.md",
+        "src",
+    )
 
 
 def test_only_a_star_is_a_wildcard():

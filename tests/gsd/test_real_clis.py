@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from router.engine.execute import execute_phase
-from router.engine.state import Options
+from router import execute_phase
 from router.scripted.provider import Step
 from tests.gsd.project import PHASE
 
@@ -33,9 +32,9 @@ def test_a_phase_runs_on_all_three_lanes_with_wire_proof(stage):
     stage.commit("Plan")
     stage.provider.play(script)
 
-    report = execute_phase(stage.config(), "3", Options(proof="wire"))
+    report = execute_phase(stage.config(), "3", proof="wire")
 
-    assert [job.failure for job in report.everything] == [None] * 4 and report.verdict == "passed"
+    assert [job.failure for job in report.tasks] == [None] * 4 and report.verdict == "passed"
     assert [(r.route.lane, r.runtime_enforced) for r in report.receipts] == [
         (lane, True) for lane in ("claude", "codex", "hermes", "claude")
     ]

@@ -27,9 +27,8 @@ def demo(
     """Run a small phase on all three CLIs against a scripted model, then catch a swap."""
     import router
     from receipts.reports.text import show
-    from router.cli.views.phase_progress import progress
-    from router.cli.views.phase_summary import summarize
-    from router.engine.execute import execute_phase
+    from router.cli.views.phase_progress import phase_progress
+    from router.cli.views.phase_report import summarize
     from router.scripted import sample_project
     from router.scripted.provider import Step
     from router.scripted.stage import PINNED, pinned_programs, staged
@@ -39,14 +38,14 @@ def demo(
         sample_project.lay_out_project(stage)
         stage.provider.play(sample_project.direct)
         _say("Two of the three plans name a model of their own.\n", "$ modelbind execute-phase 1")
-        with progress(stage.environ) as watch:
-            report = execute_phase(stage.config(), "1", watch=watch)
+        with phase_progress(stage.environ) as watch:
+            report = router.execute_phase(stage.config(), "1", watch=watch)
         summarize(report)
         if report.exit_code:
             raise typer.Exit(report.exit_code)
         _say("\n$ git log --oneline --no-merges", stage.git("log", "--oneline", "--no-merges"))
         _say("\n$ modelbind receipts show")
-        _say(*(f"{show(job.receipt)}\n" for job in report.plans if job.receipt))
+        _say(*(f"{show(plan.receipt)}\n" for plan in report.plans if plan.receipt))
 
         _say(f"Now the provider answers with {SERVED}, and codex says nothing of it.\n")
         _say('$ modelbind run executor "Tidy up"')

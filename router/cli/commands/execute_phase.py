@@ -1,13 +1,17 @@
 """`modelbind execute-phase`: run a GSD phase, or preview it."""
 
-from typing import Annotated, Literal
+from functools import partial
+from typing import Annotated
 
 import typer
 
+from router import api
 from router.cli.ask_lane import load_with_a_lane
 from router.cli.common import AsJson, command_app, explain, print_json, say
-from router.config.loader import Config
-from router.engine.state import Options, Report
+from router.cli.views import phase_preview, phase_report
+from router.cli.views.phase_progress import phase_progress
+from router.config.settings import Proof
+from router.engine.report import Report
 from router.errors import FailureKind, UsageError
 
 app = command_app()
@@ -35,9 +39,7 @@ def execute_phase(
     barrier: Annotated[bool, _flag("--barrier", "Finish each wave before the next.")] = False,
     auto: Annotated[bool, _flag("--auto", "Let agents answer a plan's checkpoints.")] = False,
     lane: Annotated[str | None, typer.Option(metavar="L", help="For unpinned agents.")] = None,
-    proof: Annotated[
-        Literal["command", "wire"] | None, typer.Option(help="wire watches the model traffic.")
-    ] = None,
+    proof: Annotated[Proof | None, typer.Option(help="wire watches the model traffic.")] = None,
     no_verify: Annotated[bool, _flag("--no-verify", "Do not run the verifier.")] = False,
     cross_ai: Annotated[
         bool | None, _flag("--cross-ai/--no-cross-ai", "Pipe plans to workflow.cross_ai_command.")
@@ -54,10 +56,15 @@ def execute_phase(
         raise UsageError(
             FailureKind.USAGE, "--mermaid and --json both fill stdout", fix="choose one"
         )
-    options = Options(
+    agents = ["gsd-executor"] if no_verify else ["gsd-executor", "gsd-verifier"]
+    config = load_with_a_lane(ctx, agents, ask=not (dry_run or lane or cross_ai))
+    execute = partial(
+        api.execute_phase,
+        config,
+        phase,
         jobs=jobs,
         wave=wave,
-        plans=tuple(plan or ()),
+        plans=plan or (),
         gaps_only=gaps_only,
         barrier=barrier,
         auto=auto,
@@ -66,44 +73,26 @@ def execute_phase(
         verify=not no_verify,
         cross_ai=cross_ai,
     )
-    agents = ["gsd-executor"] if no_verify else ["gsd-executor", "gsd-verifier"]
-    config = load_with_a_lane(ctx, agents, ask=not (dry_run or lane or cross_ai))
     if dry_run:
-        report = _preview(config, phase, options, check, as_json, mermaid)
+        report = execute(dry_run=True, check=check)
+        _show_preview(report, as_json, mermaid)
     else:
-        report = _execute(config, phase, options, as_json)
+        try:
+            with phase_progress(config.environ) as watch:
+                report = execute(watch=watch)
+        except KeyboardInterrupt:
+            say("all work so far is kept; run the same command again to resume")
+            raise
+        phase_report.summarize(report, to_stderr=as_json)
     if as_json:
-        print_json(report.document(config.environ), is_redacted=True)
+        print_json(phase_report.document(report, config.environ), is_redacted=True)
     raise typer.Exit(report.exit_code)
 
 
-def _preview(
-    config: Config, phase: str, options: Options, check: bool, as_json: bool, mermaid: bool
-) -> Report:
-    from router.engine.preview import preview_phase
-
-    report = preview_phase(config, phase, options, check=check)
+def _show_preview(report: Report, as_json: bool, mermaid: bool) -> None:
     for notice in report.notices:
         say(f"note: {notice}")
     if not as_json:
-        from router.cli.views import phase_preview
-
         print(phase_preview.mermaid(report) if mermaid else phase_preview.text(report))
     if report.failure:
         explain(report.failure)
-    return report
-
-
-def _execute(config: Config, phase: str, options: Options, as_json: bool) -> Report:
-    from router.cli.views.phase_progress import progress
-    from router.cli.views.phase_summary import summarize
-    from router.engine.execute import execute_phase
-
-    try:
-        with progress(config.environ) as watch:
-            report = execute_phase(config, phase, options, watch)
-    except KeyboardInterrupt:
-        say("all work so far is kept; run the same command again to resume")
-        raise
-    summarize(report, to_stderr=as_json)
-    return report

@@ -1,30 +1,33 @@
-"""`modelbind run`: one dispatch, or its preview."""
+"""`modelbind run`: run one agent, or preview its command."""
 
 import fcntl
 import os
 import sys
 import termios
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Literal, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from receipts.redaction.redact import redact, redacted
 from receipts.redaction.terminal import inert
+from receipts.reports import phrases
+from receipts.schema import Receipt
 from receipts.storage.job_log import announce, announce_start, in_ci
-from receipts.storage.store import Store, new_id, short_id
+from receipts.storage.store import short_id
+from router import api
 from router.cli.ask_lane import load_with_a_lane
 from router.cli.common import AsJson, command_app, explain, load, print_json, printable, say
+from router.cli.views.run_progress import run_progress
 from router.config.loader import Config
-from router.config.locations import find_project
-from router.config.settings import MAX_SECONDS, Access
+from router.config.settings import MAX_SECONDS, Access, Proof
 from router.errors import ConfigError, FailureKind, ModelbindError, UsageError
-from router.runs.outcome import settle
-from router.runs.prepare import PROMPT_LIMIT, draft_receipt, refused
-from router.runs.preview import preview
-from router.runs.request import Request, Run
+from router.events import Event, RunFinished, RunStarted
+from router.runs.prepare import PROMPT_LIMIT
+from router.runs.preview import Preview
+from router.runs.request import Run
 
 app = command_app()
 
@@ -54,9 +57,7 @@ def run(
     lane: Annotated[str | None, typer.Option(metavar="L", help="For an unpinned agent.")] = None,
     effort: Annotated[str | None, typer.Option(metavar="E", help="Reasoning effort.")] = None,
     access: Annotated[Access | None, typer.Option(help="What the agent may change.")] = None,
-    proof: Annotated[
-        Literal["command", "wire"] | None, typer.Option(help="wire watches the model traffic.")
-    ] = None,
+    proof: Annotated[Proof | None, typer.Option(help="wire watches the model traffic.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the command.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Add preflight to --dry-run.")] = False,
     rehearse: Annotated[
@@ -76,38 +77,34 @@ def run(
             FailureKind.USAGE, "--check goes with --dry-run", fix="a real run always checks"
         )
     text, source = _prompt(prompt, prompt_file, dry_run)
-    request = Request(
-        agent=agent,
-        prompt=text,
-        prompt_source=source,
-        model=model,
-        parent_model=parent_model,
-        lane=lane,
-        effort=effort,
-        access=access,
-        proof=proof,
-        rehearse=rehearse,
-        sandbox=sandbox,
-        timeout=timeout,
-        idle_timeout=idle_timeout,
-        transcript=transcript,
-        run_id=new_id(),
-    )
+    options: dict[str, Any] = {
+        "model": model,
+        "parent_model": parent_model,
+        "lane": lane,
+        "effort": effort,
+        "access": access,
+        "proof": proof,
+        "rehearse": rehearse,
+        "sandbox": sandbox,
+        "timeout": timeout,
+        "idle_timeout": idle_timeout,
+        "transcript": transcript,
+    }
     if dry_run:
-        _show_preview(load(ctx), request, check, as_json)
+        config = load(ctx)
+        with _refusal_shown(config, as_json):
+            shown = api.preview(config, agent, text, check=check, **options)
+        _show_preview(shown, source, config, check, as_json)
         return
     try:
         config = load_with_a_lane(ctx, [agent], ask=not (lane or model or parent_model))
     except ConfigError as error:
-        receipt = refused(request, error.failure)
-        with suppress(OSError):
-            Store(find_project(Path.cwd())).save(receipt)
-        _show_run(Run(receipt), os.environ, as_json)
-    announce_start(draft_receipt(request), config.environ)
-    _show_run(_dispatch(config, request), config.environ, as_json)
+        _show_run(api.record_refusal(Path.cwd(), agent, error.failure), os.environ, as_json)
+    _show_run(_dispatch(config, agent, text, options), config.environ, as_json)
 
 
 def _prompt(given: str | None, file: typer.FileBinaryRead | None, dry_run: bool) -> tuple[str, str]:
+    """The prompt, and where it came from."""
     if given is not None and file is not None:
         raise UsageError(
             FailureKind.USAGE, "there are two prompts", fix="give PROMPT or --prompt-file"
@@ -125,30 +122,31 @@ def _prompt(given: str | None, file: typer.FileBinaryRead | None, dry_run: bool)
 
 
 def _has_input() -> bool:
-    """Without reading any: it may belong to a shell's loop, or never end."""
+    """Whether stdin holds data. It is not read, since it may belong to a shell's loop."""
     with suppress(OSError):
         return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
     return False
 
 
-def _show_preview(config: Config, request: Request, check: bool, as_json: bool) -> None:
-    receipt = draft_receipt(request)
+@contextmanager
+def _refusal_shown(config: Config, as_json: bool) -> Iterator[None]:
+    """With --json, a refused preview prints its receipt as far as it got."""
     try:
-        shown = preview(config, request, receipt, check=check)
+        yield
     except ModelbindError as error:
-        settle(receipt, error.failure)
         explain(error.failure)
-        if as_json:
-            print_json(redacted(receipt, config.environ).model_dump(mode="json"), is_redacted=True)
+        if as_json and error.receipt:
+            _print_receipt(error.receipt, config.environ)
         raise typer.Exit(error.exit_code) from None
+
+
+def _show_preview(shown: Preview, source: str, config: Config, check: bool, as_json: bool) -> None:
     if as_json:
-        print_json(
-            redacted(shown.receipt, config.environ).model_dump(mode="json"), is_redacted=True
-        )
+        _print_receipt(shown.receipt, config.environ)
         return
     for note in shown.receipt.notes:
         say(f"note: {note}")
-    lines = [f"directory: {shown.cwd}", f"prompt: {shown.prompt_route}"]
+    lines = [f"directory: {shown.cwd}", f"prompt: {source}, passed by {shown.prompt_passed_by}"]
     for name, value in shown.env.items():
         lines.append(f"unset: {name}" if value is None else f"set: {name}={value}")
     lines += [f"writes: {path}" for path in shown.files]
@@ -160,24 +158,35 @@ def _show_preview(config: Config, request: Request, check: bool, as_json: bool) 
     print(printable(shown.display))
 
 
-def _dispatch(config: Config, request: Request) -> Run:
-    from router.cli.views.run_progress import progress
-    from router.runs.runner import run
-    from router.system.signals import until_signalled
-
+def _dispatch(config: Config, agent: str, prompt: str, options: dict[str, Any]) -> Run:
+    """After Ctrl-C, returns the receipt of the interrupted run."""
+    finished: list[Receipt] = []
     try:
-        with progress(request.agent) as watch:
-            return until_signalled(run(config, request, watch))
+        with run_progress(agent) as show:
+
+            def watch(event: Event) -> None:
+                match event:
+                    case RunStarted(receipt):
+                        announce_start(receipt, config.environ)
+                    case RunFinished(receipt):
+                        finished.append(receipt)
+                show(event)
+
+            return api.dispatch(config, agent, prompt, watch=watch, **options)
     except KeyboardInterrupt:
-        return Run(Store(config.project).get(request.run_id or ""))
+        if not (finished and finished[0].failure):
+            raise
+        return Run(finished[0])
+
+
+def _print_receipt(receipt: Receipt, environ: Mapping[str, str]) -> None:
+    print_json(redacted(receipt, environ).model_dump(mode="json"), is_redacted=True)
 
 
 def _show_run(done: Run, environ: Mapping[str, str], as_json: bool) -> NoReturn:
-    from receipts.reports import phrases
-
     receipt, ci = redacted(done.receipt, environ), in_ci(environ)
     if as_json:
-        print_json(receipt.model_dump(mode="json"), is_redacted=True)
+        _print_receipt(done.receipt, environ)
     elif done.answer:
         answer = redact(done.answer, environ) if ci else done.answer
         answer = inert(answer) if ci or sys.stdout.isatty() else answer

@@ -1,6 +1,5 @@
 """A phase as it runs: a live table in a terminal, plain lines anywhere else."""
 
-import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
@@ -9,114 +8,103 @@ from typing import TYPE_CHECKING
 
 from receipts.redaction.terminal import one_line
 from receipts.reports import phrases
+from receipts.schema import Receipt
 from receipts.storage.job_log import announce, announce_start
 from router.cli.common import say
-from router.cli.views.run_progress import brief, is_watched
-from router.engine.state import QUEUED, STUCK, Job, Report, Status, Watch
-from router.events import ToolStarted
+from router.cli.views.run_progress import has_live_view, shortened
+from router.engine.report import TaskChanged
+from router.engine.task import QUEUED, STUCK, Status, TaskState
+from router.events import Event, Notice, RunFinished, RunStarted, ToolStarted, Watch
 
 if TYPE_CHECKING:
     from rich.table import Table
 
 _ENDED = STUCK | {Status.DONE}
-_SILENT = QUEUED | {Status.SKIPPED, Status.SUPERSEDED}
+_IDLE = QUEUED | {Status.SKIPPED, Status.SUPERSEDED}
 
 
 @contextmanager
-def progress(environ: Mapping[str, str] = os.environ) -> Iterator[Watch]:
-    log = _Log(environ, plain=not is_watched(environ))
-    if log.plain:
-        yield log.watch
+def phase_progress(environ: Mapping[str, str]) -> Iterator[Watch]:
+    view = _View(environ, plain=not has_live_view(environ))
+    if view.plain:
+        yield view.watch
         return
     from rich.console import Console
     from rich.live import Live
 
     console = Console(stderr=True)
-    with Live(console=console, transient=True, get_renderable=lambda: log.table(console.height)):
-        yield log.watch
+    with Live(console=console, transient=True, get_renderable=lambda: view.table(console.height)):
+        yield view.watch
 
 
-class _Log:
-    """Says each thing once. A plan's closing lines are printed together, never interleaved."""
-
+class _View:
     def __init__(self, environ: Mapping[str, str], plain: bool) -> None:
         self.environ, self.plain = environ, plain
-        self.report: Report | None = None
-        self.said: set[tuple[object, ...]] = set()
-        self.states: dict[str, Status] = {}
+        self.states: dict[str, TaskState] = {}
         self.started: dict[str, float] = {}
+        self.doing: dict[str, str] = {}
 
-    def watch(self, report: Report) -> None:
-        self.report = report
+    def watch(self, event: Event) -> None:
         with suppress(OSError):  # a closed terminal or pipe must not end the agents' work
-            for notice in report.notices:
-                self._once(f"note: {notice}")
-            for job in report.everything:
-                for note in job.notes:
-                    self._once(f"{job.id}: note: {note}")
-                if self.states.get(job.id) != job.status:
-                    self.states[job.id] = job.status
-                    self._moved(job)
-                self._announce(job)
+            match event:
+                case Notice(text, task=task):
+                    say(f"{task}: note: {text}" if task else f"note: {text}")
+                case TaskChanged(state):
+                    self._changed(state)
+                case ToolStarted(text, task=str(task)):
+                    self.doing[task] = text
+                case RunStarted(receipt):
+                    announce_start(receipt, self.environ)
+                case RunFinished(receipt, task=str(task)):
+                    self._announce(task, receipt)
 
     def table(self, height: int) -> "Table":
         from rich.table import Table
         from rich.text import Text
 
-        jobs = self.report.everything if self.report else []
-        done = sum(job.status == Status.DONE for job in jobs)
-        table = Table(box=None, caption=f"{done} of {len(jobs)} done", caption_justify="left")
+        states = list(self.states.values())  # a copy, since rich draws in another thread
+        done = sum(state.status == Status.DONE for state in states)
+        caption = f"{done} of {len(states)} done"
+        table = Table(box=None, caption=caption, caption_justify="left", expand=True)
         for title in ("plan", "state", "lane", "model", "time"):
             table.add_column(title, no_wrap=True)
         table.add_column("", no_wrap=True, ratio=1)
-        table.expand = True
         # Where not all fit, those at work come first.
-        by_interest = sorted(jobs, key=lambda job: (job.status in _ENDED, job.status in _SILENT))
-        shown = set(by_interest[: max(1, height - 4)])
-        for job in (job for job in jobs if job in shown):
-            at_work = job.status not in _ENDED | _SILENT and job.id in self.started
-            took = job.receipt and job.receipt.duration_s
-            seconds = time.monotonic() - self.started[job.id] if at_work else took
+        by_interest = sorted(states, key=lambda one: (one.status in _ENDED, one.status in _IDLE))
+        shown = {state.id for state in by_interest[: max(1, height - 4)]}
+        for state in (state for state in states if state.id in shown):
+            at_work = state.status not in _ENDED | _IDLE and state.id in self.started
+            took = state.receipt and state.receipt.duration_s
+            seconds = time.monotonic() - self.started[state.id] if at_work else took
             spent = phrases.duration(seconds) if seconds else ""
-            doing = brief(ToolStarted(job.activity))
-            cells = (one_line(job.id), job.status, job.lane, job.model, spent, doing)
-            style = "" if at_work else "red" if job.failure else "dim"
-            table.add_row(*map(Text, cells), style="green" if job.result else style)
+            doing = shortened(self.doing.get(state.id, ""))
+            cells = (one_line(state.id), state.status, state.lane, state.model, spent, doing)
+            style = "" if at_work else "red" if state.failure else "dim"
+            table.add_row(*map(Text, cells), style="green" if state.result else style)
         return table
 
-    def _moved(self, job: Job) -> None:
-        if job.status == Status.PREPARING:
-            self.started[job.id] = time.monotonic()
-        if job.status == Status.RUNNING and self.plain:
-            say(f"{job.id}: running on {job.lane}, {job.model or '(unpinned)'}")
-        has_ended = job.status in _ENDED - _SILENT and (job.selected or job.receipts)
-        if has_ended and self.plain:
-            result = f" ({job.result})" if job.result else ""
-            cause = f": {job.failure.message.splitlines()[0]}" if job.failure else ""
-            say(f"{job.id}: {job.status}{result}{cause}")
-
-    def _announce(self, job: Job) -> None:
-        if job.begun and (key := (job.begun.id, "running")) not in self.said:
-            self.said.add(key)
-            announce_start(job.begun, self.environ)
-        for receipt in job.receipts:
-            key = (receipt.id, receipt.outcome)
-            if receipt.outcome != "running" and key not in self.said:
-                self.said.add(key)
-                with self._group(f"{job.id}: {receipt.outcome}, {phrases.model(receipt)}"):
-                    announce(receipt, self.environ)
-
-    @contextmanager
-    def _group(self, title: str) -> Iterator[None]:
-        """On GitHub, a section that folds. `say` would defuse it."""
-        if self.environ.get("GITHUB_ACTIONS") != "true":
-            yield
+    def _changed(self, state: TaskState) -> None:
+        before = self.states.get(state.id)
+        self.states[state.id], self.doing[state.id] = state, state.detail
+        if before and before.status == state.status:
             return
-        print(f"::group::{one_line(title).replace('%', '%25')}", file=sys.stderr)
-        yield
-        print("::endgroup::", file=sys.stderr, flush=True)
+        if state.status == Status.PREPARING:
+            self.started[state.id] = time.monotonic()
+        if not self.plain:
+            return
+        if state.status == Status.RUNNING:
+            say(f"{state.id}: running on {state.lane}, {state.model or '(unpinned)'}")
+        elif state.status in _ENDED - _IDLE and (state.selected or state.receipts):
+            result = f" ({state.result})" if state.result else ""
+            cause = f": {state.failure.message.splitlines()[0]}" if state.failure else ""
+            say(f"{state.id}: {state.status}{result}{cause}")
 
-    def _once(self, line: str) -> None:
-        if (line,) not in self.said:
-            self.said.add((line,))
-            say(line)
+    def _announce(self, task: str, receipt: Receipt) -> None:
+        """Print the receipt in CI; on GitHub, in a group that folds."""
+        folds = self.environ.get("GITHUB_ACTIONS") == "true"
+        if folds:  # not with `say`, which keeps a runner from acting on such lines
+            title = one_line(f"{task}: {receipt.outcome}, {phrases.model(receipt)}")
+            print(f"::group::{title.replace('%', '%25')}", file=sys.stderr)
+        announce(receipt, self.environ)
+        if folds:
+            print("::endgroup::", file=sys.stderr, flush=True)

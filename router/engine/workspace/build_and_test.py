@@ -1,110 +1,116 @@
 """Set up a checkout, and run the project's build and tests in it."""
 
 import shutil
+from collections.abc import Callable
 from typing import Literal
 
-from attrs import define, field
-
 from router.config.loader import Config
-from router.engine.shell import Exited, blocking, shell
-from router.engine.workspace.repository import Tree
-from router.engine.workspace.toolchain import SETUP_INPUTS, Step, for_tests, toolchain
+from router.engine.workspace.toolchain import (
+    SETUP_INPUTS,
+    ProjectCommand,
+    for_tests,
+    project_commands,
+)
 from router.errors import FailureKind, ModelbindError
+from router.system.git import Tree
+from router.system.shell import ShellResult, run_shell
+from router.system.signals import in_thread
 
 SETUP_SECONDS = 30 * 60
 _NOT_INSTALLED = 127
 _NO_TESTS_COLLECTED = 5
 
 
-async def set_up(config: Config, tree: Tree, step: Step) -> Exited:
+async def set_up(config: Config, tree: Tree, setup: ProjectCommand) -> ShellResult:
     # Not into the user's own environment, which an editable install would point at this worktree.
     environ = {name: value for name, value in config.environ.items() if name != "VIRTUAL_ENV"}
     venv = tree.project / ".venv"
     had_venv = venv.exists()
-    ended = await shell(step.command, tree.project, environ, SETUP_SECONDS)
+    ended = await run_shell(setup.command, tree.project, environ, SETUP_SECONDS)
     if ended.code != 0 and not had_venv:
         shutil.rmtree(venv, ignore_errors=True)  # half made, it would hide a working Python
     return ended
 
 
-@define
-class Gate:
-    config: Config
-    tree: Tree
-    in_place: bool
-    notices: list[str]
-    steps: dict[str, Step] | None = None
-    """Those of the base, once it has been tried."""
-    broken: set[str] = field(factory=set)
-    """The steps that fail without any plan's help."""
-    installed: str | None = None
+class BuildAndTest:
+    """Judges each merge in one checkout. A command that already failed cannot fail a task."""
 
-    async def try_base(self) -> None:
-        if self.steps is not None:
-            return
-        steps = self._detect()
-        for name, step in steps.items():
-            ended = await self._run(name, step)
+    def __init__(
+        self, config: Config, tree: Tree, notify: Callable[[str], None], noun: str, *, sets_up: bool
+    ) -> None:
+        self._config, self._tree, self._notify, self._sets_up = config, tree, notify, sets_up
+        self._noun = noun
+        """What the source calls a task."""
+        self.knows_base = False
+        self._commands: dict[str, ProjectCommand] = {}
+        """Those of the last tree that was accepted."""
+        self._failing: set[str] = set()
+        """Which of them failed there."""
+        self._installed: str | None = None
+        """The set-up command and manifests for which set-up last ran."""
+
+    async def run_on_base(self) -> None:
+        commands = self._detect()
+        for name, command in commands.items():
+            ended = await self._run(name, command)
             if ended.code != 0:
-                self.broken.add(name)
-                self.notices.append(
-                    f"{name} already fails on the base, so it cannot fail a plan: "
-                    f"`{step.command}` {ended}"
+                self._failing.add(name)
+                self._notify(
+                    f"{name} already fails on the base, so it cannot fail a {self._noun}: "
+                    f"`{command.command}` {ended}"
                 )
-        self.steps = steps
+        self._commands, self.knows_base = commands, True
 
-    async def check(self) -> Literal["passed", "untested"]:
-        """Judge the merged tree. A plan may bring the project's first tests, but not drop them."""
-        known = self.steps or {}
-        found = self._detect()
-        steps = {**found, **known, **({"setup": found["setup"]} if "setup" in found else {})}
+    async def run_on_merge(self) -> Literal["passed", "untested"]:
+        """Raises if the merge breaks a command. A task may add tests, but not drop or swap them."""
+        known, found = self._commands, self._detect()
+        commands = found | known
+        if "setup" in found:  # it follows the lock files, which a task may change
+            commands["setup"] = found["setup"]
         failing: set[str] = set()
-        for name in (name for name in ("setup", "build", "test") if name in steps):
-            step, ended = steps[name], await self._run(name, steps[name])
+        for name in filter(commands.__contains__, ("setup", "build", "test")):
+            ended = await self._run(name, commands[name])
             if ended.code == 0:
                 continue
-            if name not in self.broken and (name in known or _blames_plan(name, ended, failing)):
-                message = f"{name} fails after the merge: `{step.command}` {ended}"
+            if name not in self._failing and (
+                name in known or _is_real_fault(name, ended, failing)
+            ):
+                message = f"{name} fails after the merge: `{commands[name].command}` {ended}"
                 raise ModelbindError(FailureKind.GATE, message)
             failing.add(name)
-        self.broken = failing
-        self.steps = steps
-        checks = steps.keys() - {"setup"}
-        decisive = {"test"} if "test" in checks else checks
-        return "passed" if checks and not decisive & failing else "untested"
+        self._commands, self._failing = commands, failing
+        decisive = "test" if "test" in commands else "build"
+        return "passed" if decisive in commands.keys() - failing else "untested"
 
-    def _detect(self) -> dict[str, Step]:
-        steps = toolchain(self.config, self.tree.project)
-        if self.in_place:
-            steps.pop("setup", None)
-        return steps
+    def _detect(self) -> dict[str, ProjectCommand]:
+        return project_commands(self._config, self._tree.project, with_setup=self._sets_up)
 
-    async def _run(self, name: str, step: Step) -> Exited:
+    async def _run(self, name: str, command: ProjectCommand) -> ShellResult:
         if name == "setup":
-            return await self._install(step)
-        environ = dict(for_tests(self.config.environ, self.tree.project))
+            return await self._install(command)
+        environ = dict(for_tests(self._config.environ, self._tree.project))
         # Python trusts a cache by size and whole seconds, and two merges can be closer than that.
         environ["PYTHONDONTWRITEBYTECODE"] = "1"
-        if step.detected and name == "test":
+        if command.detected and name == "test":
             environ.setdefault("CI", "true")  # or Jest may wait for changes
-        timeout = self.config.settings.workflow.test_gate_timeout
-        return await shell(step.command, self.tree.project, environ, timeout)
+        timeout = self._config.settings.workflow.test_gate_timeout
+        return await run_shell(command.command, self._tree.project, environ, timeout)
 
-    async def _install(self, step: Step) -> Exited:
+    async def _install(self, setup: ProjectCommand) -> ShellResult:
         """Set up again only when a manifest or lock file has changed."""
         manifests = (f":(top,glob)**/{name}" for name in SETUP_INPUTS)
-        inputs = step.command + await blocking(self.tree.git, "ls-files", "-s", "--", *manifests)
-        if inputs == self.installed:
-            return Exited(int("setup" in self.broken), "")
-        self.installed = None
-        ended = await set_up(self.config, self.tree, step)
-        if ended.code == 0 or self.steps is None:
-            self.installed = inputs
+        inputs = setup.command + await in_thread(self._tree.git, "ls-files", "-s", "--", *manifests)
+        if inputs == self._installed:
+            return ShellResult(int("setup" in self._failing), "")
+        self._installed = None
+        ended = await set_up(self._config, self._tree, setup)
+        if ended.code == 0 or not self.knows_base:
+            self._installed = inputs
         return ended
 
 
-def _blames_plan(name: str, ended: Exited, failing: set[str]) -> bool:
-    """For a step that the base did not have: whether it really ran, and found fault."""
+def _is_real_fault(name: str, ended: ShellResult, failing: set[str]) -> bool:
+    """Whether a command that is new in this merge really ran, and so its failure is the task's."""
     no_runner = "No module named pytest" in ended.tail or ended.code == _NOT_INSTALLED
     no_tests = ended.code == _NO_TESTS_COLLECTED and "no tests ran" in ended.tail
     return not (name == "setup" or "setup" in failing or no_runner or no_tests)

@@ -1,98 +1,96 @@
-"""Carry the planning files that git does not hold into a worktree, and the agent's back out."""
+"""Copy a source's uncommitted documents into a worktree, and the agent's changes back out."""
 
-import hashlib
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from router.config.locations import PLANNING
-from router.engine.workspace.repository import Repo, Tree
-from router.engine.workspace.worktree_files import copy
+from receipts.storage.store import write_atomically
+from router.engine.workspace.repository import Repo
+from router.system.files import copy, file_hash
+from router.system.git import Tree
 
-Digests = dict[str, str]
-
-
-def files_in(project: Path) -> set[str]:
-    return {
-        os.path.relpath(Path(folder, name), project)
-        for folder, _, names in os.walk(project / PLANNING)
-        for name in names
-        if ".git" not in Path(folder).relative_to(project).parts
-    }
+Hashes = Mapping[str, str]
+"""Of files, by their paths."""
 
 
-def uncommitted(tree: Tree) -> set[str]:
-    """Planning files that are ignored, untracked or modified."""
-    present = files_in(tree.project)
-    committed = set(tree.fields("ls-files", "-z", "--", PLANNING))
+def uncommitted(repo: Repo, tree: Tree) -> set[str]:
+    """The documents in `tree` that are ignored, untracked or modified."""
+    folder, present = repo.documents.folder, _documents_in(repo, tree.project)
+    if not (folder and present):
+        return set()
+    committed = set(tree.fields("ls-files", "-z", "--", folder))
     if present & committed:
         flags = ("--name-only", "-z", "--relative", "--no-renames")
-        committed -= set(tree.fields("diff", *flags, "HEAD", "--", PLANNING))
+        committed -= set(tree.fields("diff", *flags, "HEAD", "--", folder))
     return present - committed
 
 
-def lend(main: Tree, tree: Tree, lent: Digests, waiting: Iterable[Path]) -> Digests:
-    """Copy them in, but over none that the agent has changed. Returns all that is now on loan.
+def edited(repo: Repo, tree: Tree, before: Hashes) -> list[str]:
+    """The uncommitted documents that the agent wrote."""
+    paths = uncommitted(repo, tree)
+    return sorted(path for path in paths if file_hash(tree.project / path) != before.get(path))
 
-    `waiting` names the folders of summaries that are merged, but not yet delivered.
+
+def copy_in(repo: Repo, tree: Tree, copied: Hashes, held: Iterable[Path]) -> dict[str, str]:
+    """Copy the user's documents, but over none that the agent has changed. Returns all copies.
+
+    `copied` is what an earlier call returned. `held` names folders of held-back summaries.
     """
-    lent = dict(lent)
-    sources = {path: folder for folder in waiting for path in files_in(folder)}
-    for path, folder in (sources | dict.fromkeys(uncommitted(main), main.project)).items():
-        source, target = folder / path, tree.project / path
-        if path not in lent or fingerprint(target) in (lent[path], ""):
-            copy(source, target)
-            lent[path] = fingerprint(target)
-    return lent
+    copied = dict(copied)
+    sources = {path: folder for folder in held for path in _documents_in(repo, folder)}
+    sources |= dict.fromkeys(uncommitted(repo, repo.main), repo.main.project)
+    for path, folder in sources.items():
+        target = tree.project / path
+        if path not in copied or file_hash(target) in (copied[path], ""):
+            copy(folder / path, target)
+            copied[path] = file_hash(target)
+    return copied
 
 
-def edited(tree: Tree, lent: Digests) -> list[str]:
-    """The uncommitted planning files that the agent wrote."""
-    paths = uncommitted(tree)
-    return sorted(path for path in paths if fingerprint(tree.project / path) != lent.get(path))
+def copy_out(repo: Repo, folder: Path, paths: list[str], before: Hashes, label: str) -> list[str]:
+    """Copy documents to the user's checkout, and return notes.
 
-
-def give_back(folder: Path, main: Tree, paths: list[str], lent: Digests, plan: str) -> list[str]:
-    """Copy to the user's checkout. Where its own copy has changed too, both are kept."""
-    theirs = uncommitted(main) if paths else set()
+    Where the user's file has changed too, both are kept, and the copy's name ends with `label`.
+    """
+    theirs = uncommitted(repo, repo.main) if paths else set()
     notes = []
     for path in paths:
-        source, target = folder / path, main.project / path
-        if path in theirs and fingerprint(target) not in (lent.get(path), fingerprint(source)):
-            target = target.with_name(f"{target.name}.from-{plan}")
+        source, target = folder / path, repo.main.project / path
+        if path in theirs and file_hash(target) not in (before.get(path), file_hash(source)):
+            target = target.with_name(f"{target.name}.from-{label}")
             notes.append(f"{path} changed meanwhile, so the agent's version is {target.name}")
-        put(target, source.read_bytes())
+        copy_atomically(source, target)
     return notes
 
 
-def waiting_room(repo: Repo) -> Path:
-    """Holds a folder for each merge commit, with the summary that git does not carry.
+def held_summaries(repo: Repo) -> Path:
+    """Where uncommitted summaries wait for their work, in a folder for each merge commit.
 
-    In the checkout a summary says that the work is there, so it must not arrive first.
+    In the user's checkout a summary says that the work is there, so it must not arrive first.
     """
-    return repo.notes / "summaries"
+    return repo.state / "summaries"
 
 
-def release(repo: Repo, branch: str) -> None:
+def release_summaries(repo: Repo, branch: str) -> None:
     """Give the user the summaries of the work that `branch` now holds."""
-    for folder in sorted(waiting_room(repo).glob("*")):
+    for folder in sorted(held_summaries(repo).glob("*")):
         if repo.main.contains(branch, folder.name):
-            paths = sorted(files_in(folder))
-            give_back(folder, repo.main, paths, {}, folder.name[:10])
+            copy_out(repo, folder, sorted(_documents_in(repo, folder)), {}, folder.name[:10])
             shutil.rmtree(folder)
 
 
-def put(target: Path, content: bytes) -> None:
-    """Readers see the old file or the new one."""
+def copy_atomically(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.tmp")
-    try:
-        draft.write_bytes(content)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_atomically(target, source.read_bytes())
 
 
-def fingerprint(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
+def _documents_in(repo: Repo, project: Path) -> set[str]:
+    if repo.documents.folder is None:
+        return set()
+    return {
+        os.path.relpath(Path(folder, name), project)
+        for folder, _, names in os.walk(project / repo.documents.folder)
+        for name in names
+        if ".git" not in Path(folder).relative_to(project).parts
+    }

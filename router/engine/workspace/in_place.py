@@ -1,184 +1,194 @@
-"""A plan in the user's own checkout."""
+"""A task in the user's own checkout."""
 
 import shutil
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
-from attrs import evolve
-
 from receipts.reports.phrases import listed
-from router.engine.workspace import documents, worktree_files
-from router.engine.workspace.checkout import LARGEST_COPY, Checkout
-from router.engine.workspace.commit import collect, is_by_product
-from router.engine.workspace.integration import Landing
-from router.engine.workspace.layout import safe
-from router.engine.workspace.repository import Tree
+from router.engine.journal import TaskName, WorkspaceEntry
+from router.engine.task import covers
+from router.engine.workspace import documents
+from router.engine.workspace.base import LARGEST_COPY, Workspace
+from router.engine.workspace.commit import commit_leftovers, is_by_product
+from router.engine.workspace.integration import Merge
+from router.engine.workspace.layout import safe_name
 from router.errors import FailureKind, TryLaterError
-from router.gsd.plans import covers, is_planning
+from router.system.files import copy, file_hash
+from router.system.git import Tree
 
 
-class InPlace(Checkout):
-    """The user's own checkout, on the plan's branch, so that failed work never reaches theirs."""
+class InPlace(Workspace):
+    """The checkout is switched to the task's branch, so failed work never reaches the user's."""
+
+    in_place = True
 
     @property
     def tree(self) -> Tree:
         return self.repo.main
 
     @property
-    def parked(self) -> Path:
-        """Between two stays, it holds a summary that git does not."""
-        return self.repo.notes / "parked" / safe(self.plan.id)
+    def _parked(self) -> Path:
+        """Keeps the task's uncommitted summary while its branch is not checked out."""
+        return self.repo.state / "parked" / safe_name(self.task.id)
 
-    def overlap(self) -> list[str]:
-        """The user's uncommitted files that this plan lists."""
-        return [
-            path
-            for path in self.tree.dirty()
-            if self.plan.declares(path) or any(covers(path, entry) for entry in self.plan.files)
-        ]
-
-    def enter(self) -> bool:
+    def enter(self) -> None:
+        """Back up and unstage the user's changes, then switch to the task's branch."""
         tree = self.tree
         self.integration.deliver()
-        if not self.integration.is_at_home():
-            message = f"the checkout is no longer on {self.integration.home}"
-            raise TryLaterError(FailureKind.CHECKOUT_MOVED, message, fix="run the command again")
-        if overlap := self.overlap():
-            raise dirty_overlap(overlap)
-        dirty = self.tree.dirty()
+        dirty = tree.dirty()
+        self._require_no_clash(dirty)
         staged = [path for path, code in dirty.items() if code[0] not in " ?"]
-        index = tree.git("write-tree") if staged else None
-        plan = {"id": self.plan.id, "output": self.plan.output}
-        lent = {p: documents.fingerprint(tree.project / p) for p in documents.uncommitted(tree)}
-        copies = self._save({*dirty, *lent})
-        self.write_note(
-            foreign=sorted(dirty), staged=staged, index=index, in_place=plan, lent=lent, **copies
+        theirs = documents.uncommitted(self.repo, tree)
+        backup_folder = self.repo.state / "yours" / str(time.time_ns())
+        entry = WorkspaceEntry(
+            in_place=TaskName(id=self.task.id),
+            foreign=sorted(dirty),
+            documents={path: file_hash(tree.project / path) for path in theirs},
+            staged=staged,
+            index=tree.git("write-tree") if staged else None,
+            backup_folder=str(backup_folder),
+            backed_up=self._back_up({*dirty, *theirs}, backup_folder),
         )
-        # Until we leave, so that the agent's first commit does not take the user's staged files.
+        self._write_entry(entry)
+        # So that the agent's first commit does not take the user's staged files.
         tree.on_paths("reset", "--quiet", "HEAD", paths=staged)
-        how = () if self.exists() else ("--no-track", "--create")
-        if how:  # any summary is of work that the user has abandoned
-            shutil.rmtree(self.parked, ignore_errors=True)
-        tree.git("switch", "--quiet", "--no-overwrite-ignore", *how, self.branch)
-        self._restore_submodules(dirty)
+        create = () if self.exists() else ("--no-track", "--create")
+        if create:  # any parked summary is of work that the user has abandoned
+            shutil.rmtree(self._parked, ignore_errors=True)
+        tree.git("switch", "--quiet", "--no-overwrite-ignore", *create, self.branch)
+        for module, _, commit in self._submodule_commits("HEAD"):
+            if module not in dirty and tree.submodule(module).tip("HEAD") != commit:
+                tree.submodule(module).git("switch", "--quiet", "--detach", commit)
         self._unpark(tree.project)
-        return False
 
     def leave(self) -> None:
-        tree, note = self.tree, self.note
-        if not note:
+        """Switch back to the user's branch, and stage what they had staged."""
+        tree, entry = self.tree, self._entry()
+        if not entry.in_place:
             return
         if tree.branch() == self.branch:
-            if not note.get("collected"):
-                self.collect()
-            # Left lying there, a summary would tell GSD and us that the plan is done.
-            new = documents.uncommitted(tree) - note["lent"].keys()
-            for summary in new.intersection(self.summaries().values()):
-                worktree_files.copy(tree.project / summary, self.parked / summary)
+            if not entry.collected:
+                self.commit_work()
+            # Left in the checkout, a summary would say that the task is done.
+            new = documents.uncommitted(self.repo, tree) - entry.documents.keys()
+            for summary in new.intersection(self.repo.documents.summaries(tree.project).values()):
+                copy(tree.project / summary, self._parked / summary)
                 (tree.project / summary).unlink()
-            self.integration.go_home()
+            self.integration.switch_home()
         if self.integration.is_at_home():
-            self.stow_submodules()
-            tree.on_paths("reset", "--quiet", note["index"], paths=note["staged"])
-        if not self._disturbed():
-            shutil.rmtree(note["copies"], ignore_errors=True)
-        self.drop_note()
+            self.reset_submodules()
+            if entry.index:
+                tree.on_paths("reset", "--quiet", entry.index, paths=entry.staged)
+        if not self._disturbed(entry):
+            shutil.rmtree(entry.backup_folder, ignore_errors=True)
+        self._drop_entry()
 
-    def collect(self) -> list[str]:
+    def leave_unmerged(self) -> list[str]:
+        self.leave()
+        note = f"until it is merged, its summary is under {self._parked}"
+        return [note] if self._parked.is_dir() else []
+
+    def commit_work(self) -> list[str]:
         before = self.tree.dirty()
-        notes = super().collect()
-        taken = before.keys() - self.tree.dirty().keys()
+        notes, entry = super().commit_work(), self._entry()
         # Nothing tells the agent's edits from those that the user made meanwhile.
-        if unlisted := [p for p in taken if not (is_planning(p) or self.plan.declares(p))]:
+        if unlisted := [
+            path
+            for path in before.keys() - self.tree.dirty().keys()
+            if not (self.repo.documents.holds(path) or self.task.lists(path))
+        ]:
             notes.append(
-                f"committed on {self.branch} as the agent's, though the plan does not list them: "
-                f"{listed(unlisted)}"
+                f"committed on {self.branch} as the agent's, though the {self.repo.terms.task} "
+                f"does not list them: {listed(unlisted)}"
             )
-        if disturbed := self._disturbed():
+        if disturbed := self._disturbed(entry):
             notes.append(
                 f"files of yours changed during the run, and are not committed: "
-                f"{listed(disturbed)}; your earlier versions are in {self.note['copies']}"
+                f"{listed(disturbed)}; your earlier versions are in {entry.backup_folder}"
             )
-        self.write_note(**self.note | {"collected": True})  # what appears later is the tests'
+        self._mark_collected(True)
         return notes
 
     def catch_up(self) -> bool:
-        self.write_note(**self.note | {"collected": False})
+        self._mark_collected(False)
         return super().catch_up()
 
-    def hand_over(self, landing: Landing) -> list[str]:
-        self._unpark(documents.waiting_room(self.repo) / landing.commit)
+    def return_documents(self, merge: Merge) -> list[str]:
+        self._unpark(documents.held_summaries(self.repo) / merge.commit)
         return []
 
     def discard(self) -> None:
-        shutil.rmtree(self.parked, ignore_errors=True)
+        shutil.rmtree(self._parked, ignore_errors=True)
         super().discard()
 
-    def _unpark(self, project: Path) -> None:
-        if self.parked.is_dir():
-            worktree_files.copy(self.parked, project)
-            shutil.rmtree(self.parked)
+    def reset_submodules(self) -> None:
+        """Put back each submodule that unmerged work moved, and keep that work on a branch there.
 
-    def _save(self, paths: set[str]) -> dict[str, object]:
-        """Copy the user's uncommitted files, which one `git clean` of the agent's would end."""
-        folder, saved = self.repo.notes / "yours" / str(time.time_ns()), {}
+        Switching branches leaves a submodule as it is, where it would pass for part of the base.
+        """
+        if not self.tree.submodules() or self.tree.contains(self.integration.branch, self.branch):
+            return
+        for module, home, work in self._submodule_commits("HEAD"):
+            submodule = self.tree.submodule(module)
+            if home and work != home and submodule.tip("HEAD") == work:
+                submodule.git("update-ref", f"refs/heads/{self.branch}", work)
+                submodule.git("switch", "--quiet", "--detach", home)
+
+    def _require_no_clash(self, dirty: Collection[str]) -> None:
+        if not self.integration.is_at_home():
+            message = f"the checkout is no longer on {self.integration.home}"
+            raise TryLaterError(FailureKind.CHECKOUT_MOVED, message, fix="run the command again")
+        if shared := [
+            path
+            for path in dirty
+            if self.task.lists(path) or any(covers(path, entry) for entry in self.task.files)
+        ]:
+            raise TryLaterError(
+                FailureKind.DIRTY_OVERLAP,
+                "it runs in your checkout, and lists files that you have changed: "
+                f"{listed(shared)}",
+                fix="commit or stash them, and run the command again",
+            )
+
+    def _mark_collected(self, collected: bool) -> None:
+        entry = self._entry()
+        entry.collected = collected
+        self._write_entry(entry)
+
+    def _unpark(self, project: Path) -> None:
+        if self._parked.is_dir():
+            copy(self._parked, project)
+            shutil.rmtree(self._parked)
+
+    def _back_up(self, paths: set[str], folder: Path) -> dict[str, str]:
+        """Copy the user's uncommitted files, which an agent's `git clean` would destroy."""
+        hashes = {}
         for path in paths:
             file = self.tree.project / path
             if not is_by_product(path) and file.is_file() and file.stat().st_size <= LARGEST_COPY:
                 self._copy_to(folder, path)
-                saved[path] = documents.fingerprint(file)
-        return {"copies": str(folder), "saved": saved}
+                hashes[path] = file_hash(file)
+        return hashes
 
-    def _disturbed(self) -> list[str]:
-        """Those that have changed since. A planning file is the agent's to edit, not to delete."""
-        now = {p: documents.fingerprint(self.tree.project / p) for p in self.note["saved"]}
-        return [
-            path
-            for path, digest in self.note["saved"].items()
-            if now[path] != digest
-            and (not is_planning(path) or not now[path] or path.endswith("/config.json"))
-        ]
+    def _disturbed(self, entry: WorkspaceEntry) -> list[str]:
+        """The user's files that have changed since. An agent may edit a document, but not more."""
+        known, disturbed = self.repo.documents, []
+        for path, before in entry.backed_up.items():
+            now = file_hash(self.tree.project / path)
+            is_allowed = now and known.holds(path) and not known.is_settings(path)
+            if now != before and not is_allowed:
+                disturbed.append(path)
+        return disturbed
 
-    def stow_submodules(self) -> None:
-        """Git leaves a submodule where unmerged work moved it, which would pass for the base."""
-        if not self._submodules() or self.tree.contains(self.integration.branch, self.branch):
-            return
-        for module, home, work in self._pointers():
-            inner = self.tree.inner(module)
-            if work != home and inner.tip("HEAD") == work:
-                inner.git("update-ref", f"refs/heads/{self.branch}", work)
-                inner.git("switch", "--quiet", "--detach", home)
-
-    def _restore_submodules(self, foreign: Collection[str]) -> None:
-        for module, _, work in self._pointers():
-            if module not in foreign and (inner := self.tree.inner(module)).tip("HEAD") != work:
-                inner.git("switch", "--quiet", "--detach", work)
-
-    def _pointers(self) -> Iterator[tuple[str, str, str]]:
-        """Each submodule, with its commit in HEAD and on the plan's branch."""
-        for module in self._submodules():
-            if both := self.tree.ask("rev-parse", f"HEAD:./{module}", f"{self.branch}:./{module}"):
-                here, there = both.split()
-                yield module, here, there
-
-    def _collect_submodules(self, foreign: set[str]) -> list[str]:
-        rules = evolve(self.rules, is_foreign=lambda path: False)
+    def _commit_in_submodules(self, foreign: Collection[str]) -> list[str]:
         withheld = [
             f"{module}/{path}"
-            for module in self._submodules()
+            for module in self.tree.submodules()
             if module not in foreign
-            for path in collect(self.tree.inner(module), "HEAD", rules)
+            for path in commit_leftovers(self.tree.submodule(module), "HEAD", self._rules())
         ]
         return [f"not committed, as a possible secret: {listed(withheld)}"] if withheld else []
 
     def _keep(self, paths: list[str]) -> str:
-        return listed(paths)
-
-
-def dirty_overlap(paths: list[str]) -> TryLaterError:
-    return TryLaterError(
-        FailureKind.DIRTY_OVERLAP,
-        f"it runs in your checkout, and lists files that you have changed: {listed(paths)}",
-        fix="commit or stash them, and run the command again",
-    )
+        return listed(paths)  # they stay where they are

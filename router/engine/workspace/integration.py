@@ -1,24 +1,27 @@
-"""The private branch on which plans are merged, and its delivery to the user's branch.
+"""The private branch on which tasks are merged, and its delivery to the user's branch.
 
-Moving this branch is the one step that makes a plan done. The merge commit's trailers then say
-all that a later run needs to finish the book-keeping.
+Moving this branch is the one step that makes a task done. The merge commit's trailers then say
+all that a later run needs in order to finish the receipt.
 """
 
 import shlex
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from attrs import define, frozen
 
 from receipts.reports.phrases import listed
 from receipts.storage.store import new_id
+from router.engine.journal import RunEntry
+from router.engine.source import Unfinished
 from router.engine.workspace import documents
-from router.engine.workspace.layout import BRANCHES, PLAN_TRAILER
-from router.engine.workspace.repository import Repo, Tree
+from router.engine.workspace.layout import BRANCHES, TASK_TRAILER
+from router.engine.workspace.repository import Repo
 from router.errors import FailureKind, ModelbindError, TryLaterError
-from router.gsd.source import Earlier
+from router.system.git import Tree
 
-TRAILERS = (PLAN_TRAILER, "Modelbind-Receipt", "Modelbind-Gate")
+TRAILERS = (TASK_TRAILER, "Modelbind-Receipt", "Modelbind-Gate")
 _OPERATIONS = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -30,11 +33,13 @@ _OPERATIONS = {
 
 
 @frozen
-class Landing:
+class Merge:
+    """A task's merge commit on the integration branch."""
+
     commit: str
     receipt_id: str
-    gate: str
-    """For the verifier's report, its verdict."""
+    result: str
+    """`passed` or `untested`; for a verifying task, its verdict."""
 
 
 @define
@@ -50,34 +55,42 @@ class Integration:
     def branch(self) -> str:
         return self.repo.layout.integration
 
+    @cached_property
+    def commits_documents(self) -> bool:
+        """Whether changes to the source's documents are committed, and not only copied."""
+        known = self.repo.documents
+        if known.committed is not None or known.folder is None:
+            return bool(known.committed)
+        return self.repo.main.ask("check-ignore", "--quiet", "--no-index", known.folder) is None
+
     def tip(self) -> str:
         return self.repo.main.git("rev-parse", f"refs/heads/{self.branch}")
 
     def is_at_home(self) -> bool:
         return (self.repo.main.branch() or "HEAD") == self.home
 
-    def go_home(self) -> None:
+    def switch_home(self) -> None:
         target = (self.home,) if self.home != "HEAD" else ("--detach", self.delivered())
         self.repo.main.git("switch", "--quiet", "--no-overwrite-ignore", *target)
 
-    def landings(self) -> dict[str, Landing]:
-        """The plans that are merged here, by id, oldest first."""
+    def merges(self) -> dict[str, Merge]:
+        """The tasks that are merged here, by id, oldest first."""
         fields = "%x00".join(f"%(trailers:key={key},valueonly,separator=%x20)" for key in TRAILERS)
         span = f"{self.base}..refs/heads/{self.branch}"
         log = self.repo.main.ask("log", "--topo-order", f"--format=%H%x00{fields}", span, "--")
         prefix = f"{self.repo.layout.key}/"
         rows = (line.split("\0") for line in reversed((log or "").splitlines()))
-        found: dict[str, Landing] = {}
-        for commit, plan, receipt_id, gate in rows:
-            if plan.startswith(prefix):
-                found.pop(plan.removeprefix(prefix), None)
-                found[plan.removeprefix(prefix)] = Landing(commit, receipt_id, gate)
+        found: dict[str, Merge] = {}
+        for commit, task_id, receipt_id, result in rows:
+            if task_id.startswith(prefix):
+                found.pop(task_id.removeprefix(prefix), None)
+                found[task_id.removeprefix(prefix)] = Merge(commit, receipt_id, result)
         return found
 
-    def earlier(self) -> Earlier:
+    def unfinished(self) -> Unfinished:
         if not (branches := self.repo.branches()):
-            return Earlier()
-        return Earlier(self.landings(), branches, documents.uncommitted(self.repo.main))
+            return Unfinished()
+        return Unfinished(self.merges(), branches, documents.uncommitted(self.repo, self.repo.main))
 
     def open(self) -> bool:
         """Start the branch at the user's. False if it exists and lacks commits of theirs."""
@@ -85,37 +98,39 @@ class Integration:
         tip = main.tip(f"refs/heads/{self.branch}")
         if not tip:
             self.base = head
-        self._write_note(head)
+        self._write_entry(head)
         if not tip or main.contains(head, tip):
             self.advance(head, tip or "")
             return True
         return main.contains(tip, head)
 
     def advance(self, commit: str, expected: str) -> None:
+        """Move the branch, if it is still at `expected`."""
         self.repo.main.git("update-ref", f"refs/heads/{self.branch}", commit, expected)
 
-    def land(
-        self, tree: Tree, parents: list[str], plan: str, receipt_id: str, gate: str
-    ) -> Landing:
-        """Commit the tree of `tree`'s HEAD, which has passed the gate, as the plan's merge."""
-        values = (f"{self.repo.layout.key}/{plan}", receipt_id, gate)
+    def commit_merge(
+        self, tree: Tree, parents: list[str], task_id: str, receipt_id: str, result: str
+    ) -> Merge:
+        """Commit the tree of `tree`'s HEAD, which has passed the tests, as the task's merge."""
+        values = (f"{self.repo.layout.key}/{task_id}", receipt_id, result)
         trailers = "\n".join(map(": ".join, zip(TRAILERS, values, strict=True)))
-        message = f"chore({plan}): merge {plan}\n\n{trailers}\n"
+        message = f"chore({task_id}): merge {task_id}\n\n{trailers}\n"
         commit = tree.commit_tree("HEAD^{tree}", parents, message)
         self.advance(commit, parents[0])
-        return Landing(commit, receipt_id, gate)
+        return Merge(commit, receipt_id, result)
 
     def deliver(self) -> None:
         """Fast-forward the user's branch. Git refuses rather than touch an uncommitted change."""
         tip, home = self.tip(), self.home if self.home == "HEAD" else f"refs/heads/{self.home}"
         if not self.repo.main.contains(home, tip):
             self._fast_forward(tip)
-        documents.release(self.repo, home)
+        documents.release_summaries(self.repo, home)
 
-    def waiting_summaries(self) -> list[Path]:
-        if not (folders := list(documents.waiting_room(self.repo).glob("*"))):
+    def held_summaries(self) -> list[Path]:
+        """The folders of uncommitted summaries whose work is merged here but not delivered."""
+        if not (folders := list(documents.held_summaries(self.repo).glob("*"))):
             return []
-        merged = {landing.commit for landing in self.landings().values()}
+        merged = {merge.commit for merge in self.merges().values()}
         return [folder for folder in folders if folder.name in merged]
 
     def _fast_forward(self, tip: str) -> None:
@@ -130,14 +145,14 @@ class Integration:
         if done.returncode:
             said = [line for line in done.stderr.splitlines() if not line.startswith("hint:")]
             raise self._undelivered(" ".join(" ".join(said).split()) or "it has moved")
-        self._write_note(tip)
+        self._write_entry(tip)
 
     def close(self) -> None:
-        """Forget what is no longer needed. Call it only once all is delivered and recorded."""
+        """Remove this branch. Call it only once all is delivered and recorded."""
         repo = self.repo
         repo.main.git("update-ref", "-d", f"refs/heads/{self.branch}")
         if not repo.branches():
-            repo.drop_note("run")
+            repo.journal.drop(RunEntry)
         for folder in (repo.layout.worktrees, repo.layout.worktrees.parent):
             with suppress(OSError):
                 folder.rmdir()
@@ -145,7 +160,7 @@ class Integration:
     def _undelivered(self, reason: str) -> TryLaterError:
         is_there = self.is_at_home() or self.home == "HEAD"
         switch = "" if is_there else f"git switch {shlex.quote(self.home)} && "
-        again = ", then run the command again for the summaries" if self.waiting_summaries() else ""
+        again = ", then run the command again for the summaries" if self.held_summaries() else ""
         return TryLaterError(
             FailureKind.NOT_FAST_FORWARD,
             f"the work is on {self.branch}, but {self.home} cannot be fast-forwarded: {reason}",
@@ -154,27 +169,29 @@ class Integration:
 
     def delivered(self) -> str:
         """Where the user's branch was when this run last saw or moved it."""
-        return str((self.repo.read_note("run") or {})["delivered"])
+        entry = self.repo.journal.read(RunEntry)
+        assert entry
+        return entry.delivered
 
-    def _write_note(self, delivered: str) -> None:
-        note = {"run_id": self.run_id, "home": self.home, "base": self.base}
-        self.repo.write_note("run", note | {"delivered": delivered})
+    def _write_entry(self, delivered: str) -> None:
+        entry = RunEntry(run_id=self.run_id, home=self.home, base=self.base, delivered=delivered)
+        self.repo.journal.write(entry)
 
 
 def unfinished_run(repo: Repo) -> Integration | None:
-    note = repo.read_note("run")
-    return Integration(repo, note["run_id"], note["home"], note["base"]) if note else None
+    entry = repo.journal.read(RunEntry)
+    return Integration(repo, entry.run_id, entry.home, entry.base) if entry else None
 
 
 def begin(repo: Repo) -> Integration:
-    """The unfinished run of this phase, or else a new one. Nothing is written yet."""
+    """The unfinished run of this source, or else a new one. Nothing is written yet."""
     main = repo.main
     home, head = main.branch() or "HEAD", main.git("rev-parse", "HEAD")
     if home.startswith(BRANCHES) and home.count("/") > 1:
         raise TryLaterError(
             FailureKind.ON_PRIVATE_BRANCH,
             f"the checkout is on {home}, which belongs to a run of modelbind",
-            fix="run that phase again to resume it, or switch to your own branch",
+            fix=f"run that {repo.terms.group} again to resume it, or switch to your own branch",
         )
     if home == "HEAD":
         require_idle(main)
@@ -198,6 +215,7 @@ def begin(repo: Repo) -> Integration:
 
 
 def require_idle(main: Tree) -> None:
+    """Raise if the checkout is in the middle of a rebase, a merge or the like."""
     folder = Path(main.git("rev-parse", "--absolute-git-dir"))
     for marker, operation in _OPERATIONS.items():
         if (folder / marker).exists():
@@ -205,8 +223,8 @@ def require_idle(main: Tree) -> None:
             raise TryLaterError(FailureKind.GIT_BUSY, f"the checkout is in a {operation}", fix=fix)
 
 
-def merge(tree: Tree, commit: str) -> None:
-    """Merge into a HEAD of ours. A conflict is left in the checkout."""
+def merge_into(tree: Tree, commit: str) -> None:
+    """Merge `commit` into the HEAD of `tree`. A conflict raises, and is left in the checkout."""
     flags = ("--quiet", "--ff", "--no-edit", "--no-verify", "--no-autostash")
     done = tree.attempt("merge", *flags, commit)
     if done.returncode:

@@ -1,48 +1,47 @@
-"""One run for each phase, and nothing left over from the last one."""
+"""Let only one run of a source go on at a time, and end what a killed one left running."""
 
+import asyncio
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, suppress
 
 import psutil
 from attrs import evolve
 from filelock import FileLock, Timeout
 
 from receipts.storage.liveness import this_process
+from router.engine.journal import Holder
 from router.engine.workspace.repository import Repo
 from router.errors import FailureKind, TryLaterError
 from router.system.environment import marked
 from router.system.processes import end_run, members
+from router.system.signals import in_thread
 
 GIT_PATIENCE_SECONDS = 120
 
 
-@contextmanager
-def sole_run(repo: Repo) -> Iterator[Repo]:
+@asynccontextmanager
+async def run_lock(repo: Repo) -> AsyncIterator[Repo]:
     """Yields the repository, with its git commands marked so that the next run can find them."""
-    marker = f"{repo.marker}-git"
-    repo.notes.mkdir(parents=True, exist_ok=True)
-    with _holding(FileLock(repo.notes / "lock"), lambda: _held_by(repo)):
-        died = repo.read_note("holder") is not None
-        repo.write_note("holder", this_process().model_dump())
-        if died:
-            _clear_up(repo, marker)
+    git_marker = f"{repo.marker}-git"
+    repo.state.mkdir(parents=True, exist_ok=True)
+    with _holding(FileLock(repo.state / "lock"), lambda: _held_by(repo)):
+        was_killed = repo.journal.read(Holder) is not None
+        repo.journal.write(Holder(**dict(this_process())))
+        if was_killed:
+            await _clean_up(repo, git_marker)
         try:
-            yield evolve(repo, main=evolve(repo.main, environ=marked(repo.main.environ, marker)))
+            main = evolve(repo.main, environ=marked(repo.main.environ, git_marker))
+            yield evolve(repo, main=main)
         finally:
-            end_run(repo.marker)
-            repo.drop_note("holder")
+            await in_thread(end_run, repo.marker)
+            repo.journal.drop(Holder)
 
 
-def sole_user_of_checkout(repo: Repo) -> AbstractContextManager[None]:
-    """Two phases may run at once, but not both in the user's checkout."""
-    lock = FileLock(repo.notes.parent / f"{repo.layout.worktrees.parent.name}.lock")
-    return _holding(lock, lambda: "another phase is running in this checkout")
-
-
-def worktree_lock(repo: Repo) -> AbstractContextManager[object]:
-    """Git lists all worktrees as it adds or removes one, and trips over any that is half made."""
-    return FileLock(repo.notes.parent / "worktrees.lock").acquire(poll_interval=0.005)
+def checkout_lock(repo: Repo) -> AbstractContextManager[None]:
+    """Two sources may run at once, but not both in the user's checkout."""
+    lock = FileLock(repo.state.parent / f"{repo.layout.worktrees.parent.name}.lock")
+    return _holding(lock, lambda: f"another {repo.terms.group} is running in this checkout")
 
 
 @contextmanager
@@ -51,9 +50,8 @@ def _holding(lock: FileLock, holder: Callable[[], str]) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise TryLaterError(
-            FailureKind.LOCKED, holder(), fix="wait for it to end, or stop it"
-        ) from None
+        fix = "wait for it to end, or stop it"
+        raise TryLaterError(FailureKind.LOCKED, holder(), fix=fix) from None
     try:
         yield
     finally:
@@ -62,20 +60,21 @@ def _holding(lock: FileLock, holder: Callable[[], str]) -> Iterator[None]:
 
 def _held_by(repo: Repo) -> str:
     who = "another process"
-    if holder := repo.read_note("holder"):
-        since = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(holder["pid_started"]))
-        who = f"process {holder['pid']} on {holder['host'].partition('/')[0]}, since {since}"
-    return f"phase {repo.layout.key} is being run by {who}"
+    if holder := repo.journal.read(Holder):
+        since = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(holder.pid_started))
+        who = f"process {holder.pid} on {holder.host.partition('/')[0]}, since {since}"
+    return f"{repo.terms.group} {repo.layout.key} is being run by {who}"
 
 
-def _clear_up(repo: Repo, git_marker: str) -> None:
-    end_run(repo.marker)
+async def _clean_up(repo: Repo, git_marker: str) -> None:
+    """End a killed run's processes, and remove the locks that its git commands left."""
+    await in_thread(end_run, repo.marker)
     # Our own git commands are left to finish: one may be halfway through the user's checkout.
     deadline = time.monotonic() + GIT_PATIENCE_SECONDS
     while any(map(_is_git, members(git_marker))) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    end_run(git_marker)
-    stale = list((repo.common / "refs/heads" / repo.layout.integration).parent.glob("*.lock"))
+        await asyncio.sleep(0.05)
+    await in_thread(end_run, git_marker)
+    stale = list((repo.git_dir / "refs/heads" / repo.layout.integration).parent.glob("*.lock"))
     for root, folder in repo.registered_worktrees().items():
         if root.is_relative_to(repo.layout.worktrees):
             stale += folder.glob("*.lock")

@@ -1,97 +1,97 @@
-"""Merge one plan at a time, in a private checkout, and keep the merge only if the gate passes."""
+"""Merge one task at a time in a private worktree, and keep a merge only if the tests pass."""
 
 import asyncio
 from collections.abc import Callable
 
 from router.config.loader import Config
-from router.engine.shell import blocking
-from router.engine.workspace import worktree_files
-from router.engine.workspace.build_and_test import Gate
-from router.engine.workspace.checkout import Checkout
-from router.engine.workspace.integration import Integration, Landing, merge
-from router.engine.workspace.repository import Tree
+from router.engine.task import TaskKind
+from router.engine.workspace.base import Workspace
+from router.engine.workspace.build_and_test import BuildAndTest
+from router.engine.workspace.integration import Integration, Merge, merge_into
+from router.engine.workspace.repository import update_submodules
 from router.errors import FailureKind, ModelbindError, TryLaterError
+from router.system.git import Tree
+from router.system.signals import in_thread
 
 
 class Merger:
-    def __init__(self, config: Config, integration: Integration, notices: list[str]) -> None:
-        repo = integration.repo
-        self.integration = integration
-        self._bench = repo.worktree("integration")
-        self._has_bench = False
+    def __init__(
+        self, config: Config, integration: Integration, notify: Callable[[str], None]
+    ) -> None:
+        self._integration, self._repo = integration, integration.repo
+        self._worktree = self._repo.worktree("integration")
+        self._has_worktree = False
         self._turn = asyncio.Lock()
-        self._gates = {
-            in_place: Gate(config, repo.main if in_place else self._bench, in_place, notices)
-            for in_place in (False, True)
+        noun = self._repo.terms.task
+        # A task that runs in the user's checkout is tested there, with their dependencies.
+        self._tests = {
+            False: BuildAndTest(config, self._worktree, notify, noun, sets_up=True),
+            True: BuildAndTest(config, self._repo.main, notify, noun, sets_up=False),
         }
 
-    def bench(self, commit: str) -> Tree:
-        """The private checkout, at `commit`."""
-        repo = self.integration.repo
-        if self._has_bench:
-            self._bench.git("checkout", "--quiet", "--force", "--detach", commit)
-            worktree_files.update_submodules(repo.main, self._bench)
+    def worktree_at(self, commit: str) -> Tree:
+        """The private worktree, with `commit` checked out."""
+        if self._has_worktree:
+            self._worktree.git("checkout", "--quiet", "--force", "--detach", commit)
+            update_submodules(self._repo.main, self._worktree)
         else:
-            worktree_files.add(repo, self._bench, "--detach", commit)
-            self._has_bench = True
-        return self._bench
+            self._repo.add_worktree(self._worktree, commit, "--detach")
+            self._has_worktree = True
+        return self._worktree
 
     def close(self) -> None:
-        worktree_files.remove(self.integration.repo, self._bench)
+        self._repo.remove_worktree(self._worktree)
 
-    def take_in_users_commits(self) -> None:
-        """For a resumed run, when the user's branch has moved on in the meantime."""
-        integration = self.integration
+    def merge_users_commits(self) -> None:
+        """For a resumed run: bring in what the user has committed in the meantime."""
+        integration = self._integration
         tip = integration.tip()
-        bench = self.bench(tip)
+        tree = self.worktree_at(tip)
         try:
-            merge(bench, integration.repo.main.git("rev-parse", "HEAD"))
+            merge_into(tree, self._repo.main.git("rev-parse", "HEAD"))
         except ModelbindError as error:
             raise TryLaterError(
                 FailureKind.NOT_FAST_FORWARD,
                 f"{integration.home} has moved since the last run, and {error.failure.message}",
                 fix=f"git merge {integration.branch}",
             ) from None
-        integration.advance(bench.git("rev-parse", "HEAD"), tip)
+        integration.advance(tree.git("rev-parse", "HEAD"), tip)
 
-    async def try_base(self, in_place: bool) -> None:
-        """Learn what fails before any plan is merged. Only the first call does anything."""
+    async def test_base(self, *, in_place: bool) -> None:
+        """Learn what fails before any task is merged. Only the first call does anything."""
         async with self._turn:
-            if self._gates[in_place].steps is None:
+            tests = self._tests[in_place]
+            if not tests.knows_base:
                 if not in_place:
-                    await blocking(self.bench, self.integration.branch)
-                await self._gates[in_place].try_base()
+                    await in_thread(self.worktree_at, self._integration.branch)
+                await tests.run_on_base()
 
-    async def land(
-        self,
-        checkout: Checkout,
-        in_place: bool,
-        receipt_id: str,
-        verdict: str | None,
-        on_turn: Callable[[], None],
-    ) -> Landing:
-        """A verifier's report comes with its `verdict`, and needs no gate."""
-        if not verdict:
-            await self.try_base(in_place)
+    async def merge(
+        self, workspace: Workspace, receipt_id: str, verdict: str, on_turn: Callable[[], None]
+    ) -> Merge:
+        """Raises on a conflict or a failed test. A verifying task's documents are not tested."""
+        task, tests = workspace.task, self._tests[workspace.in_place]
+        if task.kind is TaskKind.WORK:
+            await self.test_base(in_place=workspace.in_place)
         async with self._turn:
             on_turn()
-            tree, parents = await blocking(self._merge, checkout, in_place)
-            result = verdict or await self._gates[in_place].check()
-            plan = checkout.plan.id
-            return await blocking(self.integration.land, tree, parents, plan, receipt_id, result)
+            tree, parents = await in_thread(self._combine, workspace)
+            result = await tests.run_on_merge() if task.kind is TaskKind.WORK else verdict
+            commit = self._integration.commit_merge
+            return await in_thread(commit, tree, parents, task.id, receipt_id, result)
 
-    def _merge(self, checkout: Checkout, in_place: bool) -> tuple[Tree, list[str]]:
-        main = self.integration.repo.main
-        branches = (f"refs/heads/{name}" for name in (self.integration.branch, checkout.branch))
+    def _combine(self, workspace: Workspace) -> tuple[Tree, list[str]]:
+        """A checkout whose HEAD has the task's work and all merged work, and those two commits."""
+        main = self._repo.main
+        branches = (f"refs/heads/{name}" for name in (self._integration.branch, workspace.branch))
         tip, own = parents = main.git("rev-parse", *branches).split()
-        if in_place:
+        if workspace.in_place:
             if not main.contains(own, tip):
-                raise ModelbindError(
-                    FailureKind.CONFLICT, "it conflicts with work that was merged since"
-                )
+                message = "it conflicts with work that was merged since"
+                raise ModelbindError(FailureKind.CONFLICT, message)
             return main, parents
-        # This way round, the forced checkout clears any file of an earlier gate's from the path.
-        bench = self.bench(own)
-        merge(bench, tip)
-        worktree_files.update_submodules(main, bench)
-        return bench, parents
+        # The task's commit first: the forced checkout then overwrites what earlier tests left.
+        tree = self.worktree_at(own)
+        merge_into(tree, tip)
+        update_submodules(main, tree)
+        return tree, parents

@@ -1,94 +1,29 @@
-"""The repository that a phase runs in, and the questions that we ask git about it."""
+"""The repository that a run works in, and the worktrees that it adds. It touches no others."""
 
-import json
-import posixpath
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+import os
+import shutil
+import time
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from subprocess import CompletedProcess
-from typing import Any
 
 from attrs import evolve, frozen
+from filelock import FileLock
 
 from receipts.reports.phrases import listed
-from receipts.storage.store import write_atomically
 from router.config.loader import Config
-from router.engine.state import QUEUED, Report
-from router.engine.workspace.layout import Layout, digest, safe
-from router.errors import FailureKind, ModelbindError, UsageError
-from router.gsd.plans import is_planning
-from router.system import git as spawn
+from router.engine.journal import Journal
+from router.engine.source import Documents, TaskSource, Terms
+from router.engine.task import QUEUED, TaskState
+from router.engine.workspace.layout import Layout, digest, layout_of
+from router.errors import FailureKind, UsageError
+from router.lanes.prompt import NAMES as RULE_FILES
+from router.system.files import copy
+from router.system.git import Tree, submodule_paths
 
-# No clean-up in the background, which would outlive us and race with the agents' commits.
-_SETTINGS = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "submodule.recurse=false")
+# A copy of one of these would still point into the user's checkout. Set-up makes them anew.
+DEPENDENCY_FOLDERS = frozenset({"node_modules", ".venv", "venv"})
 _IDENTITY = {"NAME": "modelbind", "EMAIL": "modelbind@localhost"}
-_HANDS_OFF = "agents will work in your checkout, so leave it alone until the run ends"
-
-
-@frozen
-class Tree:
-    """A checkout. Paths go in and come out relative to the project inside it."""
-
-    root: Path
-    project: Path
-    environ: Mapping[str, str]
-
-    def git(self, *args: str, stdin: str = "") -> str:
-        try:
-            return spawn.git(self._cwd, *_SETTINGS, *args, environ=self.environ, stdin=stdin)
-        except ModelbindError as error:
-            error.failure.message = error.failure.message.replace(f" {' '.join(_SETTINGS)}", "")
-            raise
-
-    def attempt(self, *args: str) -> CompletedProcess[str]:
-        return spawn.attempt(self._cwd, *_SETTINGS, *args, environ=self.environ)
-
-    def ask(self, *args: str) -> str | None:
-        """The output, or None where git says no."""
-        done = self.attempt(*args)
-        return None if done.returncode else done.stdout.strip()
-
-    def on_paths(self, *args: str, paths: Iterable[str]) -> None:
-        if specs := "".join(f":(literal){path}\0" for path in paths):
-            self.git(*args, "--pathspec-from-file=-", "--pathspec-file-nul", stdin=specs)
-
-    def fields(self, *args: str) -> list[str]:
-        return self.git(*args).split("\0")[:-1]
-
-    def tip(self, name: str) -> str | None:
-        return self.ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
-
-    def branch(self) -> str | None:
-        name = self.ask("symbolic-ref", "--quiet", "HEAD")
-        return name and name.removeprefix("refs/heads/")
-
-    def contains(self, outer: str, inner: str) -> bool:
-        return self.ask("merge-base", "--is-ancestor", inner, outer) is not None
-
-    def commit_tree(self, content: str, parents: Iterable[str], message: str) -> str:
-        """A new commit, on no branch. Git's own command ignores `commit.gpgSign`."""
-        sign = ["-S"] if self.ask("config", "--bool", "commit.gpgSign") == "true" else []
-        links = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
-        return self.git("commit-tree", *sign, *links, content, stdin=message)
-
-    def dirty(self, untracked: str = "all") -> dict[str, str]:
-        """Git's two-letter status, by path."""
-        flags = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=none", f"-u{untracked}")
-        entries = self.fields("--no-optional-locks", "status", *flags)
-        return {self.local(entry[3:]): entry[:2] for entry in entries}
-
-    def local(self, path_from_root: str) -> str:
-        if self.project == self.root:
-            return path_from_root.rstrip("/")
-        return posixpath.relpath(self.root / path_from_root, self.project)
-
-    def inner(self, path: str) -> "Tree":
-        """A submodule's own checkout."""
-        return evolve(self, root=self.project / path, project=self.project / path)
-
-    @property
-    def _cwd(self) -> Path:
-        return self.project if self.project.is_dir() else self.root
 
 
 @frozen(kw_only=True)
@@ -96,56 +31,107 @@ class Repo:
     layout: Layout
     main: Tree
     """The user's checkout."""
-    common: Path
-    """The git directory that all worktrees share."""
+    git_dir: Path
+    """The one that all worktrees share."""
+    documents: Documents
+    terms: Terms
 
     @property
-    def notes(self) -> Path:
-        """Where a run keeps the few facts that git's history cannot."""
-        return self.common / "modelbind" / self.layout.key
+    def state(self) -> Path:
+        """The folder for this source's journal, lock and saved files."""
+        return self.git_dir / "modelbind" / self.layout.key
+
+    @property
+    def journal(self) -> Journal:
+        return Journal(self.state)
 
     @property
     def marker(self) -> str:
-        """Carried by every process that any run of this phase starts."""
-        return f"phase-{digest(str(self.notes))}"
+        """Marks every process that any run of this source starts, so that the next can end it."""
+        return f"phase-{digest(str(self.state))}"
+
+    def branches(self) -> list[str]:
+        """The integration branch and the tasks' branches, where they exist."""
+        folder = f"refs/heads/{self.layout.integration.rpartition('/')[0]}/"
+        return self.main.git("for-each-ref", "--format=%(refname:lstrip=2)", folder).splitlines()
+
+    def checkout_notices(self, tasks: Iterable[TaskState]) -> list[str]:
+        """What running these tasks means for the user's own edits."""
+        queued = [state for state in tasks if state.status in QUEUED]
+        notices = []
+        if any(state.in_place for state in queued):
+            notices.append(
+                "agents will work in your checkout, so leave it alone until the run ends"
+            )
+        if not all(state.in_place for state in queued):
+            unseen = [path for path in self.main.dirty("normal") if not self.documents.holds(path)]
+            if unseen:
+                notices.append(
+                    f"the agents will not see your uncommitted changes: {listed(unseen)}"
+                )
+        return notices
 
     def worktree(self, name: str) -> Tree:
         root = self.layout.worktree(name)
         return evolve(self.main, root=root, project=self.layout.project_in(root))
 
-    def branches(self) -> list[str]:
-        """This phase's."""
-        folder = f"refs/heads/{self.layout.integration.rpartition('/')[0]}/"
-        return self.main.git("for-each-ref", "--format=%(refname:lstrip=2)", folder).splitlines()
+    def add_worktree(self, tree: Tree, commit: str, *flags: str) -> list[str]:
+        """Make the worktree anew, and return the ignored files that were copied into it."""
+        self.remove_worktree(tree)
+        with self.worktree_lock():
+            self.main.git("worktree", "add", "--quiet", *flags, str(tree.root), commit)
+        tree.project.mkdir(parents=True, exist_ok=True)
+        update_submodules(self.main, tree)
+        # The project's rules hold whether or not they are committed.
+        rules = [
+            name
+            for name in RULE_FILES
+            if (self.main.project / name).is_file() and not os.path.lexists(tree.project / name)
+        ]
+        copied = self._included_files() + rules
+        for path in copied:
+            copy(self.main.project / path, tree.project / path)
+        return copied
+
+    def remove_worktree(self, tree: Tree) -> None:
+        if tree.root not in self.registered_worktrees():
+            if tree.root.exists():  # from an earlier clone at the same path: git has no copy of it
+                tree.root.rename(f"{tree.root}.orphan-{time.time_ns()}")
+            return
+        shutil.rmtree(tree.root, ignore_errors=True)  # the slow part, so outside the lock
+        with self.worktree_lock():
+            self.main.git("worktree", "remove", "--force", "--force", str(tree.root))
+
+    def has_worktree(self, tree: Tree) -> bool:
+        return (tree.root / ".git").is_file() and tree.root in self.registered_worktrees()
 
     def registered_worktrees(self) -> dict[Path, Path]:
-        """Git's folder for each, by its root. Asking git would race with one being added."""
+        """Git's folder for each worktree, by its root. Asking git would race with an addition."""
         found = {}
-        for link in self.common.glob("worktrees/*/gitdir"):
+        for link in self.git_dir.glob("worktrees/*/gitdir"):
             with suppress(FileNotFoundError):
                 target = link.parent / link.read_text(errors="surrogateescape").strip()
                 found[target.resolve().parent] = link.parent
         return found
 
-    def note_path(self, name: str) -> Path:
-        return self.notes / f"{safe(name)}.json"
+    def worktree_lock(self) -> AbstractContextManager[object]:
+        """Hold this while git lists the worktrees, since it fails on one that is half made."""
+        return FileLock(self.state.parent / "worktrees.lock").acquire(poll_interval=0.005)
 
-    def read_note(self, name: str) -> dict[str, Any] | None:
-        try:
-            note: dict[str, Any] = json.loads(self.note_path(name).read_bytes())
-        except FileNotFoundError:
-            return None
-        return note
-
-    def write_note(self, name: str, note: Mapping[str, Any]) -> None:
-        self.notes.mkdir(parents=True, exist_ok=True)
-        write_atomically(self.note_path(name), json.dumps(note))
-
-    def drop_note(self, name: str) -> None:
-        self.note_path(name).unlink(missing_ok=True)
+    def _included_files(self) -> list[str]:
+        """The files that `.worktreeinclude` names and git ignores."""
+        main, found = self.main, []
+        for folder in dict.fromkeys((main.root, main.project)):
+            if (folder / ".worktreeinclude").is_file():
+                flags = ("-z", "--others", "--ignored", "--exclude-per-directory=.worktreeinclude")
+                found += main.top().fields("ls-files", *flags, "--", str(folder))
+        never = DEPENDENCY_FOLDERS | {".modelbind"}
+        named = {main.local(path) for path in found if never.isdisjoint(path.split("/"))}
+        return sorted(named - main.dirty().keys()) if named else []
 
 
-def open_repo(config: Config, layout: Layout) -> Repo:
+def open_repo(config: Config, source: TaskSource) -> Repo:
+    layout = layout_of(config, source.key)
     main = Tree(layout.root, layout.project, config.environ)
     found = main.attempt("rev-parse", "--git-common-dir", "--verify", "HEAD")
     if found.returncode:
@@ -158,15 +144,21 @@ def open_repo(config: Config, layout: Layout) -> Repo:
         roles = ("AUTHOR", "COMMITTER")
         identity = {f"GIT_{role}_{key}": v for role in roles for key, v in _IDENTITY.items()}
         main = evolve(main, environ={**identity, **main.environ})
-    common = (layout.project / found.stdout.splitlines()[0]).resolve()
-    return Repo(layout=layout, main=main, common=common)
+    git_dir = (layout.project / found.stdout.splitlines()[0]).resolve()
+    return Repo(
+        layout=layout, main=main, git_dir=git_dir, documents=source.documents, terms=source.terms
+    )
 
 
-def checkout_notices(repo: Repo, report: Report) -> list[str]:
-    """What the run means for the user's own edits. Planning files are copied to a worktree."""
-    places = {job.in_place for job in report.plans if job.status in QUEUED}
-    notices = [_HANDS_OFF] if True in places else []
-    dirty = repo.main.dirty("normal") if False in places else {}
-    if paths := [path for path in dirty if not is_planning(path)]:
-        notices.append(f"the agents will not see your uncommitted changes: {listed(paths)}")
-    return notices
+def update_submodules(source: Tree, tree: Tree) -> None:
+    """Check out a worktree's submodules from the user's own copies, which hold unpushed commits."""
+    source, tree = source.top(), tree.top()
+    if not submodule_paths(tree.root):
+        return
+    found = tree.fields("config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$")
+    for key, path in (entry.split("\n", 1) for entry in found):
+        if (source.root / path / ".git").exists():
+            url = f"{key.removesuffix('.path')}.url={source.root / path}"
+            local = ("-c", url, "-c", "protocol.file.allow=always")
+            tree.git(*local, "submodule", "--quiet", "update", "--init", "--checkout", "--", path)
+            update_submodules(source.submodule(path), tree.submodule(path))

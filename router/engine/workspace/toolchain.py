@@ -46,29 +46,33 @@ DEVELOPMENT = ("dev", "test", "tests", "testing")
 
 
 @frozen
-class Step:
+class ProjectCommand:
     command: str
     detected: bool
+    """It was guessed from the project's files, and not configured."""
 
 
-def toolchain(config: Config, root: Path) -> dict[str, Step]:
+def project_commands(
+    config: Config, root: Path, *, with_setup: bool = True
+) -> dict[str, ProjectCommand]:
     """The `setup`, `build` and `test` commands that the project at `root` has."""
     settings = config.settings
-    given = {
-        "setup": settings.worktree.setup,
+    configured = {
+        "setup": settings.worktree.setup if with_setup else "",
         "build": settings.workflow.build_command or None,
         "test": settings.workflow.test_command or None,
     }
-    steps = {}
-    for name, command in given.items():
-        if command is None:
-            steps[name] = Step(_setup(root) if name == "setup" else _gate(root, name), True)
+    commands = {}
+    for name, given in configured.items():
+        if given is None:
+            guess = _detect_setup(root) if name == "setup" else _detect(root, name)
+            commands[name] = ProjectCommand(guess, detected=True)
         else:
-            steps[name] = Step(command.strip(), False)
-    return {name: step for name, step in steps.items() if step.command}
+            commands[name] = ProjectCommand(given.strip(), detected=False)
+    return {name: found for name, found in commands.items() if found.command}
 
 
-def activated(environ: Mapping[str, str], root: Path) -> Mapping[str, str]:
+def with_venv(environ: Mapping[str, str], root: Path) -> Mapping[str, str]:
     """`environ` with the checkout's own `.venv` in use, if it has one."""
     if not (root / ".venv/bin").is_dir():
         return environ
@@ -76,12 +80,13 @@ def activated(environ: Mapping[str, str], root: Path) -> Mapping[str, str]:
 
 
 def for_tests(environ: Mapping[str, str], root: Path) -> Mapping[str, str]:
-    """Without a `.venv`, an editable install would lead back to the user's checkout.
+    """`environ` for the build and tests, in which Python imports this checkout's own code.
 
-    Not for agents: a CLI written in Python would import the project's modules for its own.
+    Without a `.venv`, an editable install would lead back to the user's checkout. Agents do not
+    get this: a CLI written in Python would import the project's modules in place of its own.
     """
     if (root / ".venv/bin").is_dir() or not _is_python(root):
-        return activated(environ, root)
+        return with_venv(environ, root)
     return _prepended(environ, "PYTHONPATH", root / "src" if (root / "src").is_dir() else root)
 
 
@@ -89,7 +94,7 @@ def _prepended(environ: Mapping[str, str], name: str, folder: Path) -> dict[str,
     return {**environ, name: os.pathsep.join(filter(None, (str(folder), environ.get(name))))}
 
 
-def _setup(root: Path) -> str:
+def _detect_setup(root: Path) -> str:
     package = read(root / "package.json")
     unlocked = any(package.get(key) for key in ("dependencies", "devDependencies", "workspaces"))
     commands = (
@@ -126,8 +131,8 @@ def _pip(root: Path, pyproject: Document, extras: str) -> str:
     return f"python3 -m venv .venv && .venv/bin/pip install -q {shlex.join(wanted + runner)}"
 
 
-def _gate(root: Path, name: str) -> str:
-    """GSD's order, but a target or script counts only if it exists."""
+def _detect(root: Path, name: str) -> str:
+    """The `build` or `test` command. A target or script counts only if it exists."""
     if xcode := _xcode(root, name):
         return xcode
     for tool, files in (("make", ("Makefile", "makefile")), ("just", ("Justfile", "justfile"))):

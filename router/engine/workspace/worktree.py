@@ -1,23 +1,23 @@
-"""A plan in a worktree of its own."""
+"""A task in a git worktree of its own."""
 
-import math
 import re
 import time
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from attrs import evolve
 
 from receipts.reports.phrases import listed
-from router.engine.workspace import documents, worktree_files
-from router.engine.workspace.checkout import LARGEST_COPY, Checkout
+from router.engine.journal import WorkspaceEntry
+from router.engine.workspace import documents
+from router.engine.workspace.base import LARGEST_COPY, Workspace
 from router.engine.workspace.commit import is_by_product
-from router.engine.workspace.documents import fingerprint
-from router.engine.workspace.integration import Landing
-from router.engine.workspace.layout import safe
-from router.engine.workspace.repository import Tree
-from router.engine.workspace.toolchain import activated
+from router.engine.workspace.integration import Merge
+from router.engine.workspace.layout import safe_name
+from router.engine.workspace.toolchain import with_venv
 from router.errors import FailureKind, ModelbindError
-from router.gsd.plans import Plan, is_planning
+from router.system.files import file_hash
+from router.system.git import Tree
 
 _IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
 # What a build or a tool would write again.
@@ -27,120 +27,128 @@ _REBUILT = re.compile(
 )
 
 
-def named_by(plan: Plan, tree: Tree, main: Tree) -> list[str]:
-    """The files that the plan names one by one, where they differ from the user's."""
-    written = [
-        f":(literal){path}"
-        for path in plan.files
-        if not (is_planning(path) or path.startswith(("/", "..")))
-        and fingerprint(tree.project / path) not in ("", fingerprint(main.project / path))
-    ]
-    return tree.fields(*_IGNORED, "--", *written) if written else []
+class Worktree(Workspace):
+    in_place = False
 
-
-def written_since(moment: float, plan: Plan, tree: Tree) -> set[str]:
-    def may_be_work(path: str) -> bool:
-        """A folder's name ends with a slash."""
-        if is_planning(path) or is_by_product(path):
-            return False
-        is_listed = plan.declares(path) or any(entry.startswith(path) for entry in plan.files)
-        return is_listed or not _REBUILT.search(path)
-
-    tops = (
-        tree.project / top for top in filter(may_be_work, tree.fields(*_IGNORED, "--directory"))
-    )
-    files = (file for top in tops if not top.is_symlink() for file in (top, *top.rglob("*")))
-    # Not the time of modification, which an archive sets back.
-    new = (file for file in files if file.is_file() and file.stat().st_ctime > moment)
-    return set(filter(may_be_work, (file.relative_to(tree.project).as_posix() for file in new)))
-
-
-class Worktree(Checkout):
     @property
     def tree(self) -> Tree:
-        tree = self.repo.worktree(self.plan.id)
-        return evolve(tree, environ=activated(tree.environ, tree.project))
+        tree = self.repo.worktree(self.task.id)
+        return evolve(tree, environ=with_venv(tree.environ, tree.project))
+
+    def activated(self, environ: Mapping[str, str]) -> Mapping[str, str]:
+        return with_venv(environ, self.tree.project)
 
     def enter(self) -> bool:
-        repo, tree, note = self.repo, self.tree, self.note
-        is_new = not ("folders" in note and worktree_files.is_present(repo, tree))
+        """Make the worktree, or bring its documents up to date. True if it needs setting up."""
+        repo, tree, entry = self.repo, self.tree, self._entry()
+        is_new = entry.made_by_setup is None or not repo.has_worktree(tree)
         if is_new:
-            self.drop_note()
-            how = ("--no-track", "-b", self.branch, repo.layout.integration)
-            included = worktree_files.add(repo, tree, *([self.branch] if self.exists() else how))
-            note = {"foreign": included, "lent": {}}
-        lent = documents.lend(repo.main, tree, note["lent"], self.integration.waiting_summaries())
-        self.write_note(**note | {"foreign": sorted({*note["foreign"], *lent}), "lent": lent})
+            self._drop_entry()
+            create = (self.integration.branch, "--no-track", "-b", self.branch)
+            copied = repo.add_worktree(tree, *([self.branch] if self.exists() else create))
+            entry = WorkspaceEntry(foreign=copied)
+        held = self.integration.held_summaries()
+        entry.documents = documents.copy_in(repo, tree, entry.documents, held)
+        entry.foreign = sorted({*entry.foreign, *entry.documents})
+        self._write_entry(entry)
         return is_new
 
-    def mark_ready(self, was_set_up: bool) -> None:
-        """Whatever set-up made is not the agent's work."""
-        note, folders = self.note, []
-        if was_set_up:
-            made = self.tree.dirty("normal")
-            made = {p: code for p, code in made.items() if not is_planning(p)}
-            folders = [path for path, code in made.items() if code == "??"]
-            self.tree.on_paths("restore", paths=made.keys() - folders)
-        self.write_note(**note, folders=folders, ready=time.time())
+    def mark_ready(self, *, was_set_up: bool) -> None:
+        """Record what set-up made and undo what it changed, so that neither counts as work."""
+        entry, dirty = self._entry(), self.tree.dirty("normal") if was_set_up else {}
+        paths = [path for path in dirty if not self.repo.documents.holds(path)]
+        self.tree.on_paths("restore", paths=[path for path in paths if dirty[path] != "??"])
+        entry.made_by_setup = [path for path in paths if dirty[path] == "??"]
+        entry.ready_at = time.time()
+        self._write_entry(entry)
 
     def leave(self) -> None:
-        if self.note and "folders" not in self.note:  # no agent ever ran here
-            worktree_files.remove(self.repo, self.tree)
+        entry = self._find_entry()
+        if entry and entry.made_by_setup is None:  # no agent ever ran here
+            self.repo.remove_worktree(self.tree)
             self.discard_if_merged()
 
-    def collect(self) -> list[str]:
-        notes, tree, kept = super().collect(), self.tree, []
-        if named := named_by(self.plan, tree, self.repo.main):
+    def commit_work(self) -> list[str]:
+        """Also copies out the work that git ignores, which would go with the worktree."""
+        notes, kept = super().commit_work(), []
+        if named := self._listed_ignored_files():
             kept.append(self._keep(named))
-        since = self.note.get("ready", math.inf)
-        if others := sorted(written_since(since, self.plan, tree) - set(named)):
-            fits = sum((tree.project / path).stat().st_size for path in others) <= LARGEST_COPY
+        if others := sorted(self._new_ignored_files() - set(named)):
+            size = sum((self.tree.project / path).stat().st_size for path in others)
             lost = f"{listed(others)}; too large to copy, it goes with the worktree"
-            kept.append(self._keep(others) if fits else lost)
+            kept.append(self._keep(others) if size <= LARGEST_COPY else lost)
         return notes + [f"not committed, because git ignores it: {which}" for which in kept]
 
-    def hand_over(self, landing: Landing) -> list[str]:
-        if not self.note or not worktree_files.is_present(self.repo, self.tree):
+    def return_documents(self, merge: Merge) -> list[str]:
+        repo, project, entry = self.repo, self.tree.project, self._find_entry()
+        if not entry or not repo.has_worktree(self.tree):
             return []
-        paths = [p for p in self.written_documents() if not is_tracking(p) or p in self.plan.files]
-        project, lent = self.tree.project, self.note["lent"]
-        if (summary := self.summaries().get(self.plan.id, "")) in paths:
+        paths = [path for path in self.written_documents() if not self._is_sources_own(path)]
+        if (summary := repo.documents.summaries(project).get(self.task.id, "")) in paths:
             paths.remove(summary)
-            room = documents.waiting_room(self.repo) / landing.commit
-            documents.put(room / summary, (project / summary).read_bytes())
-        return documents.give_back(project, self.repo.main, paths, lent, safe(self.plan.id))
+            held = documents.held_summaries(repo) / merge.commit / summary
+            documents.copy_atomically(project / summary, held)
+        return documents.copy_out(repo, project, paths, entry.documents, safe_name(self.task.id))
 
     def set_aside(self, label: str) -> str:
-        if worktree_files.is_present(self.repo, self.tree):
-            self.rules = evolve(self.rules, hooks=False)
+        if self.repo.has_worktree(self.tree):
+            self._runs_hooks, ran_hooks = False, self._runs_hooks
             with suppress(ModelbindError):
-                self.collect()  # the user may have edited it since
+                self.commit_work()  # the user may have edited it since
+            self._runs_hooks = ran_hooks
         return super().set_aside(label)
 
     def discard(self) -> None:
-        self.drop_note()
-        worktree_files.remove(self.repo, self.tree)
+        self._drop_entry()
+        self.repo.remove_worktree(self.tree)
         super().discard()
 
-    def _collect_submodules(self, foreign: set[str]) -> list[str]:
-        if not (modules := self._submodules()):
+    def _commit_in_submodules(self, foreign: Collection[str]) -> list[str]:
+        if not (modules := self.tree.submodules()):
             return []
         flags = ("--name-only", "-z", "--ignore-submodules=untracked")
         if changed := self.tree.fields("diff", *flags, self.base(), "--", *modules):
             # Commits made there exist in this worktree alone, and would go when it does.
             raise ModelbindError(
                 FailureKind.UNDECLARED_SUBMODULE,
-                f"it changed the submodule {listed(changed)}, which the plan does not list",
+                f"it changed the submodule {listed(changed)}, "
+                f"which the {self.repo.terms.task} does not list",
             )
         return []
 
     def _keep(self, paths: list[str]) -> str:
-        folder = self.repo.notes / "withheld" / safe(self.plan.id)
+        folder = self.repo.state / "withheld" / safe_name(self.task.id)
         for path in paths:
             self._copy_to(folder, path)
         return f"{listed(paths)}; copies are in {folder}"
 
+    def _listed_ignored_files(self) -> list[str]:
+        """Ignored files that the task lists by name, where they differ from the user's."""
+        tree, theirs = self.tree, self.repo.main.project
+        written = [
+            f":(literal){path}"
+            for path in self.task.files
+            if not (self.repo.documents.holds(path) or path.startswith(("/", "..")))
+            and file_hash(tree.project / path) not in ("", file_hash(theirs / path))
+        ]
+        return tree.fields(*_IGNORED, "--", *written) if written else []
 
-def is_tracking(path: str) -> bool:
-    """Progress has one writer, so that parallel plans never conflict over it."""
-    return is_planning(path) and path.endswith(("/STATE.md", "/ROADMAP.md"))
+    def _new_ignored_files(self) -> set[str]:
+        """Ignored files that were written since set-up, and that no build would write again."""
+        tree, since = self.tree, self._entry().ready_at
+        if since is None:
+            return set()
+        names = filter(self._may_be_work, tree.fields(*_IGNORED, "--directory"))
+        tops = [tree.project / name for name in names]
+        files = (file for top in tops if not top.is_symlink() for file in (top, *top.rglob("*")))
+        # Not the time of modification, which an archive sets back.
+        new = (file for file in files if file.is_file() and file.stat().st_ctime > since)
+        paths = (file.relative_to(tree.project).as_posix() for file in new)
+        return set(filter(self._may_be_work, paths))
+
+    def _may_be_work(self, path: str) -> bool:
+        """`path` is a file, or a folder whose name ends with a slash."""
+        if self.repo.documents.holds(path) or is_by_product(path):
+            return False
+        is_listed = self.task.lists(path) or any(one.startswith(path) for one in self.task.files)
+        return is_listed or not _REBUILT.search(path)

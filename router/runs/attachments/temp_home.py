@@ -1,4 +1,4 @@
-"""A throw-away HOME, with a tripwire on the real one's service units.
+"""A temporary HOME for `--sandbox`, with a check that the real one's service units are intact.
 
 Starting a Hermes gateway rewrites its systemd unit under HOME, wherever HERMES_HOME points.
 This redirects default locations; it is no security boundary.
@@ -45,12 +45,12 @@ def temp_home(environ: Mapping[str, str], root: Path | None = None) -> Iterator[
         units.add(real(Path(config_home, "systemd/user")))
     with ExitStack() as stack:
         if root is None:
-            _vet(real(Path(tempfile.gettempdir(), _PREFIX)), homes, units)
+            _require_safe_root(real(Path(tempfile.gettempdir(), _PREFIX)), homes, units)
             folder = tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
             root = real(Path(stack.enter_context(folder)))
         else:
             root = real(root)
-            _vet(root, homes, units)
+            _require_safe_root(root, homes, units)
         _create(root)
         before = _fingerprints(units)
         try:
@@ -60,6 +60,7 @@ def temp_home(environ: Mapping[str, str], root: Path | None = None) -> Iterator[
 
 
 def root_of(sandboxed: Mapping[str, str]) -> Path:
+    """The folder that holds all the homes of an environment that `temp_home` gave."""
     return Path(sandboxed["HOME"]).parent
 
 
@@ -86,23 +87,23 @@ def _unsafe(problem: str) -> ConfigError:
     )
 
 
-def _vet(root: Path, homes: set[Path], units: set[Path]) -> None:
+def _require_safe_root(root: Path, homes: set[Path], units: set[Path]) -> None:
     for home in homes:
         if home.is_relative_to(root):
             raise _unsafe(f"{root} is or holds the real home {home}")
     own_units = [root / "config/systemd/user", *(root / "home" / folder for folder in _UNITS)]
     folders = (root / folder for folder in FOLDERS.values())
     for path in (root, *folders, *own_units):
-        _vet_place(path, root, units)
+        _require_inside(path, root, units)
     real_files = [path for folder in units for path in _tree(folder) if path.is_file()]
     for folder in own_units:
         for path in _tree(folder):
-            _vet_place(path, root, units)
+            _require_inside(path, root, units)
             if path.is_file() and any(map(path.samefile, real_files)):  # as `cp -al` leaves it
                 raise _unsafe(f"{path} is a hard link to a real unit")
 
 
-def _vet_place(path: Path, root: Path, units: set[Path]) -> None:
+def _require_inside(path: Path, root: Path, units: set[Path]) -> None:
     target = real(path)
     if not target.is_relative_to(root):
         raise _unsafe(f"{path} leads outside the root, to {target}")

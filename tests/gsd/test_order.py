@@ -7,22 +7,30 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from receipts.front_matter import parse
+from router.engine.graph import critical_path, linked
+from router.engine.task import Task, TaskState
 from router.errors import PlanError
-from router.gsd.graph import build_graph, critical_path, remaining_work
+from router.gsd.order import order_plans
 from router.gsd.phases import Phase
 from router.gsd.plans import Plan
 
 PHASE = Phase(Path("/nowhere/phases/03-auth"), "03", "auth")
 
 
-def plan(name, wave=None, after=(), **fields):
+def plan(name, wave=None, after=(), files=(), weight=1, **fields):
     front = parse("---\ndepends_on: []\n---", f"{name}-PLAN.md")
-    return Plan(id=name, file="", output="", front=front, wave=wave, depends_on=after, **fields)
+    task = Task(id=name, agent="gsd-executor", files=files, weight=weight)
+    return Plan(task=task, front=front, wave=wave, depends_on=after, **fields)
+
+
+def ordered(plans, phase=PHASE, barrier=False):
+    tasks = order_plans(phase, list(plans), barrier).tasks
+    return linked([TaskState(task) for task in tasks], "plan")
 
 
 def waits(*plans, phase=PHASE, barrier=False):
-    graph = build_graph(phase, list(plans), barrier)
-    return {name: sorted(others) for name, others in graph.waits.items() if others}
+    states = ordered(plans, phase, barrier)
+    return {state.id: sorted(state.waits) for state in states if state.waits}
 
 
 @pytest.mark.parametrize(
@@ -43,9 +51,9 @@ def test_every_spelling_of_a_dependency_is_placed(spelling):
 )
 def test_a_dependency_that_cannot_be_placed_makes_the_order_stricter(spelling):
     plans = [plan("03-01-a", "1"), plan("03-01-b", "1"), plan("03-02", "2", ["03-01-a", spelling])]
-    graph = build_graph(PHASE, plans)
-    assert list(graph.waits["03-02"]) == ["03-01-a", "03-01-b"]
-    assert "03-02-PLAN.md:2" in graph.notices[0] and spelling in graph.notices[0]
+    order = order_plans(PHASE, plans)
+    assert list(ordered(plans)[-1].waits) == ["03-01-a", "03-01-b"]
+    assert "03-02-PLAN.md:2" in order.notices[0] and spelling in order.notices[0]
 
 
 def test_a_full_stem_beats_a_short_id():
@@ -60,8 +68,8 @@ def test_a_dependency_on_another_phase_is_reported_only_if_unfinished(tmp_path, 
     (other / "02-01-PLAN.md").touch()
     (other / ("02-01-SUMMARY.md" if finished else "notes.md")).touch()
     phase = Phase(tmp_path / "phases/03-auth", "03", "auth")
-    graph = build_graph(phase, [plan("03-02", "1", [spelling])])
-    assert ["another phase" in notice for notice in graph.notices] == [True] * (not finished)
+    order = order_plans(phase, [plan("03-02", "1", [spelling])])
+    assert ["another phase" in notice for notice in order.notices] == [True] * (not finished)
 
 
 def test_a_wave_that_dependencies_do_not_explain_waits_for_all_earlier_ones():
@@ -90,9 +98,9 @@ def test_a_cycle_is_refused_with_file_and_line():
 
 
 def test_the_critical_path_is_the_chain_with_most_tasks():
-    graph = build_graph(PHASE, [plan("a"), plan("b", None, ["a"]), plan("c", tasks=3)])
-    assert critical_path(graph, remaining_work(graph, {"a", "b", "c"})) == ["c"]
-    assert critical_path(graph, remaining_work(graph, {"a", "b"})) == ["a", "b"]
+    states = ordered([plan("a"), plan("b", None, ["a"]), plan("c", weight=3)])
+    assert critical_path(states) == ("c",)
+    assert critical_path([state for state in states if state.id != "c"]) == ("a", "b")
 
 
 @given(st.data(), st.permutations("abcdef"), st.booleans())
@@ -106,8 +114,9 @@ def test_implied_edges_never_contradict_depends_on(data, order, barrier):
         )
         for at, name in enumerate(order)
     ]
-    graph = build_graph(PHASE, sorted(plans, key=lambda one: one.id), barrier)
-    for at, one in enumerate(graph.plans):
-        earlier = {other.id for other in graph.plans[:at]}
-        sharing = {other.id for other in graph.plans[:at] if other.files == one.files}
-        assert {*one.depends_on, *sharing} - {"lost"} <= graph.waits[one.id].keys() <= earlier
+    named = {one.id: {*one.depends_on} - {"lost"} for one in plans}
+    states = ordered(sorted(plans, key=lambda one: one.id), barrier=barrier)
+    for at, one in enumerate(states):
+        earlier = {other.id for other in states[:at]}
+        sharing = {other.id for other in states[:at] if other.task.files == one.task.files}
+        assert named[one.id] | sharing <= one.waits.keys() <= earlier

@@ -1,0 +1,146 @@
+"""A task, and the state that it is in."""
+
+import re
+from collections.abc import Mapping
+from enum import StrEnum
+from fnmatch import fnmatchcase
+
+from attrs import Factory, evolve, frozen
+
+from receipts.schema import Failure, Receipt, Source
+
+VERIFICATION = "verification"
+"""The id of a run's verifying task. There is at most one, and receipts store no id for it."""
+
+
+class TaskKind(StrEnum):
+    WORK = "work"
+    """It changes the project, and is merged if the build and the tests pass."""
+    VERIFY = "verify"
+    """It judges the others' work, and gives a verdict. Only its documents are merged."""
+
+
+@frozen(kw_only=True)
+class Task:
+    """One piece of work for one agent. Paths are relative to the project."""
+
+    id: str
+    agent: str
+    kind: TaskKind = TaskKind.WORK
+    depends_on: tuple[str, ...] = ()
+    after: Mapping[str, str] = Factory(dict)
+    """The ids of other tasks that it must follow, each with the reason."""
+    files: tuple[str, ...] = ()
+    """The files, folders and `*` patterns that it expects to change or delete."""
+    model: str | None = None
+    """It beats the config, and is never escalated."""
+    model_source: Source | None = None
+    weight: int = 1
+    """Its size beside the others. The head of the heaviest chain of tasks starts first."""
+    wave: str = ""
+    """A label for people. The order comes from `depends_on`, `after` and `files`."""
+    file: str | None = None
+    """Where it is defined."""
+    sha256: str | None = None
+    """The hash of its definition. When that changes, finished work goes back to an agent."""
+    output: str | None = None
+    """The file in which the agent reports on its work."""
+
+    def lists(self, path: str) -> bool:
+        return any(covers(entry, path) for entry in self.files)
+
+
+def covers(entry: str, path: str) -> bool:
+    """Whether an entry of `Task.files` names `path`. Brackets are literal, as in `[id].tsx`."""
+    if "*" in entry:
+        pattern = re.sub(r"([\[?])", r"[\1]", entry).replace("**/", "*")
+        return fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*")
+    return entry in (path, ".") or path.startswith(f"{entry}/")
+
+
+class Status(StrEnum):
+    WAITING = "waiting"
+    READY = "ready"
+    # The steps of an attempt, in order.
+    PREPARING = "preparing"
+    RUNNING = "running"
+    COLLECTING = "collecting"
+    REVIEWING = "reviewing"
+    MERGING = "merging"
+    RECORDING = "recording"
+    CLEANING = "cleaning"
+    # How a task that was started ends.
+    DONE = "done"
+    FAILED = "failed"
+    PAUSED = "paused"
+    INTERRUPTED = "interrupted"
+    # Why a task is not started.
+    REFUSED = "refused"
+    BLOCKED = "blocked"
+    NEEDS_PERSON = "needs-person"
+    HALTED = "halted"
+    SKIPPED = "skipped"
+    SUPERSEDED = "superseded"
+
+
+QUEUED = frozenset({Status.WAITING, Status.READY})
+COMPLETE = frozenset({Status.DONE, Status.SUPERSEDED})
+STUCK = frozenset(
+    {
+        Status.FAILED,
+        Status.PAUSED,
+        Status.REFUSED,
+        Status.BLOCKED,
+        Status.NEEDS_PERSON,
+        Status.HALTED,
+        Status.SKIPPED,
+    }
+)
+"""A task in one of these states will not be done in this run, and blocks those that wait for it."""
+
+
+@frozen
+class TaskState:
+    """A task at one moment of a run. A source sets the first four fields, the engine the rest."""
+
+    task: Task
+    status: Status = Status.WAITING
+    selected: bool = True
+    """This run set out to do it, so its failure is the run's."""
+    failure: Failure | None = None
+    waits: Mapping[str, str] = Factory(dict)
+    """The ids of all tasks that it waits for, each with the reason."""
+    in_place: bool = False
+    """It runs in the user's own checkout, and not in a worktree."""
+    attempt: int = 0
+    """Its place in dynamic routing's list of models."""
+    lane: str = ""
+    model: str = ""
+    is_external: bool = False
+    """A command of the user's does it, so no model is known."""
+    command: str = ""
+    """In a preview, the command as a shell would take it."""
+    detail: str = ""
+    """What the engine is doing for it within its present step."""
+    notes: tuple[str, ...] = ()
+    receipts: tuple[Receipt, ...] = ()
+    """One for each attempt that has ended."""
+    result: str | None = None
+    """Once it is merged: `passed` or `untested`, or for a verifying task its verdict."""
+
+    @property
+    def id(self) -> str:
+        return self.task.id
+
+    @property
+    def receipt(self) -> Receipt | None:
+        """The receipt of the last attempt."""
+        return self.receipts[-1] if self.receipts else None
+
+    @property
+    def gate(self) -> str | None:
+        """How the build and the tests went: `passed`, `failed` or `untested`."""
+        return self.receipt.phase.gate if self.receipt and self.receipt.phase else None
+
+    def stopped(self, status: Status, failure: Failure) -> "TaskState":
+        return evolve(self, status=status, failure=failure)

@@ -1,0 +1,243 @@
+"""A workspace: a task's branch, and the checkout in which its agent works on it."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import ClassVar
+
+from router.config.loader import Config
+from router.engine.journal import Taint, WorkspaceEntry
+from router.engine.task import Task, TaskKind, covers
+from router.engine.workspace import documents
+from router.engine.workspace.commit import (
+    CommitRules,
+    added_locally,
+    commit_leftovers,
+    secrets_among,
+)
+from router.engine.workspace.integration import Integration, Merge, merge_into
+from router.engine.workspace.layout import BRANCHES, safe_name
+from router.errors import FailureKind, ModelbindError, TryLaterError
+from router.system.files import copy
+from router.system.git import Tree
+
+LARGEST_COPY = 32 * 2**20
+
+
+class Workspace(ABC):
+    """Its methods block. What they must remember is in the journal, so a later run knows it too."""
+
+    in_place: ClassVar[bool]
+
+    def __init__(self, config: Config, integration: Integration, task: Task) -> None:
+        self.integration, self.repo, self.task = integration, integration.repo, task
+        self.branch = self.repo.layout.branch(task.id)
+        self._runs_hooks = not config.settings.workflow.worktree_skip_hooks
+        self._commits_documents = integration.commits_documents
+
+    @property
+    @abstractmethod
+    def tree(self) -> Tree: ...
+
+    @abstractmethod
+    def leave(self) -> None:
+        """Stop using the checkout, and keep all the work."""
+
+    @abstractmethod
+    def return_documents(self, merge: Merge) -> list[str]:
+        """Give the user the agent's uncommitted documents, now that it is merged. Returns notes."""
+
+    @abstractmethod
+    def _commit_in_submodules(self, foreign: Collection[str]) -> list[str]:
+        """Deal with the agent's changes in submodules. Returns notes."""
+
+    @abstractmethod
+    def _keep(self, paths: list[str]) -> str:
+        """See that files which are not committed survive, and say where they are."""
+
+    def leave_unmerged(self) -> list[str]:
+        """Leave after a failure. Returns notes."""
+        self.leave()
+        return []
+
+    def activated(self, environ: Mapping[str, str]) -> Mapping[str, str]:
+        """`environ` as the agent should have it here."""
+        return environ
+
+    # The branch.
+
+    def exists(self) -> bool:
+        return self.repo.main.tip(f"refs/heads/{self.branch}") is not None
+
+    def require_not_in_use(self) -> None:
+        """Raise if someone has the branch checked out in another place."""
+        with self.repo.worktree_lock():
+            ref = f"refs/heads/{self.branch}"
+            place = self.repo.main.git("for-each-ref", "--format=%(worktreepath)", ref)
+        if place and Path(place).resolve() != self.tree.root:
+            raise TryLaterError(
+                FailureKind.BRANCH_IN_USE,
+                f"{self.branch} is checked out in {place}, which this run does not own",
+                fix="commit there, switch it to another branch, and run the command again",
+            )
+
+    def base(self) -> str:
+        """The last commit that the branch shares with the integration branch."""
+        return self.repo.main.git("merge-base", self.integration.branch, self.branch)
+
+    def catch_up(self) -> bool:
+        """Merge in the tasks that were merged since. False if there is a conflict to resolve."""
+        tree = self.tree
+        if tree.tip("MERGE_HEAD"):
+            return False
+        try:
+            merge_into(tree, self.integration.branch)
+        except ModelbindError:
+            tree.attempt("merge", "--abort")
+            return False
+        return True
+
+    def discard(self) -> None:
+        """Remove the branch. Its commits must be held elsewhere, or be of no use."""
+        self._drop_entry()
+        self.repo.main.git("update-ref", "-d", f"refs/heads/{self.branch}")
+        self.drop_taint()
+
+    def discard_if_merged(self) -> None:
+        if self.repo.main.contains(self.integration.branch, self.branch):
+            self.discard()
+
+    def set_aside(self, label: str) -> str:
+        """Move the work to a branch that no run merges, and return its name."""
+        name = f"{BRANCHES}rejected-{safe_name(label)}"
+        if not self.repo.main.tip(name):  # else we were killed just after this step
+            self.repo.main.git("branch", "--no-track", name, self.branch)
+        self.discard()
+        return name
+
+    def taint(self, receipt_id: str) -> None:
+        """Mark the work as never to be merged. Unlike a receipt, the mark outlasts `git clean`."""
+        self.repo.journal.write(Taint(receipt=receipt_id), self.task.id)
+
+    def tainted_by(self) -> str | None:
+        taint = self.repo.journal.read(Taint, self.task.id)
+        return taint.receipt if taint else None
+
+    def drop_taint(self) -> None:
+        self.repo.journal.drop(Taint, self.task.id)
+
+    # The agent's work.
+
+    def commit_work(self) -> list[str]:
+        """Commit what the agent left uncommitted. Returns notes."""
+        entry = self._entry()
+        self._return_to_branch()
+        foreign, made_by_setup = set(entry.foreign), entry.made_by_setup or ()
+
+        def is_foreign(path: str) -> bool:
+            was_made = any(covers(folder, path) for folder in made_by_setup)
+            is_provided = path in foreign or (was_made and path not in self.task.files)
+            return is_provided or not self._may_commit(path)
+
+        notes = self._commit_in_submodules(foreign)
+        if withheld := commit_leftovers(self.tree, self.base(), self._rules(), is_foreign):
+            notes.append(f"not committed, as a possible secret: {self._keep(withheld)}")
+        return notes
+
+    def changes(self) -> tuple[list[str], list[str]]:
+        """The paths that the branch changes, and those that it deletes.
+
+        A move counts as a deletion unless the task lists the new path.
+        """
+        tree, span = self.tree, f"{self.integration.branch}...{self.branch}"
+        fields = iter(tree.fields("diff", "--name-status", "-z", "--find-renames", span, "--"))
+        changed, deleted = [], []
+        for status in fields:
+            changed.append(old := tree.local(next(fields)))
+            if status[0] == "R":
+                changed.append(tree.local(next(fields)))
+            if status == "D" or (status[0] == "R" and not self.task.lists(changed[-1])):
+                deleted.append(old)
+        return changed, deleted
+
+    def written_documents(self) -> list[str]:
+        """The uncommitted documents that the agent wrote."""
+        return documents.edited(self.repo, self.tree, self._entry().documents)
+
+    def is_new(self, path: str) -> bool:
+        """Whether `path` was absent before the agent started."""
+        if path in self._entry().documents:
+            return False
+        return self.tree.ask("cat-file", "-e", f"{self.base()}:./{path}") is None
+
+    def secrets_in_submodules(self) -> set[str]:
+        """Possible secrets in the agent's commits there.
+
+        They are not taken out as others are: a rewritten submodule could name commits that
+        nobody has.
+        """
+        tree, added = self.tree, set()
+        for module, before, after in self._submodule_commits(None):
+            if after != before:
+                paths = added_locally(tree.submodule(module), after, before)
+                added |= {f"{module}/{path}" for path in paths}
+        return secrets_among(tree, added, self.task.files)
+
+    def _submodule_commits(self, since: str | None) -> list[tuple[str, str | None, str]]:
+        """Each submodule on the branch, with its commit at `since` (or the base) and now."""
+        tree = self.tree
+        if not (modules := tree.submodules()):
+            return []
+        since = since or self.base()
+        return [
+            (module, tree.submodule_commit(module, since), commit)
+            for module in modules
+            if (commit := tree.submodule_commit(module, self.branch))
+        ]
+
+    def _may_commit(self, path: str) -> bool:
+        if not self.repo.documents.holds(path):
+            return self.task.kind is TaskKind.WORK
+        return self._commits_documents and (self.in_place or not self._is_sources_own(path))
+
+    def _is_sources_own(self, path: str) -> bool:
+        """Whether this is a progress file that the task does not list."""
+        return self.repo.documents.is_progress(path) and path not in self.task.files
+
+    def _rules(self) -> CommitRules:
+        message = f"chore({self.task.id}): commit what the agent left uncommitted"
+        return CommitRules(listed=self.task.files, message=message, hooks=self._runs_hooks)
+
+    def _return_to_branch(self) -> None:
+        """Bring the branch along, if the agent went on from it to another."""
+        tree = self.tree
+        if (found := tree.branch()) == self.branch:
+            return
+        if not tree.tip("HEAD"):
+            raise ModelbindError(FailureKind.GIT, f"{tree.root} is no longer a checkout")
+        if not tree.contains("HEAD", self.branch):
+            place = found or f"commit {tree.tip('HEAD')}"
+            raise ModelbindError(
+                FailureKind.WRONG_BRANCH, f"the agent left {self.branch} for {place}"
+            )
+        with self.repo.worktree_lock():
+            tree.git("switch", "--quiet", "--no-track", "--force-create", self.branch)
+
+    def _copy_to(self, folder: Path, path: str) -> None:
+        source = Path(os.path.normpath(self.tree.project / path))
+        copy(source, folder / source.relative_to(self.tree.root))
+
+    # The journal.
+
+    def _find_entry(self) -> WorkspaceEntry | None:
+        return self.repo.journal.read(WorkspaceEntry, self.task.id)
+
+    def _entry(self) -> WorkspaceEntry:
+        return self._find_entry() or WorkspaceEntry()
+
+    def _write_entry(self, entry: WorkspaceEntry) -> None:
+        self.repo.journal.write(entry, self.task.id)
+
+    def _drop_entry(self) -> None:
+        self.repo.journal.drop(WorkspaceEntry, self.task.id)
