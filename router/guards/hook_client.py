@@ -1,11 +1,10 @@
-"""The hook that a CLI starts: `python -I -S client.py SOCKET DENIAL`.
+"""The hook that a CLI starts: `python -I -S hook_client.py SOCKET DENIAL`.
 
-It hands the payload to the dispatching process and prints the verdict, or DENIAL if none comes.
-It runs before every tool call, so it imports only built-in modules.
+It sends the payload on stdin to the modelbind process and prints the verdict, or DENIAL if none
+comes. It runs before every tool call, so it imports only built-in modules.
 """
 
 import _socket
-import posix
 import sys
 
 TIMEOUT = 25
@@ -23,11 +22,9 @@ def main() -> None:
         verdict = b"".join(iter(lambda: connection.recv(65536), b""))
     except Exception:
         verdict = b""
-    # A whole verdict ends with a newline; every CLI takes a broken one for consent.
+    # A complete verdict ends with a newline. Every CLI would allow the call on a truncated one.
     sys.stdout.buffer.write(verdict if verdict.endswith(b"\n") else denial.encode())
 
 
 if __name__ == "__main__":
     main()
-    sys.stdout.flush()
-    posix._exit(0)  # an orderly exit would be a tenth of our time
