@@ -10,7 +10,8 @@ from router.config.loader import Config
 from router.config.locations import home
 from router.config.settings import GuardKeys
 from router.config.unknown_keys import suggest
-from router.errors import ConfigError, FailureKind
+from router.errors import ConfigError, FailureKind, UnavailableError
+from router.system.git import attempt
 
 GUARDS = (
     "block-edit-on-main",
@@ -23,7 +24,7 @@ GUARDS = (
 )
 DENY_PATHS = "deny-paths"
 READ_ONLY = "read-only"
-ASK_TIMEOUT = 10
+HELPER_TIMEOUT = 10
 
 
 @frozen(kw_only=True)
@@ -44,22 +45,34 @@ class GuardPolicy:
     def home(self) -> Path:
         return home(self.environ)
 
-    def ask(self, argv: Sequence[str], cwd: Path) -> str | None:
-        """What a helper program prints, or None if it is missing, slow or fails."""
+    def git_output(self, cwd: Path, *args: str) -> str | None:
+        """What git prints, or None if it is missing, slow or fails."""
+        try:
+            done = attempt(cwd, *args, environ=self._helper_environ, timeout=HELPER_TIMEOUT)
+        except (OSError, UnavailableError, subprocess.TimeoutExpired):
+            return None
+        return None if done.returncode else done.stdout.strip()
+
+    def helper_output(self, cwd: Path, *argv: str) -> str | None:
+        """What another program, such as `gh`, prints, or None if it is missing, slow or fails."""
         try:
             return subprocess.run(
                 argv,
                 cwd=cwd,
-                env={k: v for k, v in self.environ.items() if not k.startswith("GIT_")},
+                env=self._helper_environ,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,
                 errors="replace",
-                timeout=ASK_TIMEOUT,
+                timeout=HELPER_TIMEOUT,
                 check=True,
             ).stdout.strip()
         except (OSError, subprocess.SubprocessError):
             return None
+
+    @property
+    def _helper_environ(self) -> dict[str, str]:
+        return {name: value for name, value in self.environ.items() if not name.startswith("GIT_")}
 
 
 def _enabled(config: Config, keys: GuardKeys) -> tuple[str, ...]:

@@ -118,7 +118,7 @@ def without_repository(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def attempt(
-    cwd: Path, *args: str, environ: Mapping[str, str], stdin: str = ""
+    cwd: Path, *args: str, environ: Mapping[str, str], stdin: str = "", timeout: float | None = None
 ) -> subprocess.CompletedProcess[str]:
     """Run git, which may fail."""
     try:
@@ -126,6 +126,7 @@ def attempt(
             ["git", "-C", cwd, *args],
             env=without_repository(environ),
             input=stdin,
+            timeout=timeout,
             capture_output=True,
             encoding="utf-8",
             errors="surrogateescape",

@@ -152,7 +152,7 @@ def test_a_crash_and_a_time_out_are_denials(world, monkeypatch):
 
 @pytest.mark.parametrize("gh", ["exit 1", "echo many", "exec sleep 30", "echo 0"])
 def test_the_merged_check_fails_open(own_world, monkeypatch, gh):
-    monkeypatch.setattr(policy, "ASK_TIMEOUT", 0.2)
+    monkeypatch.setattr(policy, "HELPER_TIMEOUT", 0.2)
     own_world.write("bin/gh", f"#!/bin/sh\n{gh}\n")
     assert own_world.guard("git commit -m a", pr="merged") is None
 
@@ -182,6 +182,16 @@ def test_a_run_owns_its_checkout_and_those_that_it_makes(own_world):
 def test_a_detached_head_passes_and_an_unreadable_one_does_not(own_world, head, guard):
     own_world.write("main/.git/HEAD", head)
     assert own_world.guard("touch a", own_world.main) == guard
+
+
+@pytest.mark.parametrize("git", [None, "exit 1", "exec /bin/sleep 30"])
+def test_no_file_counts_as_ignored_when_git_is_missing_fails_or_hangs(own_world, monkeypatch, git):
+    assert own_world.guard("touch debug.log", own_world.main) is None
+    monkeypatch.setattr(policy, "HELPER_TIMEOUT", 0.2)
+    own_world.environ["PATH"] = str(own_world.root / "bin")
+    if git:
+        own_world.write("bin/git", f"#!/bin/sh\n{git}\n").chmod(0o755)
+    assert own_world.guard("touch debug.log", own_world.main) == "block-edit-on-main"
 
 
 def test_a_denied_path_holds_in_the_runs_own_worktree(world):

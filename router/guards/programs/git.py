@@ -87,7 +87,7 @@ class Branches:
     def branch(self, checkout: Checkout) -> str | None:
         branch = self._switched.get(checkout.root) or checkout.head()
         if branch is None:
-            return self.policy.ask(["git", "branch", "--show-current"], checkout.root)
+            return self.policy.git_output(checkout.root, "branch", "--show-current")
         return branch
 
     def _apply(self, git: GitCommand) -> None:

@@ -30,6 +30,6 @@ def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str |
 def _available(command: str, policy: GuardPolicy) -> bool:
     """Whether the CLI works and still lists the verb; if not, MCP is the only way left."""
     program, *words = command.split() or [""]
-    usage = policy.ask([program, "--help"], policy.project)
+    usage = policy.helper_output(policy.project, program, "--help")
     verbs = [word for word in words[:1] if re.fullmatch(r"[a-z][\w-]*", word)]
     return usage is not None and set(verbs) <= set(re.findall(r"[\w-]+", usage))

@@ -73,4 +73,4 @@ def _exempt(path: Path, checkout: Checkout, policy: GuardPolicy) -> bool:
         return True
     if path == checkout.root or is_secret(path):
         return False
-    return bool(policy.ask(["git", "check-ignore", "--", str(path)], checkout.root))
+    return bool(policy.git_output(checkout.root, "check-ignore", "--", str(path)))

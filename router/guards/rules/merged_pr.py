@@ -21,7 +21,8 @@ def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str |
         if not branch or branch in ("HEAD", *MAIN_BRANCHES, *branches.created):
             continue
         query = ["pr", "list", "--head", branch, "--state", "merged", "--json", "number"]
-        count = policy.ask([policy.environ.get("GH_CMD") or "gh", *query, "--jq", "length"], root)
+        gh = policy.environ.get("GH_CMD") or "gh"
+        count = policy.helper_output(root, gh, *query, "--jq", "length")
         if count and count.isdecimal() and int(count):
             return (
                 f"the pull request for {branch} is already merged, so this commit would be "

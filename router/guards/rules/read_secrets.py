@@ -104,7 +104,7 @@ def _found_by_recursive_grep(step: Action, policy: GuardPolicy) -> str | None:
         *(f"--regexp={pattern}" for pattern in patterns),
         *(f"--file={name}" for name in arguments.values("-f --file")),
     ]
-    matched = policy.ask([step.program, "-l", *options, "--", *secrets], step.cwd)
+    matched = policy.helper_output(step.cwd, step.program, "-l", *options, "--", *secrets)
     return matched.splitlines()[0] if matched else None
 
 
