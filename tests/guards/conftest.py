@@ -47,6 +47,8 @@ class World:
         self.write("feature/jobs.cron", "0 9 * * * claude -p go\n")
         for name in ("feature/.env", "feature/private/plan.md", "home/.ssh/config"):
             self.write(name)
+        self.write("home/.gem/credentials")
+        self.write("feature/src/credentials/index.ts")
         (self.feature / "docs").mkdir()
         (self.feature / "docs/harmless-link").symlink_to("../.env")
         (self.feature / "into-main").symlink_to(self.main / "README.md")

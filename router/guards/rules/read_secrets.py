@@ -15,22 +15,18 @@ from router.guards.programs.git import git_command
 from router.guards.shell.interpret import steps_of
 from router.guards.tool_call import UNKNOWN, Action, ToolCall, locate
 from router.system.files import real
+from router.system.secret_files import EXAMPLE, is_secret_name
 
-_SECRET = re.compile(
-    r"""/(
-        \.env(rc)?(\.[^/]*|\*)? | secrets\.ya?ml | \.?credentials\.json | auth\.json
-      | id_(rsa|dsa|ecdsa|ed25519) | [^/]+\.(pem|key|p12|pfx)
-      | \.git-credentials | \.netrc | \.pgpass | \.aws/credentials | gh/hosts\.ya?ml
-      | \.ssh(/.*)? | \.claude/channels/.*
+# Secret to this guard alone: a file of such a name can be fit to commit, as a certificate is.
+_ALSO_SECRET = re.compile(
+    rf"""/(
+        \.envrc(?![^/]*\.{EXAMPLE}$)(\.[^/]*)? | \.env(rc)?\* | [^/]+\.pem
+      | \.aws/credentials | gh/hosts\.ya?ml | \.ssh(/.*)? | \.claude/channels/.*
     )$""",
     re.VERBOSE | re.IGNORECASE,
 )
-_HARMLESS = re.compile(
-    r"""/\.env[^/]*\.(example|sample|template|dist)$
-      | /(locales?|i18n|lang|translations|messages)/(.*/)?auth\.json$  # a log-in page's strings
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
+# Secret by name, but nearly always source: OpenAPI paths, Kubernetes manifests, Helm templates.
+_SOURCE = re.compile(r"/(auth|service[-_]account[^/]*|templates/secret)\.ya?ml$", re.IGNORECASE)
 _NAMES_ONLY = "--stat --name-only --name-status --numstat --quiet -s -e -t"
 _GREP_NAMES_ONLY = "-l -L -c -q --files-with-matches --files-without-match --count --quiet"
 _GREP_MATCHING = (
@@ -41,7 +37,13 @@ _MAX_FOLDERS = 2000
 
 
 def is_secret(path: Path | str) -> bool:
-    return bool(_SECRET.search(str(path))) and not _HARMLESS.search(str(path))
+    """Whether an agent must not read the file at this absolute path."""
+    path = str(path)
+    if _ALSO_SECRET.search(path):
+        return True
+    if path.lower().endswith("/credentials"):  # also a usual name for a package or a branch
+        return os.path.isfile(path)  # noqa: PTH113
+    return is_secret_name(path) and not _SOURCE.search(path)
 
 
 def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
