@@ -1,1 +1,1 @@
-"""Rules that judge an agent's tool calls, the same on every lane."""
+"""Guards: rules that allow or deny an agent's tool calls, the same on every lane."""

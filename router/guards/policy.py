@@ -1,4 +1,4 @@
-"""Which guards are on, and all that they know beyond the call itself."""
+"""Which guards are enabled, and the settings and environment that they check a call against."""
 
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -29,17 +29,19 @@ HELPER_TIMEOUT = 10
 
 @frozen(kw_only=True)
 class GuardPolicy:
+    """All that a rule knows besides the call itself."""
+
     enabled: tuple[str, ...]
     keys: GuardKeys
-    """`deny_paths` is every file's together, and `mcp_allow` the user's own."""
+    """`deny_paths` joins the lists of all config files. `mcp_allow` is the user's list alone."""
     projects_mcp_allow: Sequence[str] | None = None
-    """A second list that a tool must be on, so that a project can only narrow the user's."""
+    """The project's `mcp_allow`. A tool must be on both, so a project can only allow less."""
     project: Path
     environ: Mapping[str, str] = field(repr=False)
     own: Path | None = None
-    """The directory of a dispatched run, whose checkout counts as single-writer."""
+    """The run's working directory. The agent may edit that checkout even on its main branch."""
     started: float | None = None
-    """When that run began. A repository that it has made since is its own too."""
+    """When the run began. The agent may likewise edit any repository that was made later."""
 
     @property
     def home(self) -> Path:
@@ -90,7 +92,7 @@ def _enabled(config: Config, keys: GuardKeys) -> tuple[str, ...]:
 
 
 def policy_for(config: Config) -> GuardPolicy:
-    """A project's lists tighten the user's, where any other key would replace it."""
+    """The policy for a config. A project's lists tighten the user's and do not replace them."""
     paths = [path for entry in config.entries("guards", "deny_paths") for path in entry.value]
     mcp = {entry.file.trusted: entry.value for entry in config.entries("guards", "mcp_allow")}
     keys = config.settings.guards.model_copy(

@@ -1,4 +1,4 @@
-"""A tool call in no lane's terms, the steps that it would take, and a guard's answer."""
+"""The guards' values: a tool call, the actions that it would take, and a denial."""
 
 import re
 from pathlib import Path
@@ -8,25 +8,30 @@ from attrs import frozen
 from router.system.files import real
 
 UNKNOWN = "\ue000"
-"""Stands in a word for text that is known only once the command runs."""
+"""The placeholder, within a word, for text that is known only once the command runs."""
 FAILED = "guard-failure"
 """The name under which a call is denied when no guard could judge it."""
 _PATH_MAX = 4096
+_PATCHED_FILE = re.compile(
+    r"^[ \t]*\*\*\*\s*(?:(?:Add|Update|Delete|Move)\s+File|Move\s+to):[ \t]*(\S.*)$", re.MULTILINE
+)
 
 
 class UnreadableCallError(ValueError):
-    """What a call would do cannot be told, so it is denied."""
+    """The guards cannot tell what a call would do, so it is denied."""
 
 
 @frozen(kw_only=True)
 class ToolCall:
+    """One tool call, as each lane translates it from its CLI's hook payload."""
+
     tool: str
     cwd: Path
     shell: str = ""
     moves_shell: bool = False
-    """A `cd` in it lasts, and the next payload will not say so."""
+    """A `cd` in the command lasts into later calls, whose payloads do not show it."""
     hides_input: bool = False
-    """What the agent later types into this process never comes to the hook."""
+    """The CLI runs no hook for what the agent later types into this process."""
     typed: str = ""
     """Input for a running process, which may or may not be a shell."""
     code: str = ""
@@ -36,16 +41,17 @@ class ToolCall:
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
     content: str = ""
-    """What is written, or the patch."""
+    """The text that is written, or the patch."""
     mcp: bool = False
     acts: bool = False
-    """It changes something that the other fields do not show."""
+    """The call changes something that the other fields do not show."""
     classified: bool = True
+    """False for a tool that the lane does not know."""
 
 
 @frozen(kw_only=True)
 class Action:
-    """One program that would start, or with no `argv` a bare use of files."""
+    """One program that a call would start. With no `argv`, a redirect or a file tool's access."""
 
     cwd: Path
     argv: tuple[str, ...] = ()
@@ -61,7 +67,7 @@ class Action:
 
     @property
     def changes(self) -> list[Path]:
-        """Where its writes and removals really land."""
+        """The paths that are written or removed, with links resolved."""
         return [*map(real, self.writes), *(real(path.parent) / path.name for path in self.removes)]
 
 
@@ -76,11 +82,12 @@ class Denial:
 
 
 def program_name(word: str) -> str:
+    """A command's name in lower case, without its folder or `.exe`."""
     return word.replace("\\", "/").rpartition("/")[2].lower().removesuffix(".exe")
 
 
 def locate(word: str, cwd: Path) -> Path:
-    """A path that starts with unknown text could be anywhere, so it is put in no real folder."""
+    """The absolute path for a word. One that starts with unknown text is put in no real folder."""
     word = word.replace("\0", "") if len(word) + len(str(cwd)) < _PATH_MAX else UNKNOWN
     return Path("/", word) if word.startswith(UNKNOWN) else cwd / word
 
@@ -89,11 +96,7 @@ def expand_home(word: str, home: str) -> str:
     return home + word[1:] if word == "~" or word.startswith("~/") else word
 
 
-_FILE = re.compile(
-    r"^[ \t]*\*\*\*\s*(?:(?:Add|Update|Delete|Move)\s+File|Move\s+to):[ \t]*(\S.*)$", re.MULTILINE
-)
-
-
 def patched_files(patch: str) -> tuple[str, ...]:
-    """For the `*** Begin Patch` format. A move is `Move to: NEW` or `Move File: OLD -> NEW`."""
-    return tuple(name.strip() for line in _FILE.findall(patch) for name in line.split(" -> "))
+    """The files that a `*** Begin Patch` text changes, with both names of a moved file."""
+    lines = _PATCHED_FILE.findall(patch)
+    return tuple(name.strip() for line in lines for name in line.split(" -> "))

@@ -69,7 +69,7 @@ class World:
             ["git", *args], cwd=self.main, env=self.environ, check=True, capture_output=True
         )
 
-    def gate(self, lane="claude", *, pr="", keys=None, **changes):
+    def judge(self, lane="claude", *, pr="", keys=None, **changes):
         policy = GuardPolicy(
             enabled=GUARDS,
             keys=GuardKeys(**keys or {}),
@@ -78,14 +78,14 @@ class World:
         )
         return Judge(hooks_of(CLIS[lane]).tool_call, evolve(policy, **changes))
 
-    def denial(self, gate, tool, given, cwd=None):
+    def denial(self, judge, tool, given, cwd=None):
         payload = {"tool_name": tool, "tool_input": given, "cwd": str(cwd or self.feature)}
-        decision = gate.decide(json.dumps(payload).encode())
+        decision = judge.decide(json.dumps(payload).encode())
         return decision if isinstance(decision, Denial) else None
 
     def guard(self, command, cwd=None, **options):
         """The guard that denies a shell command, if any."""
-        denial = self.denial(self.gate(**options), "Bash", {"command": command}, cwd)
+        denial = self.denial(self.judge(**options), "Bash", {"command": command}, cwd)
         return denial and denial.guard
 
     native = staticmethod(native)

@@ -26,9 +26,9 @@ def test_a_labelled_case_holds_on_every_lane(request, case, lane):
     world = request.getfixturevalue("own_world" if case.get("single_writer") else "world")
     if case.get("single_writer"):
         world.write("main/.single-writer")
-    gate = world.gate(lane, pr=case.get("pr", ""), keys={"mcp_allow": ["mcp__plugin_qmd_qmd__*"]})
+    judge = world.judge(lane, pr=case.get("pr", ""), keys={"mcp_allow": ["mcp__plugin_qmd_qmd__*"]})
     call = world.native(lane, case["tool"], case["input"])
-    denial = world.denial(gate, *call, cwd=world.root / case["branch"])
+    denial = world.denial(judge, *call, cwd=world.root / case["branch"])
     assert (denial and denial.guard) == (case["guard"] if case["expect"] == "deny" else None)
 
 
@@ -37,9 +37,9 @@ def test_a_labelled_case_holds_on_every_lane(request, case, lane):
 )
 def test_a_command_meets_the_guard_it_should(world, scene, guard, command):
     enabled = (*GUARDS, DENY_PATHS, *[READ_ONLY] * (scene == "read-only"))
-    gate = world.gate(pr=scene, enabled=enabled, keys={"deny_paths": DENIED_PATHS})
+    judge = world.judge(pr=scene, enabled=enabled, keys={"deny_paths": DENIED_PATHS})
     given = {
         "command": command.replace("MAIN/", f"{world.main}/").replace(" MAIN", f" {world.main}")
     }
-    denial = world.denial(gate, "Bash", given, world.main if scene == "main" else world.feature)
+    denial = world.denial(judge, "Bash", given, world.main if scene == "main" else world.feature)
     assert (denial and denial.guard) == guard, denial

@@ -1,4 +1,4 @@
-"""Payloads, and all that can go wrong between one and its verdict."""
+"""Hook payloads from each lane, and the failures that end in a denial."""
 
 import json
 import shlex
@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.guards import judge, policy
+from router.guards import policy
+from router.guards.judge import MAX_PAYLOAD
 from router.guards.tool_call import FAILED, Denial, ToolCall
 
 LANES = ["claude", "codex", "hermes"]
@@ -73,7 +74,7 @@ JSON = st.recursive(
     ],
 )
 def test_each_kind_of_tool_is_understood(world, lane, tool, fields, guard):
-    denial = world.denial(world.gate(lane), tool, fields)
+    denial = world.denial(world.judge(lane), tool, fields)
     assert (denial and denial.guard) == guard
 
 
@@ -84,13 +85,13 @@ def test_each_kind_of_tool_is_understood(world, lane, tool, fields, guard):
     ids=lambda payload: repr(payload[:20]),
 )
 def test_an_unreadable_payload_is_denied(world, lane, payload):
-    assert world.gate(lane).decide(payload).guard == FAILED
+    assert world.judge(lane).decide(payload).guard == FAILED
 
 
 @pytest.mark.parametrize("lane", LANES)
 @pytest.mark.parametrize("fields", [None, {}, [], {"command": 1}, {"command": {"a": "b"}}])
 def test_a_shell_call_with_no_command_is_denied(world, lane, fields):
-    assert world.denial(world.gate(lane), *world.native(lane, "shell", fields)).guard == FAILED
+    assert world.denial(world.judge(lane), *world.native(lane, "shell", fields)).guard == FAILED
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -98,25 +99,25 @@ def test_a_payload_saved_by_any_editor_is_read(world, encoding):
     payload = json.dumps(
         {"tool_name": "Bash", "tool_input": {"command": "ls\r\ngit push\r\n"}}, indent=1
     )
-    decision = world.gate().decide(payload.replace("\n", "\r\n").encode(encoding))
+    decision = world.judge().decide(payload.replace("\n", "\r\n").encode(encoding))
     assert decision.guard == "external-write-fence"
 
 
 @pytest.mark.parametrize("event", ["", "BeforeTool", "anything"])
 def test_a_tool_call_is_judged_under_any_event_name(world, event):
     payload = {"hook_event_name": event, "tool_name": "Bash", "tool_input": {"command": "git push"}}
-    assert world.gate().decide(json.dumps(payload).encode()).guard == "external-write-fence"
+    assert world.judge().decide(json.dumps(payload).encode()).guard == "external-write-fence"
 
 
 @pytest.mark.parametrize("event", ["SessionStart", "on_session_start", "PostToolUse"])
 def test_other_events_get_no_verdict(world, event):
-    assert world.gate().decide(json.dumps({"hook_event_name": event}).encode()) is None
+    assert world.judge().decide(json.dumps({"hook_event_name": event}).encode()) is None
 
 
 @pytest.mark.parametrize(
     ("command", "limit"),
     [
-        ("x" * judge.MAX_PAYLOAD, "16 MB"),
+        ("x" * MAX_PAYLOAD, "16 MB"),
         ("echo " + "x" * 300_000, "256 KB"),
         ("$(" * 200 + "ls" + ")" * 200, "deep"),
         ("sudo " * 5000 + "ls", "deep"),
@@ -127,7 +128,7 @@ def test_other_events_get_no_verdict(world, event):
     ids=lambda value: value[:12],
 )
 def test_input_past_a_limit_is_refused_by_name(world, command, limit):
-    denial = world.denial(world.gate(), "Bash", {"command": command})
+    denial = world.denial(world.judge(), "Bash", {"command": command})
     assert denial.guard == FAILED
     assert limit in denial.reason
 
@@ -141,11 +142,11 @@ def test_large_ordinary_input_passes(world):
 
 
 def test_a_crash_and_a_time_out_are_denials(world, monkeypatch):
-    monkeypatch.setattr("router.guards.judge.judge", lambda *_: 1 / 0)
+    monkeypatch.setattr("router.guards.judge.interpret_call", lambda *_: 1 / 0)
     assert world.guard("ls") == FAILED
     released = threading.Event()
-    monkeypatch.setattr("router.guards.judge.judge", lambda *_: released.wait())
-    monkeypatch.setattr(judge, "TIMEOUT", 0.01)
+    monkeypatch.setattr("router.guards.judge.interpret_call", lambda *_: released.wait())
+    monkeypatch.setattr("router.guards.judge.TIMEOUT", 0.01)
     assert world.guard("ls") == FAILED
     released.set()
 
@@ -161,10 +162,10 @@ def test_the_merged_check_fails_open(own_world, monkeypatch, gh):
     ("command", "denied"), [("jira transition", True), ("jira close", False), ("absent get", False)]
 )
 def test_a_cli_comes_first_only_while_it_has_the_verb(world, command, denied):
-    gate = world.gate(keys={"cli_first": {"mcp__jira__transition*": command}})
-    denial = world.denial(gate, "mcp__jira__transitionIssue", {})
+    judge = world.judge(keys={"cli_first": {"mcp__jira__transition*": command}})
+    denial = world.denial(judge, "mcp__jira__transitionIssue", {})
     assert bool(denial and f"`{command}`" in denial.reason) == denied
-    assert world.denial(gate, "mcp__jira__search", {}) is None
+    assert world.denial(judge, "mcp__jira__search", {}) is None
 
 
 def test_a_run_owns_its_checkout_and_those_that_it_makes(own_world):
@@ -217,7 +218,7 @@ def test_quoted_text_is_never_an_action_and_hides_none(world, text):
     ),
 )
 def test_no_payload_crashes_the_guards(world, lane, tool, fields):
-    decision = world.gate(lane).decide(
+    decision = world.judge(lane).decide(
         json.dumps({"tool_name": tool, "tool_input": fields}).encode()
     )
     assert isinstance(decision, ToolCall | Denial)

@@ -1,4 +1,4 @@
-"""Tell a command's options from its operands, given which options take a value."""
+"""Split a command's arguments into options and operands."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,6 +7,8 @@ from attrs import frozen
 
 @frozen
 class Arguments:
+    """A split command line. Option names are asked for as one string, such as `"-o --output"`."""
+
     options: tuple[tuple[str, str], ...]
     operands: tuple[str, ...]
 
@@ -21,9 +23,10 @@ class Arguments:
 def split(
     words: Sequence[str], valued: str | Callable[[str], bool] = "", *, leading: bool = False
 ) -> Arguments:
-    """`valued` names options, with spaces between. With `leading`, an operand ends the options.
+    """Split `words`. `valued` lists the options that take a value, with spaces between them.
 
-    getopt and argparse do not serve: they refuse or misplace the options that are not listed.
+    With `leading`, the first operand ends the options. getopt and argparse would refuse or
+    misplace the options that are not listed.
     """
     takes_value = valued if callable(valued) else set(valued.split()).__contains__
     options: list[tuple[str, str]] = []
@@ -40,9 +43,8 @@ def split(
         else:
             for end, letter in enumerate(word[1:], 2):
                 if takes_value(name := f"-{letter}"):
-                    options.append(
-                        (name, word[end:].removeprefix("=") if word[end:] else next(rest, ""))
-                    )
+                    value = word[end:].removeprefix("=") if word[end:] else next(rest, "")
+                    options.append((name, value))
                     break
                 options.append((name, ""))
     return Arguments(tuple(options), tuple(operands))

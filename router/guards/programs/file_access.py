@@ -50,69 +50,74 @@ _OUTPUT_OPTIONS = {"curl": "-o --output", "wget": "-O --output-document", "sort"
 
 
 @frozen(kw_only=True)
-class Touched:
+class FileAccess:
+    """The files that a command uses. It `reads` a file only if it would print the contents."""
+
     reads: Sequence[str] = ()
     writes: Sequence[str] = ()
     removes: Sequence[str] = ()
 
 
-def touched(argv: Sequence[str]) -> Touched:
+def files_used(argv: Sequence[str]) -> FileAccess:
     program, words = program_name(argv[0]), argv[1:]
     if program in SEARCHERS:
-        return searched(program, words)
+        return files_searched(program, words)
     if program in _COPIERS:
         return _copied(program, split(words, _COPIERS[program]))
     if program in _WRITERS:
-        return Touched(writes=split(words, _WRITERS[program]).operands)
+        return FileAccess(writes=split(words, _WRITERS[program]).operands)
     match program:
         case "rm" | "unlink" | "rmdir":
-            return Touched(removes=split(words).operands)
+            return FileAccess(removes=split(words).operands)
         case "chmod" | "chown" | "chgrp":
-            return Touched(writes=[word for word in words if not re.match("-[Rfv-]", word)][1:])
+            return FileAccess(writes=[word for word in words if not re.match("-[Rfv-]", word)][1:])
         case "dd":
             given = dict(word.partition("=")[::2] for word in words)
             if "of" in given:
-                return Touched(writes=[given["of"]])
-            return Touched(reads=[given["if"]] if "if" in given else [])
+                return FileAccess(writes=[given["of"]])
+            return FileAccess(reads=[given["if"]] if "if" in given else [])
         case "perl" | "ruby":
             arguments = split(words, "-e -E -I -M -m")
             files = arguments.operands if arguments.has("-p -n") else ()
-            return Touched(writes=files) if arguments.has("-i") else Touched(reads=files)
+            return FileAccess(writes=files) if arguments.has("-i") else FileAccess(reads=files)
         case "python" | "python3" if words[:2] == ("-m", "json.tool"):
-            return Touched(reads=split(words[2:], "--indent").operands[:1])
+            return FileAccess(reads=split(words[2:], "--indent").operands[:1])
         case "openssl" if words[:1] in (("rsa",), ("ec",), ("pkey",)) and "-in" in words[:-1]:
             prints = "-text" in words or not {"-out", "-noout", "-pubout"} & set(words)
-            return Touched(reads=[words[words.index("-in") + 1]] if prints else [])
+            return FileAccess(reads=[words[words.index("-in") + 1]] if prints else [])
         case "patch":
             arguments = split(words, "-p -i -d -o")
             target = arguments.values("-o") or arguments.operands[:1] or arguments.values("-d")
-            return Touched(writes=() if arguments.has("--dry-run") else target or ["."])
+            return FileAccess(writes=() if arguments.has("--dry-run") else target or ["."])
         case "tar" if words and re.fullmatch(r"-?[a-zA-Z]*x[a-zA-Z]*|--extract", words[0]):
-            return Touched(writes=split(words, "-C --directory").values("-C --directory") or ["."])
+            return FileAccess(
+                writes=split(words, "-C --directory").values("-C --directory") or ["."]
+            )
         case "unzip" if not (arguments := split(words, "-d")).has("-l -t -p -v -Z"):
-            return Touched(writes=arguments.values("-d") or ["."])
+            return FileAccess(writes=arguments.values("-d") or ["."])
     outputs = _OUTPUT_OPTIONS.get(program, "")
     arguments = split(words, f"{PRINTERS.get(program, '')} {outputs}")
-    return Touched(
+    return FileAccess(
         reads=arguments.operands if program in PRINTERS else (),
         writes=[name for name in arguments.values(outputs) if name != "-"],
     )
 
 
-def searched(program: str, words: Sequence[str]) -> Touched:
+def files_searched(program: str, words: Sequence[str]) -> FileAccess:
+    """The files that one of `SEARCHERS` prints from, or edits in place."""
     if program in ("jq", "yq"):
         words = _without_jq_variables(words)
     arguments = split(words, SEARCHERS[program])
     if arguments.has("--files"):  # rg lists names only
-        return Touched()
+        return FileAccess()
     scripts = "-f --from-file" if program in ("jq", "yq") else "-e -f --regexp --expression --file"
     operands = [word for word in arguments.operands if word or "sed" not in program]  # BSD: -i ''
     files = operands if arguments.has(scripts) else operands[1:]
     edits = program in ("sed", "gsed", "yq") and arguments.has("-i --in-place --inplace")
     if edits or "inplace" in arguments.values("-i"):
-        return Touched(writes=files)
+        return FileAccess(writes=files)
     globs = [each for each in arguments.values("--include -g --glob --iglob") if each[:1] != "!"]
-    return Touched(reads=[*files, *(f"{UNKNOWN}/{each}" for each in globs)])
+    return FileAccess(reads=[*files, *(f"{UNKNOWN}/{each}" for each in globs)])
 
 
 def _without_jq_variables(words: Sequence[str]) -> list[str]:
@@ -125,22 +130,22 @@ def _without_jq_variables(words: Sequence[str]) -> list[str]:
     return kept
 
 
-def _copied(program: str, arguments: Arguments) -> Touched:
+def _copied(program: str, arguments: Arguments) -> FileAccess:
     sources, target = arguments.operands, arguments.values("-t --target-directory")
     if not target or program == "rsync":
         sources, target = sources[:-1], list(sources[-1:])
     if program == "rsync" and (arguments.has("-n --dry-run") or ":" in "".join(target)):
-        return Touched()
+        return FileAccess()
     if program == "ln" and not sources:
-        return Touched(writes=["."])
-    return Touched(
+        return FileAccess(writes=["."])
+    return FileAccess(
         reads=sources if target in (["/dev/stdout"], ["/dev/stderr"]) else (),
         writes=target,
         removes=sources if program == "mv" else (),
     )
 
 
-def found_by(words: Sequence[str]) -> list[str]:
+def paths_found_by(words: Sequence[str]) -> list[str]:
     """Paths that stand for what `find` would match."""
     roots = list(takewhile(lambda word: word[:1] not in "-(!", words)) or ["."]
     names = [
@@ -153,8 +158,8 @@ def found_by(words: Sequence[str]) -> list[str]:
     return [f"{root}/{UNKNOWN}/{name}" for root in roots[:8] for name in names[:8] or [UNKNOWN]]
 
 
-def printed(argv: Sequence[str], stdin: str) -> str:
-    """What the command would print, for the commands that read it."""
+def output_of(argv: Sequence[str], stdin: str) -> str:
+    """What the command would print, as far as is known. A pipe or `$(...)` may pass it on."""
     program, words = program_name(argv[0]), argv[1:]
     match program:
         case "echo":
@@ -167,13 +172,15 @@ def printed(argv: Sequence[str], stdin: str) -> str:
         case "which" | "command":
             return "".join(words[-1:])
         case "find":
-            return "\n".join(found_by(words))
+            return "\n".join(paths_found_by(words))
         case "ls":
             return "\n".join(split(words).operands) or f"./{UNKNOWN}"
         case "git" if "ls-files" in words or "--name-only" in words:
             return f"./{UNKNOWN}"
         case "grep" | "rg" if split(words, SEARCHERS[program]).has("-l --files-with-matches"):
-            return "\n".join(f"{top}/{UNKNOWN}" for top in searched(program, words).reads or ".")
+            return "\n".join(
+                f"{top}/{UNKNOWN}" for top in files_searched(program, words).reads or "."
+            )
         case "cat" | "tee" | "sort" | "uniq" | "grep" | "sed" | "head" | "tail" | "envsubst":
             return stdin or f"{UNKNOWN}\n"
     return f"{UNKNOWN}\n"

@@ -1,4 +1,4 @@
-"""The commands and files that a snippet of code names outright. Computed ones go unseen."""
+"""Find the commands and files that a snippet of code names literally. Computed ones are missed."""
 
 import ast
 import re
@@ -38,12 +38,14 @@ INLINE_OPTIONS = {
 
 
 @define
-class Effects:
+class CodeEffects:
+    """The shell scripts that a snippet runs, and the files that it reads and writes."""
+
     scripts: list[str] = field(factory=list)
     reads: list[str] = field(factory=list)
     writes: list[str] = field(factory=list)
 
-    def note(self, function: str, strings: Sequence[str], mode: str = "") -> None:
+    def add_call(self, function: str, strings: Sequence[str], mode: str = "") -> None:
         if not strings:
             return
         if _RUNS.fullmatch(function):
@@ -67,20 +69,20 @@ def inline_code(argv: Sequence[str], stdin: str) -> str:
     return "\n".join(arguments.values(names)) or (stdin if reads_input else "")
 
 
-def effects(code: str) -> Effects:
-    found = Effects()
-    if tree := _python(code):
+def effects(code: str) -> CodeEffects:
+    found = CodeEffects()
+    if tree := _parse_python(code):
         _read_python(tree, found)
     else:
-        _scan(code, found)
+        _read_other_language(code, found)
     return found
 
 
 def is_python(code: str) -> bool:
-    return _python(code) is not None
+    return _parse_python(code) is not None
 
 
-def _python(code: str) -> ast.AST | None:
+def _parse_python(code: str) -> ast.AST | None:
     if len(code) > MAX_CODE:
         raise UnreadableCallError("its code is over 1 MB")
     try:
@@ -90,15 +92,15 @@ def _python(code: str) -> ast.AST | None:
         return None
 
 
-def _scan(code: str, found: Effects) -> None:
-    """For other languages: a call whose first arguments are string literals."""
+def _read_other_language(code: str, found: CodeEffects) -> None:
+    """Find the calls whose first arguments are string literals."""
     for match in _CALL_OR_STRING.finditer(code):
         if match[1]:
             strings = [each[1:-1] for each in re.findall(_STRING, match[2])]
-            found.note(match[1], strings, "".join(strings[1:2]))
+            found.add_call(match[1], strings, "".join(strings[1:2]))
 
 
-def _read_python(tree: ast.AST, found: Effects) -> None:
+def _read_python(tree: ast.AST, found: CodeEffects) -> None:
     names = {
         target.id: node.value
         for node in ast.walk(tree)
@@ -107,7 +109,7 @@ def _read_python(tree: ast.AST, found: Effects) -> None:
         if isinstance(target, ast.Name)
     }
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-        function = _called(call)
+        function = _function_name(call)
         given = {keyword.arg: keyword.value for keyword in call.keywords}
         arguments = call.args or [given[k] for k in ("args", "command", "path") if k in given]
         if arguments and isinstance(options := arguments[0], ast.Dict):  # JavaScript: {cmd: "ls"}
@@ -130,14 +132,15 @@ def _read_python(tree: ast.AST, found: Effects) -> None:
             if _RUNS.fullmatch(function) and arguments[1:] and isinstance(arguments[1], ast.List):
                 strings += [_literal(item, names) for item in arguments[1].elts]  # JavaScript
             mode = arguments[1] if arguments[1:] else given.get("mode")
-            found.note(function, strings, _literal(mode, names) if mode else "")
+            found.add_call(function, strings, _literal(mode, names) if mode else "")
 
 
-def _called(call: ast.Call) -> str:
+def _function_name(call: ast.Call) -> str:
     return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
 
 
 def _literal(node: ast.expr, names: dict[str, ast.expr]) -> str:
+    """The string or path that an expression stands for, given the variables in `names`."""
     match node:
         case ast.Constant(value=str(value)):
             return value
@@ -150,10 +153,15 @@ def _literal(node: ast.expr, names: dict[str, ast.expr]) -> str:
         case ast.BinOp(left=left, op=ast.Add() | ast.Div() as operator, right=right):
             joint = "/" if isinstance(operator, ast.Div) else ""
             return _literal(left, names) + joint + _literal(right, names)
-        case ast.Call(args=[]) if _called(node) == "home":
+        case ast.Call(args=[]) if _function_name(node) == "home":
             return "~"
         case ast.Call(func=ast.Attribute(attr="split" | "expanduser", value=inner), args=[]):
             return _literal(inner, names)
-        case ast.Call(args=parts) if _called(node) in ("Path", "join", "expanduser", "split"):
+        case ast.Call(args=parts) if _function_name(node) in (
+            "Path",
+            "join",
+            "expanduser",
+            "split",
+        ):
             return "/".join(_literal(part, names) for part in parts) or "."
     return UNKNOWN

@@ -1,4 +1,4 @@
-"""Programs that start other programs: `sudo`, `bash -c`, `xargs`, `find -exec` and their kin."""
+"""Programs that start other programs: `sudo`, `bash -c`, `xargs`, `docker run` and the like."""
 
 import re
 from collections.abc import Sequence
@@ -6,14 +6,14 @@ from itertools import product
 
 from attrs import frozen
 
-from router.guards.programs.arguments import split
-from router.guards.programs.file_access import found_by
-from router.guards.tool_call import UNKNOWN, program_name
+from router.guards.programs.arguments import Arguments, split
+from router.guards.programs.file_access import paths_found_by
+from router.guards.tool_call import UNKNOWN, Action, program_name
 
 SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "ash", "fish"}
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
-# Each with the options that take a value, and the number of operands before the command.
+# Programs that run their operands: the options that take a value, and the operands to skip.
 _PREFIXES = {
     **dict.fromkeys(("nohup", "setsid", "builtin", "busybox", "unbuffer", "chronic"), ("", 0)),
     **dict.fromkeys(("cross-env", "proxychains", "proxychains4", "torsocks", "winpty"), ("", 0)),
@@ -44,7 +44,7 @@ _PREFIXES = {
     "taskset": ("", 1),
     "flock": ("-w -E --timeout", 1),
 }
-# Each with the number of operands before the command.
+# Verbs that run a command, as `uv run` does: the operands to skip.
 _RUNNERS = {
     **dict.fromkeys(product(("uv", "poetry", "pipenv", "pipx", "pdm", "hatch", "rye"), ["run"]), 0),
     **dict.fromkeys(product(("conda", "mamba", "micromamba", "pixi", "devbox"), ["run"]), 0),
@@ -56,7 +56,7 @@ _RUNNERS = {
     ("dotenv", "run"): 0,
     ("rustup", "run"): 1,
 }
-# As in `mise exec node@22 -- make`. With the others, such a `--` belongs to the command.
+# Runners whose own operands end at `--`, as in `mise exec node@22 -- make`.
 _NAMES_BEFORE_DASHES = ("mise", "aws-vault", "chamber", "doppler", "infisical", "op")
 _RUNNER_OPTIONS = (
     "-n -p -f --name --with --python --project --group --extra --env-file --package --filter "
@@ -70,10 +70,21 @@ _SCRIPT_OPTIONS = {
 }
 _SSH_OPTIONS = "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -R -S -W -w"
 _XARGS_OPTIONS = "-a -d -E -I -L -n -P -s --max-args --max-procs --delimiter --arg-file"
+_CONTAINER_ENGINES = ("docker", "podman", "nerdctl", "docker-compose", "podman-compose")
+_ENGINE_OPTIONS = (
+    "-H -c -l -f -p --host --context --config --log-level --url --connection --file "
+    "--project-name --project-directory --env-file --profile --progress --ansi"
+)
+# Listed because they are few: every other option of `run`, `create` and `exec` takes a value.
+_CONTAINER_SWITCHES = re.compile(
+    r"-[ditPqT]|--(rm|rmi|detach|interactive|tty|privileged|init|read-only|publish-all|quiet|help"
+    r"|replace|build|service-ports|use-aliases|remove-orphans|quiet-pull|sig-proxy|no-[\w-]+"
+    r"|oom-kill-disable|disable-content-trust|use-api-socket|env-host|latest|tls-verify)"
+)
 
 
 @frozen(kw_only=True)
-class Inner:
+class InnerCommand:
     """A command or a script that another program starts."""
 
     argv: Sequence[str] = ()
@@ -83,7 +94,7 @@ class Inner:
     assignments: Sequence[str] = ()
 
 
-def unwrap(argv: Sequence[str], stdin: str) -> list[Inner] | None:
+def unwrap(argv: Sequence[str], stdin: str) -> list[InnerCommand] | None:
     """What `argv` would start, or None if it is not a wrapper."""
     program, words = program_name(argv[0]), argv[1:]
     verb, *rest = split(words, _RUNNER_OPTIONS, leading=True).operands or [""]
@@ -91,34 +102,36 @@ def unwrap(argv: Sequence[str], stdin: str) -> list[Inner] | None:
         operands = split(rest, _RUNNER_OPTIONS, leading=True).operands
         if "--" in operands and program in _NAMES_BEFORE_DASHES:
             skipped = operands.index("--") + 1
-        return [Inner(argv=operands[skipped:])]
+        return [InnerCommand(argv=operands[skipped:])]
     if program in _PREFIXES:
         return _prefixed(program, words)
     if names := _SCRIPT_OPTIONS.get(program):
-        return [Inner(script=script) for script in split(words, names).values(names)] or None
+        return [InnerCommand(script=script) for script in split(words, names).values(names)] or None
     if program in SHELLS:
         return _shell(words, stdin)
     match program:
         case "eval":
-            return [Inner(script=" ".join(words))]
+            return [InnerCommand(script=" ".join(words))]
         case "trap":
-            return [Inner(script=action) for action in split(words).operands[:1]]
+            return [InnerCommand(script=script) for script in split(words).operands[:1]]
         case "watch":
-            return [Inner(script=" ".join(split(words, "-n --interval", leading=True).operands))]
+            return [
+                InnerCommand(script=" ".join(split(words, "-n --interval", leading=True).operands))
+            ]
         case "concurrently" | "hyperfine":
-            return [Inner(script=script) for script in split(words, "-n -c -w -r").operands]
+            return [InnerCommand(script=script) for script in split(words, "-n -c -w -r").operands]
         case "nix" if marker := next((word for word in words if word in ("-c", "--command")), ""):
-            return [Inner(argv=words[words.index(marker) + 1 :])]
+            return [InnerCommand(argv=words[words.index(marker) + 1 :])]
         case "pwsh" | "powershell" | "cmd":
             for index, word in enumerate(words, 1):
                 if word.lower() in ("-c", "-command", "/c", "//c"):
-                    return [Inner(script=" ".join(words[index:]))]
+                    return [InnerCommand(script=" ".join(words[index:]))]
         case "xargs":
             return [_xargs(words, stdin)]
     return None
 
 
-def side_commands(argv: Sequence[str], stdin: str) -> list[Inner]:
+def side_commands(argv: Sequence[str], stdin: str) -> list[InnerCommand]:
     """What `argv` would start besides doing work of its own."""
     words = argv[1:]
     match program_name(argv[0]), *words[:2]:
@@ -128,59 +141,63 @@ def side_commands(argv: Sequence[str], stdin: str) -> list[Inner]:
             return _fd(words)
         case "ssh", *_:
             remote = split(words, _SSH_OPTIONS, leading=True).operands[1:]
-            return [Inner(script=" ".join(remote) or stdin, directory=UNKNOWN)]
+            return [InnerCommand(script=" ".join(remote) or stdin, directory=UNKNOWN)]
         case "git", "submodule", "foreach":
             script = " ".join(split(words[2:], leading=True).operands)
-            return [Inner(script=script, directory=UNKNOWN)]
+            return [InnerCommand(script=script, directory=UNKNOWN)]
         case "git", "bisect", "run":
-            return [Inner(argv=words[2:])]
+            return [InnerCommand(argv=words[2:])]
         case "git", "rebase", *_:
-            return [Inner(script=each) for each in split(words, "-x --exec").values("-x --exec")]
+            return [
+                InnerCommand(script=each) for each in split(words, "-x --exec").values("-x --exec")
+            ]
         case "tmux", "send-keys" | "send" | "new" | "new-session" | "new-window", *_:
             keys = split(words[1:], "-t -s -n -c -x -y", leading=True).operands
-            return [Inner(script=" ".join(key for key in keys if key not in ("Enter", "C-m")))]
+            return [
+                InnerCommand(script=" ".join(key for key in keys if key not in ("Enter", "C-m")))
+            ]
     return []
 
 
-def _prefixed(program: str, words: Sequence[str]) -> list[Inner] | None:
+def _prefixed(program: str, words: Sequence[str]) -> list[InnerCommand] | None:
     valued, skipped = _PREFIXES[program]
     arguments = split(words, valued, leading=True)
     argv = list(arguments.operands[skipped:])
     if program == "command" and arguments.has("-v -V"):
         return None
     if program == "flock" and argv[:1] == ["-c"]:
-        return [Inner(script=" ".join(argv[1:]))]
+        return [InnerCommand(script=" ".join(argv[1:]))]
     directory = arguments.values("--chdir -C" if program == "env" else "--chdir")
     if program == "env" and (line := arguments.values("-S --split-string")):
-        return [Inner(script=" ".join([*line, *argv]))]
+        return [InnerCommand(script=" ".join([*line, *argv]))]
     assignments = []
     while argv and _ASSIGNMENT.match(argv[0]):
         assignments.append(argv.pop(0))
-    return [Inner(argv=argv, directory="".join(directory[-1:]), assignments=assignments)]
+    return [InnerCommand(argv=argv, directory="".join(directory[-1:]), assignments=assignments)]
 
 
-def _shell(words: Sequence[str], stdin: str) -> list[Inner] | None:
+def _shell(words: Sequence[str], stdin: str) -> list[InnerCommand] | None:
     arguments = split(words, "-o -O --rcfile --init-file", leading=True)
     operands = arguments.operands
     if arguments.has("-n"):  # a syntax check
         return []
     if arguments.has("-c") and operands:
-        return [Inner(script=operands[0], argv=operands[1:])]
+        return [InnerCommand(script=operands[0], argv=operands[1:])]
     if stdin and (arguments.has("-s") or operands[:1] in ((), ("-",), ("/dev/stdin",))):
-        return [Inner(script=stdin)]
+        return [InnerCommand(script=stdin)]
     return None
 
 
-def _xargs(words: Sequence[str], stdin: str) -> Inner:
+def _xargs(words: Sequence[str], stdin: str) -> InnerCommand:
     arguments = split(words, _XARGS_OPTIONS, leading=True)
     items = stdin.split() or [UNKNOWN]
     argv = arguments.operands or ("echo",)
     for marker in filter(None, arguments.values("-I")):
-        return Inner(argv=[word.replace(marker, items[0]) for word in argv])
-    return Inner(argv=[*argv, *items])
+        return InnerCommand(argv=[word.replace(marker, items[0]) for word in argv])
+    return InnerCommand(argv=[*argv, *items])
 
 
-def _find(words: Sequence[str]) -> list[Inner]:
+def _find(words: Sequence[str]) -> list[InnerCommand]:
     commands: list[list[str]] = [["rm", "{}"]] if "-delete" in words else []
     inside = False
     for word in words:
@@ -189,13 +206,13 @@ def _find(words: Sequence[str]) -> list[Inner]:
         elif inside := word in ("-exec", "-execdir", "-ok", "-okdir"):
             commands.append([])
     return [
-        Inner(argv=[word.replace("{}", path) for word in command])
+        InnerCommand(argv=[word.replace("{}", path) for word in command])
         for command in commands
-        for path in found_by(words)
+        for path in paths_found_by(words)
     ]
 
 
-def _fd(words: Sequence[str]) -> list[Inner]:
+def _fd(words: Sequence[str]) -> list[InnerCommand]:
     for index, word in enumerate(words):
         if word in ("-x", "-X", "--exec", "--exec-batch"):
             search = split(words[:index], "-e -t -d -E --extension --type --max-depth --exclude")
@@ -205,5 +222,36 @@ def _fd(words: Sequence[str]) -> list[Inner]:
             suffix = "".join(f".{each}" for each in search.values("-e --extension")[:1])
             path, command = f"{root}/{UNKNOWN}/{name}{suffix}", words[index + 1 :]
             command = command if "{}" in "".join(command) else [*command, "{}"]
-            return [Inner(argv=[each.replace("{}", path) for each in command])]
+            return [InnerCommand(argv=[each.replace("{}", path) for each in command])]
     return []
+
+
+def container_engine_words(action: Action) -> tuple[str, ...]:
+    """The arguments of Docker or a similar program, from the verb on; empty for other programs."""
+    if action.program not in _CONTAINER_ENGINES:
+        return ()
+    words = split(action.argv[1:], _ENGINE_OPTIONS, leading=True).operands
+    if words[:1] in (("container",), ("compose",), ("image",)):
+        words = split(words[1:], _ENGINE_OPTIONS, leading=True).operands
+    return words
+
+
+def container_arguments(action: Action) -> Arguments | None:
+    """Split a `run`, `create` or `exec`. The operands are the image or container, then argv."""
+    words = container_engine_words(action)
+    if words[:1] not in (("run",), ("create",), ("exec",)):
+        return None
+    # Options end at the image: in `docker exec db mysql -u root`, `-u` is mysql's.
+    found = Arguments((), (UNKNOWN, *words[1:]))
+    while found.operands[:1] == (UNKNOWN,):  # a variable there may hold options, not the image
+        rest = found.operands[1:]
+        more = split(rest, lambda name: not _CONTAINER_SWITCHES.fullmatch(name), leading=True)
+        found = Arguments(found.options + more.options, more.operands)
+    return found
+
+
+def container_command(action: Action) -> tuple[str, ...]:
+    """The command that the action would run inside a container or a pod, if any."""
+    if action.program in ("kubectl", "oc") and {"exec", "--"} <= set(action.argv):
+        return action.argv[action.argv.index("--") + 1 :]
+    return arguments.operands[1:] if (arguments := container_arguments(action)) else ()

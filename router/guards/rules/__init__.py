@@ -1,1 +1,1 @@
-"""One module a guard. Each has `check(call, steps, policy)`, which gives a reason to deny."""
+"""The guards' rules. Each takes `(call, actions, policy)`, and returns why to deny, or None."""

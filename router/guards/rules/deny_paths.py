@@ -13,14 +13,14 @@ from router.guards.tool_call import Action, ToolCall, expand_home, locate
 from router.system.files import real
 from router.system.git import find_checkout
 
-# Their arguments are text, or are already told apart into patterns and files.
+# Programs whose arguments are only text, or whose files are already in the action.
 _ACCOUNTED_FOR = {"echo", "printf", "gh", *PRINTERS, *SEARCHERS}
 
 
-def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
+def check(call: ToolCall, actions: Sequence[Action], policy: GuardPolicy) -> str | None:
     globs = [(entry, glob) for entry in policy.keys.deny_paths for glob in _globs(entry, policy)]
-    for step in steps:
-        for path in (*step.reads, *step.writes, *step.removes, *_named(step)):
+    for action in actions:
+        for path in (*action.reads, *action.writes, *action.removes, *_path_arguments(action)):
             for spelling in {os.path.normpath(path), str(real(path))}:
                 for entry, glob in globs:
                     if fnmatchcase(spelling, glob) or fnmatchcase(spelling, f"{glob}/*"):
@@ -32,7 +32,7 @@ def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str |
 
 
 def _globs(entry: str, policy: GuardPolicy) -> Iterator[str]:
-    """A relative entry holds in the project and in the run's own copy of it."""
+    """The absolute patterns for an entry. A relative one also applies in the run's worktree."""
     entry = expand_home(entry.strip(), str(policy.home)).removesuffix("/**")
     roots = {policy.project}
     own, main = find_checkout(policy.own or policy.project), find_checkout(policy.project)
@@ -44,12 +44,12 @@ def _globs(entry: str, policy: GuardPolicy) -> Iterator[str]:
             yield from {os.path.normpath(glob), str(real(glob))}
 
 
-def _named(step: Action) -> list[Path]:
-    """The arguments of any other program, where they are paths."""
-    git = git_command(step)
-    words = git.arguments.operands if git else step.argv[1:]
-    if step.program in _ACCOUNTED_FOR:
+def _path_arguments(action: Action) -> list[Path]:
+    """The arguments that look like paths, for a program whose use of files is not known."""
+    git = git_command(action)
+    words = git.arguments.operands if git else action.argv[1:]
+    if action.program in _ACCOUNTED_FOR:
         return []
     names = [word.rpartition("=")[2].removeprefix("@") for word in words]
-    paths = [(name, locate(name, git.directory if git else step.cwd)) for name in names if name]
+    paths = [(name, locate(name, git.directory if git else action.cwd)) for name in names if name]
     return [path for name, path in paths if "/" in name or os.path.lexists(path)]

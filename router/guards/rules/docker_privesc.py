@@ -7,7 +7,7 @@ from pathlib import Path
 
 from router.guards.policy import GuardPolicy
 from router.guards.programs.arguments import Arguments
-from router.guards.programs.containers import container_arguments
+from router.guards.programs.wrappers import container_arguments
 from router.guards.tool_call import Action, ToolCall, expand_home, locate
 from router.system.files import real
 from router.system.git import find_checkout
@@ -32,18 +32,19 @@ _SYSTEM = re.compile(
 )
 
 
-def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
-    for step in steps:
-        arguments = container_arguments(step)
-        if arguments and (grant := _grant(arguments, step, policy)):
+def check(call: ToolCall, actions: Sequence[Action], policy: GuardPolicy) -> str | None:
+    for action in actions:
+        arguments = container_arguments(action)
+        if arguments and (option := _root_option(arguments, action, policy)):
             return (
-                f"{grant} would give the container root's power over the host. Run it "
+                f"{option} would give the container root's power over the host. Run it "
                 "unprivileged, as a non-root user, with only project folders or named volumes."
             )
     return None
 
 
-def _grant(arguments: Arguments, step: Action, policy: GuardPolicy) -> str | None:
+def _root_option(arguments: Arguments, action: Action, policy: GuardPolicy) -> str | None:
+    """The first option that would give the container root's power over the host."""
     for name, value in arguments.options:
         match name:
             case "--privileged" | "--use-api-socket":
@@ -60,7 +61,7 @@ def _grant(arguments: Arguments, step: Action, policy: GuardPolicy) -> str | Non
             case "--device":
                 grants = bool(_BLOCK_DEVICE.match(value))
             case "--volume" | "-v" | "--mount":
-                grants = _exposes(*_mount(name, value), step.cwd, policy)
+                grants = _exposes(*_mount(name, value), action.cwd, policy)
             case _:
                 grants = False
         if grants:
@@ -69,7 +70,7 @@ def _grant(arguments: Arguments, step: Action, policy: GuardPolicy) -> str | Non
 
 
 def _mount(option: str, value: str) -> tuple[str, bool]:
-    """The source, and whether it is read-only."""
+    """A mount's source on the host, and whether it is read-only."""
     if option == "--mount":
         fields = dict(field.partition("=")[::2] for field in value.split(","))
         read_only = fields.get("readonly", fields.get("ro", "false")) not in ("false", "0")
@@ -79,6 +80,7 @@ def _mount(option: str, value: str) -> tuple[str, bool]:
 
 
 def _exposes(source: str, read_only: bool, cwd: Path, policy: GuardPolicy) -> bool:
+    """Whether mounting `source` exposes the engine, credentials or the host's system."""
     if "/" not in source and source not in ("~", ".", ".."):  # a named volume
         return False
     written = locate(expand_home(source, str(policy.home)), cwd)

@@ -1,4 +1,4 @@
-"""`access = "read-only"` where the CLI cannot enforce it: only what is known to change nothing."""
+"""read-only: allow only what is known to change nothing, on a CLI that cannot enforce that."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from router.guards.policy import GuardPolicy
 from router.guards.programs.arguments import split
 from router.guards.programs.file_access import PRINTERS, SEARCHERS
 from router.guards.programs.git import GitCommand, git_command
-from router.guards.rules.backend_tier import matches
+from router.guards.rules.backend_tier import tool_matches
 from router.guards.rules.write_fence import gh_command
 from router.guards.tool_call import Action, ToolCall
 
@@ -18,7 +18,7 @@ _PROGRAMS = ({*PRINTERS, *SEARCHERS} - _EDITORS) | set(
     sha256sum shasum shift sleep stat tee test tr tree true type uname wait wc which whoami
     break continue""".split()  # noqa: SIM905
 )
-# What makes one of those write a file or start a program after all.
+# The arguments with which one of those programs writes a file or starts another program.
 _SIDE_EFFECTS = {
     **dict.fromkeys(("sed", "gsed"), r"(^|[;{}\n/\d$])\s*[gpI]*([wW]\s+\S|e(\s|;|$))|^-f"),
     **dict.fromkeys(("awk", "gawk", "mawk"), r"system\s*\(|\bprintf?\b[^;}]*[>|]|\|\s*getline|^-f"),
@@ -38,60 +38,59 @@ _GIT_LISTINGS = re.compile(
     r"|submodule status|config (get|list)"
 )
 _LIST_OPTIONS = "-l --list --contains --merged --no-merged --points-at --get --get-all --get-regexp"
+_CHANGE_OPTION = re.compile(r"-[dDmMeu]$|--(delete|move|unset|set-|edit|remove)")
 _GH = re.compile(r"(issue|pr|run) (view|list|status|diff|checks|watch)")
 _DEVICES = re.compile(r"/dev/(null|stdout|stderr|tty|fd/\d+)")
 
 
-def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
-    action = _action(call, steps, policy)
-    return action and (
-        f"this run may only read, and {action}. "
+def check(call: ToolCall, actions: Sequence[Action], policy: GuardPolicy) -> str | None:
+    change = _possible_change(call, actions, policy)
+    return change and (
+        f"this run may only read, and {change}. "
         "Inspect with the read tools or commands such as cat, grep and git log, then report."
     )
 
 
-def _action(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
-    unlisted = call.mcp and not matches(call.tool, policy.keys.mcp_allow or ())
+def _possible_change(call: ToolCall, actions: Sequence[Action], policy: GuardPolicy) -> str | None:
+    unlisted = call.mcp and not tool_matches(call.tool, policy.keys.mcp_allow or ())
     if call.acts or call.code or call.typed or call.job or unlisted:
         return f"{call.tool} could change something"
-    for step in steps:
-        for path in (*step.writes, *step.removes):
+    for action in actions:
+        for path in (*action.writes, *action.removes):
             if not _DEVICES.fullmatch(str(path)):
                 return f"this would change {path}"
-        if step.argv and not _only_reads(step):
-            return f"`{' '.join(step.argv[:2])[:80]}` is not known to change nothing"
+        if action.argv and not _only_reads(action):
+            return f"`{' '.join(action.argv[:2])[:80]}` is not known to change nothing"
     return None
 
 
-def _only_reads(step: Action) -> bool:
-    words = step.argv[1:]
-    if re.match(r"(?!/(usr|bin|opt)/).*/", step.argv[0]):  # a project's own script named `test`
+def _only_reads(action: Action) -> bool:
+    words = action.argv[1:]
+    if re.match(r"(?!/(usr|bin|opt)/).*/", action.argv[0]):  # a project's own script named `test`
         return False
-    if git := git_command(step):
-        return "-c" not in words[: -len(git.words) or None] and _git_only_reads(git)
-    if step.program == "gh":
-        return bool(_GH.fullmatch(gh_command(step)))
-    if step.program in ("uniq", "xxd") and len(split(words, "-l -s -c -f -w").operands) > 1:
+    if git := git_command(action):
+        up_to_verb = words[: -len(git.words) or None]
+        return "-c" not in up_to_verb and _git_only_reads(git)
+    if action.program == "gh":
+        return bool(_GH.fullmatch(gh_command(action)))
+    if action.program in ("uniq", "xxd") and len(split(words, "-l -s -c -f -w").operands) > 1:
         return False  # the second operand is an output file
-    effect = _SIDE_EFFECTS.get(step.program)
+    effect = _SIDE_EFFECTS.get(action.program)
     if effect and any(re.search(effect, word) for word in words):
         return False
-    return step.program in _PROGRAMS or words == ("--version",)
+    return action.program in _PROGRAMS or words == ("--version",)
 
 
 def _git_only_reads(git: GitCommand) -> bool:
     arguments, operands = git.arguments, git.arguments.operands
     if arguments.has("--output -O --open-files-in-pager"):
         return False
-    if _GIT_VERBS.fullmatch(git.verb) or _GIT_LISTINGS.fullmatch(
-        " ".join([git.verb, *operands[:1]])
-    ):
+    subcommand = " ".join([git.verb, *operands[:1]])
+    if _GIT_VERBS.fullmatch(git.verb) or _GIT_LISTINGS.fullmatch(subcommand):
         return True
     if git.verb not in ("branch", "tag", "config"):
         return False
-    if any(
-        re.match(r"-[dDmMeu]$|--(delete|move|unset|set-|edit|remove)", name)
-        for name, _ in arguments.options
-    ):
+    if any(_CHANGE_OPTION.match(name) for name, _ in arguments.options):
         return False
-    return arguments.has(_LIST_OPTIONS) or len(operands) <= (git.verb == "config")
+    gets_setting = git.verb == "config" and len(operands) == 1
+    return arguments.has(_LIST_OPTIONS) or not operands or gets_setting

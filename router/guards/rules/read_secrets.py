@@ -9,10 +9,10 @@ from pathlib import Path
 
 from router.guards.policy import GuardPolicy
 from router.guards.programs.arguments import split
-from router.guards.programs.containers import command_inside
-from router.guards.programs.file_access import SEARCHERS, searched
+from router.guards.programs.file_access import SEARCHERS, files_searched
 from router.guards.programs.git import git_command
-from router.guards.shell.interpret import steps_of
+from router.guards.programs.wrappers import container_command
+from router.guards.shell.interpret import interpret_script
 from router.guards.tool_call import UNKNOWN, Action, ToolCall, locate
 from router.system.files import real
 from router.system.secret_files import EXAMPLE, is_secret_name
@@ -46,15 +46,15 @@ def is_secret(path: Path | str) -> bool:
     return is_secret_name(path) and not _SOURCE.search(path)
 
 
-def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
-    for step in steps:
-        for path in (*step.reads, *_printed_by_git(step), *_printed_in_container(step)):
+def check(call: ToolCall, actions: Sequence[Action], policy: GuardPolicy) -> str | None:
+    for action in actions:
+        for path in (*action.reads, *_printed_by_git(action), *_printed_in_container(action)):
             if is_secret(path) or is_secret(real(path)):
                 return (
                     f"{path} may hold secrets, which must not enter the conversation. Read an "
                     "example file such as .env.example, or let the program load the file itself."
                 )
-        if found := _found_by_recursive_grep(step, policy):
+        if found := _found_by_recursive_grep(action, policy):
             return (
                 f"this search would print lines of {found}, which may hold secrets. "
                 f"Add `--exclude={Path(found).name}`, or search a narrower folder."
@@ -62,13 +62,13 @@ def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str |
     return None
 
 
-def _printed_by_git(step: Action) -> list[Path]:
-    git = git_command(step)
+def _printed_by_git(action: Action) -> list[Path]:
+    git = git_command(action)
     if not git:
         return []
     names: Sequence[str] = ()
     if git.verb == "grep":
-        names = searched("grep", git.words).reads
+        names = files_searched("grep", git.words).reads
     elif git.verb in ("show", "diff", "blame", "cat-file"):
         names = () if git.arguments.has(_NAMES_ONLY) else git.arguments.operands
     elif git.verb == "log" and git.arguments.has("-p --patch"):
@@ -81,21 +81,21 @@ def _printed_by_git(step: Action) -> list[Path]:
     ]
 
 
-def _printed_in_container(step: Action) -> list[Path]:
-    command = command_inside(step)
-    steps = steps_of(shlex.join(command), Path("/", UNKNOWN), {}) if command else []
-    return [path for inner in steps for path in inner.reads]
+def _printed_in_container(action: Action) -> list[Path]:
+    command = container_command(action)
+    actions = interpret_script(shlex.join(command), Path("/", UNKNOWN), {}) if command else []
+    return [path for inner in actions for path in inner.reads]
 
 
-def _found_by_recursive_grep(step: Action, policy: GuardPolicy) -> str | None:
-    """Unlike rg, `grep -r` reads ignored files. Only a search that matches in one is denied."""
-    if step.program not in ("grep", "egrep", "fgrep"):
+def _found_by_recursive_grep(action: Action, policy: GuardPolicy) -> str | None:
+    """The first secret file in which a `grep -r` would match. Unlike rg, it reads ignored files."""
+    if action.program not in ("grep", "egrep", "fgrep"):
         return None
-    arguments = split(step.argv[1:], SEARCHERS["grep"])
+    arguments = split(action.argv[1:], SEARCHERS["grep"])
     if not arguments.has("-r -R --recursive") or arguments.has(_GREP_NAMES_ONLY):
         return None
     skipped = (*_DEPENDENCIES, *arguments.values("--exclude-dir"))
-    secrets = [path for top in step.reads or [step.cwd] for path in _secrets_in(top, skipped)]
+    secrets = [path for top in action.reads or [action.cwd] for path in _secrets_in(top, skipped)]
     if not secrets:
         return None
     given = arguments.has("-e -f --regexp --file")
@@ -106,7 +106,7 @@ def _found_by_recursive_grep(step: Action, policy: GuardPolicy) -> str | None:
         *(f"--regexp={pattern}" for pattern in patterns),
         *(f"--file={name}" for name in arguments.values("-f --file")),
     ]
-    matched = policy.helper_output(step.cwd, step.program, "-l", *options, "--", *secrets)
+    matched = policy.helper_output(action.cwd, action.program, "-l", *options, "--", *secrets)
     return matched.splitlines()[0] if matched else None
 
 
@@ -114,6 +114,6 @@ def _secrets_in(top: Path, skipped: Sequence[str]) -> Iterator[str]:
     for _, (folder, folders, names) in zip(range(_MAX_FOLDERS), os.walk(top), strict=False):
         folders[:] = [name for name in folders if not any(fnmatch(name, s) for s in skipped)]
         paths = (f"{folder}/{name}" for name in names)
-        # Not a pipe, as which some password managers serve `.env`.
+        # Regular files only: some password managers serve `.env` as a named pipe.
         files = filter(os.path.isfile, filter(is_secret, paths))
         yield from (path for path in files if os.access(path, os.R_OK))

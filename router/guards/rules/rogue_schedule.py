@@ -7,7 +7,7 @@ from pathlib import Path
 
 from router.guards.policy import GuardPolicy
 from router.guards.programs.arguments import split
-from router.guards.shell.interpret import steps_of
+from router.guards.shell.interpret import interpret_script
 from router.guards.tool_call import Action, ToolCall, locate
 from router.system.files import small_text
 
@@ -23,11 +23,14 @@ _SYSTEMD_RUN = (
 )
 
 
-def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
-    jobs = [(call.job, call.cwd), *((job, step.cwd) for step in steps for job in _jobs(step))]
-    if any(_starts_agent(job, cwd, policy) for job, cwd in jobs) or any(
-        _MENTION.search(text) for step in steps for text in _definitions(call, step)
-    ):
+def check(call: ToolCall, actions: Sequence[Action], policy: GuardPolicy) -> str | None:
+    jobs = [
+        (call.job, call.cwd),
+        *((job, action.cwd) for action in actions for job in _jobs(action)),
+    ]
+    definitions = (text for action in actions for text in _definitions(call, action))
+    starts_agent = any(_starts_agent(job, cwd, policy) for job, cwd in jobs)
+    if starts_agent or any(map(_MENTION.search, definitions)):
         return (
             "a scheduled `claude` would wake unattended, in the wrong directory. "
             "Finish the work now, or tell the user what to schedule."
@@ -35,34 +38,33 @@ def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str |
     return None
 
 
-def _jobs(step: Action) -> Iterator[str]:
-    """The shell commands that the step would schedule."""
-    words = step.argv[1:]
-    match step.program:
+def _jobs(action: Action) -> Iterator[str]:
+    """The shell commands that the action would schedule."""
+    words = action.argv[1:]
+    match action.program:
         case "crontab" if not (arguments := split(words, "-u")).has("-l -r"):
-            yield from _CRON_LINE.findall(step.stdin + _contents(arguments.operands, step.cwd))
+            yield from _CRON_LINE.findall(action.stdin + _contents(arguments.operands, action.cwd))
         case "at" | "batch" if not (arguments := split(words, "-f -q -t")).has("-l -c -d -r"):
-            yield step.stdin + _contents(arguments.values("-f"), step.cwd)
+            yield action.stdin + _contents(arguments.values("-f"), action.cwd)
         case "systemd-run" if any(word.startswith("--on-") for word in words):
             yield shlex.join(split(words, _SYSTEMD_RUN, leading=True).operands)
 
 
-def _definitions(call: ToolCall, step: Action) -> Iterator[str]:
-    """Jobs in a syntax other than the shell's, where naming the program must be enough."""
-    words = step.argv[1:]
+def _definitions(call: ToolCall, action: Action) -> Iterator[str]:
+    """The jobs that are not shell commands. They are not parsed, only searched for the name."""
+    words = action.argv[1:]
     lowered = [word.lower().lstrip("/-") for word in words]
-    match step.program:
+    match action.program:
         case "schtasks" if {"create", "change"} & set(lowered):
             yield from (word for key, word in zip(lowered, words[1:], strict=False) if key == "tr")
         case "register-scheduledtask" | "new-scheduledtaskaction" | "register-scheduledjob":
             yield " ".join(words)
         case "launchctl" if "submit" in words:
-            yield " ".join(
-                split(words, "-l -o -e").operands + tuple(split(words, "-p").values("-p"))
-            )
+            program = split(words, "-p").values("-p")
+            yield " ".join([*split(words, "-l -o -e").operands, *program])
         case "launchctl" if {"load", "bootstrap"} & set(words):
-            yield step.stdin + _contents(words[1:], step.cwd)
-    if any(_JOB_FOLDER.search(str(path)) for path in step.writes):
+            yield action.stdin + _contents(words[1:], action.cwd)
+    if any(_JOB_FOLDER.search(str(path)) for path in action.writes):
         yield call.content or call.shell
 
 
@@ -73,4 +75,5 @@ def _contents(names: Sequence[str], cwd: Path) -> str:
 def _starts_agent(job: str, cwd: Path, policy: GuardPolicy) -> bool:
     if "claude" not in job.lower():
         return False
-    return any(_AGENT.fullmatch(step.program) for step in steps_of(job, cwd, policy.environ))
+    actions = interpret_script(job, cwd, policy.environ)
+    return any(_AGENT.fullmatch(action.program) for action in actions)

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from router.guards.policy import GuardPolicy
 from router.guards.programs.arguments import split
-from router.guards.programs.containers import engine_words
 from router.guards.programs.git import GitCommand, git_command
+from router.guards.programs.wrappers import container_engine_words
 from router.guards.tool_call import UNKNOWN, Action, ToolCall
 
 _GH_ALLOWED = re.compile(
@@ -40,10 +40,10 @@ _REGISTRY = "--registry --repository-url --publish-url --source --host"
 _COPIERS = {"scp": "-P -i -o -F -J", "rsync": "-e -f --rsh --exclude --include --filter"}
 
 
-def check(call: ToolCall, steps: Sequence[Action], policy: GuardPolicy) -> str | None:
-    for step in steps:
-        git = git_command(step)
-        if reason := _git(git) if git else _gh(step) or _request(step) or _upload(step):
+def check(call: ToolCall, actions: Sequence[Action], policy: GuardPolicy) -> str | None:
+    for action in actions:
+        git = git_command(action)
+        if reason := _git(git) if git else _gh(action) or _request(action) or _upload(action):
             return reason
     return None
 
@@ -75,16 +75,16 @@ def _sets_url(git: GitCommand) -> bool:
     return False
 
 
-def gh_command(step: Action) -> str:
-    """Such as `pr view`."""
-    return " ".join(split(step.argv[1:], "-R --repo").operands[:2])
+def gh_command(action: Action) -> str:
+    """The subcommand of a `gh` action, such as `pr view`."""
+    return " ".join(split(action.argv[1:], "-R --repo").operands[:2])
 
 
-def _gh(step: Action) -> str | None:
-    if step.program != "gh":
+def _gh(action: Action) -> str | None:
+    if action.program != "gh":
         return None
-    command = gh_command(step)
-    if _GH_ALLOWED.fullmatch(command) or step.argv[1:4] == (*command.split(), "--help"):
+    command = gh_command(action)
+    if _GH_ALLOWED.fullmatch(command) or action.argv[1:4] == (*command.split(), "--help"):
         return None
     return (
         f"`gh {command}` is left to the user. You may use `gh issue`, "
@@ -92,69 +92,68 @@ def _gh(step: Action) -> str | None:
     )
 
 
-def _request(step: Action) -> str | None:
-    words = step.argv[1:]
-    if step.program == "curl":
+def _request(action: Action) -> str | None:
+    words = action.argv[1:]
+    if action.program == "curl":
         arguments = split(words, _CURL)
         hidden = arguments.has("-K --config")
         urls = [*arguments.operands, *filter(None, arguments.values("--url -x --proxy"))]
         rerouted = arguments.values("--resolve --connect-to")
         for host, _, address in (rule.split(":", 2) for rule in rerouted if rule.count(":") > 1):
             urls = [*(url for url in urls if _host(url) != host.lower()), address]
-    elif step.program == "wget":
+    elif action.program == "wget":
         arguments = split(words, _WGET)
         hidden, urls = arguments.has("-i --input-file"), list(arguments.operands)
-    elif step.program in _POWERSHELL:
+    elif action.program in _POWERSHELL:
         urls = [word for word in words if "://" in word]
         hidden = not urls
     else:
         return None
-    if not hidden and _stays_here(urls):
+    if not hidden and _all_local(urls):
         return None
     return (
-        f"`{step.program}` may reach only this machine, by an address written out, such as "
+        f"`{action.program}` may reach only this machine, by an address written out, such as "
         "http://127.0.0.1:8000. Use a package manager for downloads, or ask the user."
     )
 
 
-def _upload(step: Action) -> str | None:
-    """A release to a registry, or a copy to another host. Neither can be taken back."""
-    words = step.argv[1:]
-    if (engine := engine_words(step))[:1] == ("push",):
+def _upload(action: Action) -> str | None:
+    """Deny a release to a registry, or a copy to another host. Neither can be taken back."""
+    words = action.argv[1:]
+    if (engine := container_engine_words(action))[:1] == ("push",):
         arguments = split(engine[1:])
         places = list(arguments.operands[-1:]) or [UNKNOWN]
     elif engine[:1] in (("build",), ("buildx",)) and "--push" in engine:
         arguments = split(engine[1:], "-t --tag")
         places = arguments.values("-t --tag") or [UNKNOWN]
-    elif step.program in _COPIERS:
-        arguments = split(words, _COPIERS[step.program])
+    elif action.program in _COPIERS:
+        arguments = split(words, _COPIERS[action.program])
         places = re.findall(r"^(\w+://.*|\[.*\]|[^/:]+(?=:))", "".join(arguments.operands[-1:]))
     else:
         arguments = split(words, f"{_REGISTRY} --filter --workspace")
-        command = " ".join([step.program, *arguments.operands])
+        command = " ".join([action.program, *arguments.operands])
         urls = [word for word in arguments.operands if "://" in word]
         registries = arguments.values(_REGISTRY) or urls or [UNKNOWN]
         places = registries if _PUBLISHES.fullmatch(command) else []
-    rehearsal = "--dry-run --help" + " -n" * (step.program in ("rsync", "cargo"))
-    if arguments.has(rehearsal) or all(map(_is_local, places)):
+    short_dry_run = action.program in ("rsync", "cargo") and arguments.has("-n")
+    if short_dry_run or arguments.has("--dry-run --help") or all(map(_is_local, places)):
         return None
     return (
-        f"`{step.program}` would send work off this machine, which is left to the user. "
+        f"`{action.program}` would send work off this machine, which is left to the user. "
         "Build it or use `--dry-run`, and say that it is ready."
     )
 
 
-def _stays_here(urls: Sequence[str]) -> bool:
+def _all_local(urls: Sequence[str]) -> bool:
     # A bare number is the value of an option; a wholly unknown word beside a URL is likely one.
     urls = [url for url in urls if not re.fullmatch(r"\d{0,7}(\.\d{1,3})?", url)]
     return all(map(_is_local, [url for url in urls if url != UNKNOWN] or urls))
 
 
 def _host(url: str) -> str:
+    url = url if re.match(r"\w+://", url) else f"//{url}"
     try:
-        return (urlsplit(url if re.match(r"\w+://", url) else f"//{url}").hostname or "").rstrip(
-            "."
-        )
+        return (urlsplit(url).hostname or "").rstrip(".")
     except ValueError:
         return ""
 

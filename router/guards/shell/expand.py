@@ -1,4 +1,4 @@
-"""The words that the shell would make of a piece of syntax, as far as they can be known."""
+"""Expand quotes, variables and braces in shell words, as far as their values are known."""
 
 import codecs
 import re
@@ -18,10 +18,11 @@ _PARAMETER = re.compile(r"\$\{?(\w+|[@*])(?:(:?[-=?]|%(?=/$))(.*))?\}?", re.DOTA
 _EXPANSIONS = ("simple_expansion", "expansion")
 
 Substitute = Callable[[Node], str]
-"""Walks the commands inside a node, and gives what they would print."""
+"""Interprets the commands inside a node, and returns what they would print."""
 
 
 def expand(word: Sequence[Node], variables: Mapping[str, str], substitute: Substitute) -> list[str]:
+    """The arguments that one word becomes."""
     pieces = list(_pieces(word))
     value = join(word, variables, substitute)
     kinds = {piece.type for piece in pieces}
@@ -30,7 +31,7 @@ def expand(word: Sequence[Node], variables: Mapping[str, str], substitute: Subst
     if ITEM in value:
         return value.split(ITEM)
     if any(piece.type == "word" and "{" in text(piece) for piece in pieces):
-        return _alternatives(value)
+        return _expand_braces(value)
     return [value]
 
 
@@ -44,13 +45,14 @@ def join(word: Sequence[Node], variables: Mapping[str, str], substitute: Substit
         else:
             parts.append(_value(piece, variables, substitute))
         dollar = piece.type == "$"
-    value = bounded(parts)
+    value = concat(parts)
     if word and text(word[0]).startswith("~"):
         return expand_home(value, variables.get("HOME", UNKNOWN))
     return value
 
 
-def bounded(parts: Sequence[str]) -> str:
+def concat(parts: Sequence[str]) -> str:
+    """Join text, up to a limit: a short script can double a variable many times."""
     if sum(map(len, parts)) > MAX_WORD:
         raise UnreadableCallError("it expands to over 4 MB")
     return "".join(parts)
@@ -87,7 +89,7 @@ def _value(node: Node, variables: Mapping[str, str], substitute: Substitute) -> 
 
 
 def _known_escapes(source: str) -> bytes:
-    """Without the escapes that Python would warn of, or that would make a NUL."""
+    """The text of `$'...'`, less the escapes that Python warns of or that would make a NUL."""
     kept = re.sub(r"\\(x[2-7][0-9a-fA-F]|[\\'\"nt])|\\", lambda m: m[0] if m[1] else "", source)
     return kept.encode("latin-1", "backslashreplace")
 
@@ -104,7 +106,7 @@ def _quoted(node: Node, variables: Mapping[str, str], substitute: Substitute) ->
             parts += [literal(child.start_byte - node.start_byte)]
             parts += [_value(child, variables, substitute)]
             position = child.end_byte - node.start_byte
-    return bounded([*parts, literal(-1)])
+    return concat([*parts, literal(-1)])
 
 
 def _parameter(source: str, variables: Mapping[str, str]) -> str:
@@ -117,13 +119,16 @@ def _parameter(source: str, variables: Mapping[str, str]) -> str:
     return re.sub(r"\$\{?(\w+)\}?", lambda m: variables.get(m[1], UNKNOWN), default.strip("'\""))
 
 
-def _alternatives(word: str) -> list[str]:
+def _expand_braces(word: str) -> list[str]:
+    """Turn `a{b,c}` into `ab` and `ac`, for the first three pairs of braces."""
     words = [word]
     for _ in range(3):
-        words = [
-            each[: found.start()] + choice + each[found.end() :] if found else each
-            for each in words
-            for found in [_BRACES.search(each)]
-            for choice in (found[1].split(",")[:_MAX_ALTERNATIVES] if found else [""])
-        ][:_MAX_ALTERNATIVES]
+        words = [new for old in words for new in _expand_first_braces(old)][:_MAX_ALTERNATIVES]
     return words
+
+
+def _expand_first_braces(word: str) -> list[str]:
+    if not (found := _BRACES.search(word)):
+        return [word]
+    choices = found[1].split(",")[:_MAX_ALTERNATIVES]
+    return [word[: found.start()] + choice + word[found.end() :] for choice in choices]

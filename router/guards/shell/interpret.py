@@ -1,4 +1,4 @@
-"""Walk a script in order, following `cd`, variables and pipes, and list the steps it would take."""
+"""List the actions that a script would take, following `cd`, variables and pipes."""
 
 import glob
 import re
@@ -11,13 +11,14 @@ from tree_sitter import Node
 
 from router.guards.programs import file_access
 from router.guards.programs.arguments import split
-from router.guards.programs.inline_code import effects, inline_code
-from router.guards.programs.wrappers import SHELLS, Inner, side_commands, unwrap
+from router.guards.programs.inline_code import effects, inline_code, is_python
+from router.guards.programs.wrappers import SHELLS, InnerCommand, side_commands, unwrap
 from router.guards.shell import expand, parse
-from router.guards.shell.parse import HEREDOC, Heredoc, adjoining, text
+from router.guards.shell.parse import HEREDOC, Heredoc, group_words, text
 from router.guards.tool_call import (
     UNKNOWN,
     Action,
+    ToolCall,
     UnreadableCallError,
     expand_home,
     locate,
@@ -38,12 +39,18 @@ _SUBSTITUTION = re.compile(r"\\.|\$\((?!\()((?:[^()]|\([^()]*+\))*+)\)|`([^`]*+)
 
 
 @define
-class Scope:
+class ShellState:
+    """The working directory and the variables at one point in a script."""
+
     cwd: Path
     variables: dict[str, str]
 
-    def copy(self) -> "Scope":
-        return Scope(self.cwd, dict(self.variables))
+    @classmethod
+    def new(cls, cwd: Path, environ: Mapping[str, str]) -> "ShellState":
+        return cls(cwd, {**environ, "PWD": str(cwd)})
+
+    def copy(self) -> "ShellState":
+        return ShellState(self.cwd, dict(self.variables))
 
     def enter(self, directory: str) -> None:
         self.variables["OLDPWD"] = str(self.cwd)
@@ -51,6 +58,7 @@ class Scope:
         self.variables["PWD"] = str(self.cwd)
 
     def paths(self, names: Iterable[str]) -> tuple[Path, ...]:
+        """The absolute paths for these words, with wildcards expanded."""
         return tuple(
             locate(match, self.cwd) for name in names if name for match in self._matches(name)
         )
@@ -64,15 +72,14 @@ class Scope:
         return list(islice(matches, _GLOB_MATCHES)) or [name]
 
 
-def start(cwd: Path, environ: Mapping[str, str]) -> Scope:
-    return Scope(cwd, {**environ, "PWD": str(cwd)})
-
-
 @define
-class Walk:
-    """Each method that takes `stdin` returns what its part of the script would print."""
+class Interpreter:
+    """Goes through a script in order, and collects its actions without running anything.
 
-    steps: list[Action] = field(factory=list)
+    Each method that takes `stdin` returns what its part of the script would print.
+    """
+
+    actions: list[Action] = field(factory=list)
     written: dict[Path, str] = field(factory=dict)
     """The text of the files that the script itself has written."""
     _heredocs: list[Heredoc] = field(factory=list)
@@ -80,249 +87,271 @@ class Walk:
     _depth: int = 0
     _nodes: int = 0
 
-    def script(self, source: str, scope: Scope, stdin: str = "") -> str:
-        self._spend()
+    def script(self, source: str, state: ShellState, stdin: str = "") -> str:
+        self._check_limits()
         root = parse.parse(source, self._heredocs)
-        output = self._node(root, scope, stdin)
+        output = self._node(root, state, stdin)
         if root.has_error:
-            for argv in parse.rough_commands(parse.rejected(root)):
+            for argv in parse.commands_by_punctuation(parse.rejected_lines(root)):
                 known = [re.sub(r"\$\{?\w*\}?", UNKNOWN, word) for word in argv]
-                self._run(["env", *known], scope, "")
+                self._run(["env", *known], state, "")
         return output
 
-    def code(self, source: str, scope: Scope) -> None:
+    def code(self, source: str, state: ShellState) -> None:
         found = effects(source)
-        self.files(scope, found.reads, found.writes)
+        self.files(state, found.reads, found.writes)
         for script in found.scripts:
-            self.script(script, scope.copy())
+            self.script(script, state.copy())
 
-    def files(self, scope: Scope, reads: Iterable[str] = (), writes: Iterable[str] = ()) -> None:
-        home = scope.variables.get("HOME", UNKNOWN)
+    def files(
+        self, state: ShellState, reads: Iterable[str] = (), writes: Iterable[str] = ()
+    ) -> None:
+        home = state.variables.get("HOME", UNKNOWN)
         read, written = (
-            tuple(locate(expand_home(name, home), scope.cwd) for name in names if name)
+            tuple(locate(expand_home(name, home), state.cwd) for name in names if name)
             for names in (reads, writes)
         )
         if read or written:
-            self.steps.append(Action(cwd=scope.cwd, reads=read, writes=written))
+            self.actions.append(Action(cwd=state.cwd, reads=read, writes=written))
 
-    def _spend(self) -> None:
+    def _check_limits(self) -> None:
         self._nodes += 1
         if self._depth > MAX_DEPTH or self._nodes > MAX_NODES:
             raise UnreadableCallError(
                 f"it nests over {MAX_DEPTH} deep or has over {MAX_NODES} parts"
             )
 
-    def _node(self, node: Node, scope: Scope, stdin: str, redirects: Sequence[Node] = ()) -> str:
-        self._spend()
+    def _node(
+        self, node: Node, state: ShellState, stdin: str, redirects: Sequence[Node] = ()
+    ) -> str:
+        self._check_limits()
         self._depth += 1
         try:
-            return self._statement(node, scope, stdin, redirects)
+            return self._statement(node, state, stdin, redirects)
         finally:
             self._depth -= 1
 
-    def _statement(self, node: Node, scope: Scope, stdin: str, redirects: Sequence[Node]) -> str:
+    def _statement(
+        self, node: Node, state: ShellState, stdin: str, redirects: Sequence[Node]
+    ) -> str:
         children = [child for child in node.named_children if child.type != "comment"]
         own = [child for child in children if child.type in _REDIRECTS]
         children = [child for child in children if child.type not in _REDIRECTS]
         redirects = [*own, *redirects]
         match node.type:
             case "redirected_statement" if children:
-                return self._node(children[0], scope, stdin, redirects)
+                return self._node(children[0], state, stdin, redirects)
             case "list" | "pipeline" | "negated_command" if children:
-                return self._chain(node, scope, stdin, redirects)
+                return self._chain(node, state, stdin, redirects)
             case "function_definition" if children:
                 self._functions[text(children[0])] = children[-1]
                 return ""
             case "variable_assignment":
                 value = node.children_by_field_name("value")
-                scope.variables[text(children[0])] = self._join(value, scope)
+                state.variables[text(children[0])] = self._join(value, state)
                 return ""
-        stdin, outputs, strays = self._redirect(redirects, scope, stdin)
+        stdin, outputs, extra_words = self._redirect(redirects, state, stdin)
         if node.type == "command":
-            output = self._command([*children, *strays], scope, stdin)
+            output = self._command([*children, *extra_words], state, stdin)
         elif node.type == "for_statement":
-            output = self._loop(node, scope, stdin)
+            output = self._loop(node, state, stdin)
         else:
-            inner = scope.copy() if node.type in _SUBSHELLS else scope
-            output = expand.bounded([self._node(child, inner, stdin) for child in children])
+            inner = state.copy() if node.type in _SUBSHELLS else state
+            output = expand.concat([self._node(child, inner, stdin) for child in children])
         for path in outputs:
-            self.written[path] = expand.bounded([self.written.get(path, ""), output])
+            self.written[path] = expand.concat([self.written.get(path, ""), output])
         return output
 
-    def _chain(self, node: Node, scope: Scope, stdin: str, redirects: Sequence[Node]) -> str:
-        """The grammar hangs a redirect on a whole chain; the shell gives it to the last link."""
-        links = parse.links(node)
+    def _chain(self, node: Node, state: ShellState, stdin: str, redirects: Sequence[Node]) -> str:
+        """A list or pipeline. Its last member gets the redirects that the grammar puts on all."""
+        members = parse.chain_members(node)
         outputs = []
-        for link in links:
+        for member in members:
             piped = node.type == "pipeline"
-            last = redirects if link is links[-1] else ()
-            outputs.append(self._node(link, scope.copy() if piped else scope, stdin, last))
+            last = redirects if member is members[-1] else ()
+            outputs.append(self._node(member, state.copy() if piped else state, stdin, last))
             if piped:
                 stdin = outputs[-1]
-        return stdin if node.type == "pipeline" else expand.bounded(outputs)
+        return stdin if node.type == "pipeline" else expand.concat(outputs)
 
-    def _loop(self, node: Node, scope: Scope, stdin: str) -> str:
+    def _loop(self, node: Node, state: ShellState, stdin: str) -> str:
         variable, body = node.child_by_field_name("variable"), node.child_by_field_name("body")
-        values = self._words(node.children_by_field_name("value"), scope) or [UNKNOWN]
+        values = self._words(node.children_by_field_name("value"), state) or [UNKNOWN]
         outputs = []
         for value in values[:_LOOP_VALUES] if variable and body else ():
-            scope.variables[text(variable or node)] = value
-            outputs.append(self._node(body or node, scope, stdin))
-            if self._nodes > MAX_NODES // 5:  # nested loops: one turn of each must do
+            state.variables[text(variable or node)] = value
+            outputs.append(self._node(body or node, state, stdin))
+            if self._nodes > MAX_NODES // 5:  # nested loops: read each only once from here
                 break
-        return expand.bounded(outputs)
+        return expand.concat(outputs)
 
     def _redirect(
-        self, redirects: Sequence[Node], scope: Scope, stdin: str
+        self, redirects: Sequence[Node], state: ShellState, stdin: str
     ) -> tuple[str, list[Path], list[Node]]:
-        """Gives the input, the files written, and arguments that the grammar took for targets."""
+        """Return the input, the files written, and the arguments misparsed as redirect targets."""
         outputs: list[Path] = []
-        strays: list[Node] = []
+        extra_words: list[Node] = []
         for redirect in redirects:
             operator = "".join(child.type for child in redirect.children if not child.is_named)
             parts = [
                 c for c in redirect.named_children if c.type not in ("file_descriptor", "ERROR")
             ]
-            target, *others = adjoining(parts) or [[]]
-            strays += [node for word in others for node in word]
-            name = self._join(target, scope)
+            target, *others = group_words(parts) or [[]]
+            extra_words += [node for word in others for node in word]
+            name = self._join(target, state)
             if operator == "<<<":
                 stdin = name + "\n"
             elif found := re.fullmatch(rf"{HEREDOC}(\d{{1,6}})", name):
-                stdin = self._heredoc(int(found[1]), scope)
+                stdin = self._heredoc(int(found[1]), state)
             elif operator == "<":
-                self.steps.append(Action(cwd=scope.cwd, reads=scope.paths([name])))
-                stdin = self.written.get(locate(name, scope.cwd), UNKNOWN)
+                self.actions.append(Action(cwd=state.cwd, reads=state.paths([name])))
+                stdin = self.written.get(locate(name, state.cwd), UNKNOWN)
             elif ">" in operator and not (operator == ">&" and re.fullmatch(r"[\d-]*", name)):
-                self.steps.append(Action(cwd=scope.cwd, writes=scope.paths([name])))
-                outputs.append(locate(name, scope.cwd))
-        return stdin, outputs, strays
+                self.actions.append(Action(cwd=state.cwd, writes=state.paths([name])))
+                outputs.append(locate(name, state.cwd))
+        return stdin, outputs, extra_words
 
-    def _heredoc(self, index: int, scope: Scope) -> str:
+    def _heredoc(self, index: int, state: ShellState) -> str:
         if index >= len(self._heredocs):
             return UNKNOWN
         heredoc = self._heredocs[index]
         for found in _SUBSTITUTION.finditer(heredoc.body if heredoc.expands else ""):
             if script := found[1] or found[2]:
-                self.script(script, scope.copy())
+                self.script(script, state.copy())
         return heredoc.body
 
-    def _substitute(self, scope: Scope) -> expand.Substitute:
-        return lambda node: self._node(node, scope, "")
+    def _substitute(self, state: ShellState) -> expand.Substitute:
+        return lambda node: self._node(node, state, "")
 
-    def _join(self, word: Sequence[Node], scope: Scope) -> str:
-        return expand.join(word, scope.variables, self._substitute(scope))
+    def _join(self, word: Sequence[Node], state: ShellState) -> str:
+        return expand.join(word, state.variables, self._substitute(state))
 
-    def _words(self, nodes: Iterable[Node], scope: Scope) -> list[str]:
+    def _words(self, nodes: Iterable[Node], state: ShellState) -> list[str]:
         expanded = (
-            expand.expand(w, scope.variables, self._substitute(scope)) for w in adjoining(nodes)
+            expand.expand(w, state.variables, self._substitute(state)) for w in group_words(nodes)
         )
         return [word for group in expanded for word in group]
 
-    def _command(self, parts: Sequence[Node], scope: Scope, stdin: str) -> str:
+    def _command(self, parts: Sequence[Node], state: ShellState, stdin: str) -> str:
         outputs = []
-        for line in parse.lines(parts):
+        for line in parse.split_lines(parts):
             assignments = [part for part in line if part.type == "variable_assignment"]
-            argv = self._words([part for part in line if part.type != "variable_assignment"], scope)
-            inner = scope.copy() if assignments else scope
+            argv = self._words([part for part in line if part.type != "variable_assignment"], state)
+            inner = state.copy() if assignments else state
             for assignment in assignments:
                 self._node(assignment, inner, "")
             outputs.append(self._run(argv, inner, stdin))
-        return expand.bounded(outputs)
+        return expand.concat(outputs)
 
-    def _run(self, argv: Sequence[str], scope: Scope, stdin: str) -> str:
-        self._spend()
+    def _run(self, argv: Sequence[str], state: ShellState, stdin: str) -> str:
+        self._check_limits()
         if not argv:
             return ""
         if body := self._functions.pop(argv[0], None):  # taken out, so that recursion ends
-            scope.variables |= _parameters(argv)
-            output = self._node(body, scope, stdin)
+            state.variables |= _parameters(argv)
+            output = self._node(body, state, stdin)
             self._functions[argv[0]] = body
             return output
         if (wrapped := unwrap(argv, stdin)) is not None:
             shared = argv[0] in ("eval", "builtin", "command")
-            return expand.bounded(
-                [self._inner(each, scope if shared else scope.copy(), stdin) for each in wrapped]
+            return expand.concat(
+                [self._inner(each, state if shared else state.copy(), stdin) for each in wrapped]
             )
-        self._record(argv, scope, stdin)
-        for inner in [*side_commands(argv, stdin), *self._own_script(argv, scope)]:
-            self._inner(inner, scope.copy(), "")
+        self._record(argv, state, stdin)
+        for inner in [*side_commands(argv, stdin), *self._script_just_written(argv, state)]:
+            self._inner(inner, state.copy(), "")
         if source := inline_code(argv, stdin):
-            self.code(source, scope)
-        return self._builtin(argv, scope, stdin) or file_access.printed(argv, stdin)
+            self.code(source, state)
+        return self._builtin(argv, state, stdin) or file_access.output_of(argv, stdin)
 
-    def _inner(self, inner: Inner, scope: Scope, stdin: str) -> str:
+    def _inner(self, inner: InnerCommand, state: ShellState, stdin: str) -> str:
         if inner.directory:
-            scope.enter(inner.directory)
-        scope.variables |= dict(each.partition("=")[::2] for each in inner.assignments)
+            state.enter(inner.directory)
+        state.variables |= dict(each.partition("=")[::2] for each in inner.assignments)
         if inner.script is None:
-            return self._run(inner.argv, scope, stdin)
-        scope.variables |= _parameters(inner.argv)
-        return self.script(inner.script, scope, "" if inner.script == stdin else stdin)
+            return self._run(inner.argv, state, stdin)
+        state.variables |= _parameters(inner.argv)
+        return self.script(inner.script, state, "" if inner.script == stdin else stdin)
 
-    def _own_script(self, argv: Sequence[str], scope: Scope) -> list[Inner]:
-        """A script that this same call wrote. Those already on disk are not opened."""
+    def _script_just_written(self, argv: Sequence[str], state: ShellState) -> list[InnerCommand]:
+        """The script that `argv` runs, if this call wrote it. Scripts on disk are not read."""
         if program_name(argv[0]) in {*SHELLS, "source", "."}:
             argv = split(argv[1:], leading=True).operands
         elif "/" not in argv[0]:
             return []
-        script = self.written.pop(locate(argv[0], scope.cwd), "") if argv else ""
+        script = self.written.pop(locate(argv[0], state.cwd), "") if argv else ""
         is_shell = not script.startswith("#!") or script.partition("\n")[0].endswith("sh")
-        return [Inner(script=script, argv=argv)] if script and is_shell else []
+        return [InnerCommand(script=script, argv=argv)] if script and is_shell else []
 
-    def _record(self, argv: Sequence[str], scope: Scope, stdin: str) -> None:
+    def _record(self, argv: Sequence[str], state: ShellState, stdin: str) -> None:
         program = program_name(argv[0])
-        used = file_access.touched(tuple(argv))
+        used = file_access.files_used(tuple(argv))
         if program in ("apply_patch", "applypatch"):
-            used = file_access.Touched(writes=patched_files("\n".join([*argv[1:], stdin])))
-        step = Action(
+            used = file_access.FileAccess(writes=patched_files("\n".join([*argv[1:], stdin])))
+        action = Action(
             argv=tuple(argv),
-            cwd=scope.cwd,
+            cwd=state.cwd,
             stdin=stdin,
-            reads=scope.paths(used.reads),
-            writes=scope.paths(used.writes),
-            removes=scope.paths(used.removes),
+            reads=state.paths(used.reads),
+            writes=state.paths(used.writes),
+            removes=state.paths(used.removes),
         )
-        if program == "git" and (git_dir := scope.variables.get("GIT_DIR")):
-            step = evolve(step, argv=(argv[0], f"--git-dir={git_dir}", *argv[1:]))
+        if program == "git" and (git_dir := state.variables.get("GIT_DIR")):
+            action = evolve(action, argv=(argv[0], f"--git-dir={git_dir}", *argv[1:]))
         if program == "tee":
-            self.written |= dict.fromkeys(step.writes, stdin)
+            self.written |= dict.fromkeys(action.writes, stdin)
         if self.written and not stdin:  # as for `crontab FILE`
-            texts = [self.written.get(locate(word, scope.cwd), "") for word in argv[1:3]]
-            step = evolve(step, stdin=expand.bounded(texts))
-        self.steps.append(step)
+            texts = [self.written.get(locate(word, state.cwd), "") for word in argv[1:3]]
+            action = evolve(action, stdin=expand.concat(texts))
+        self.actions.append(action)
 
-    def _builtin(self, argv: Sequence[str], scope: Scope, stdin: str) -> str:
+    def _builtin(self, argv: Sequence[str], state: ShellState, stdin: str) -> str:
+        """Apply a command that changes the shell's state, or that prints a known path."""
         match [argv[0], *split(argv[1:]).operands]:
             case ["popd", *_] | ["cd", "-"]:
-                scope.enter(scope.variables.get("OLDPWD", UNKNOWN))
+                state.enter(state.variables.get("OLDPWD", UNKNOWN))
             case ["cd" | "pushd", *target]:
-                scope.enter(target[0] if target else scope.variables.get("HOME", UNKNOWN))
+                state.enter(target[0] if target else state.variables.get("HOME", UNKNOWN))
             case ["shift", *count]:
-                given = scope.variables.get("@", "").split(expand.ITEM)
+                given = state.variables.get("@", "").split(expand.ITEM)
                 skipped = int(count[0]) if count and re.fullmatch("[0-9]", count[0]) else 1
-                scope.variables |= _parameters([UNKNOWN, *given[skipped:]])
+                state.variables |= _parameters([UNKNOWN, *given[skipped:]])
             case ["read", name] if stdin:
-                scope.variables[name] = stdin.partition("\n")[0]
+                state.variables[name] = stdin.partition("\n")[0]
             case ["read", *names]:
-                scope.variables |= dict.fromkeys(names, UNKNOWN)
+                state.variables |= dict.fromkeys(names, UNKNOWN)
             case ["pwd"]:
-                return str(scope.cwd)
+                return str(state.cwd)
             case ["realpath", name]:
-                return str(real(locate(name, scope.cwd)))
+                return str(real(locate(name, state.cwd)))
             case ["git", "rev-parse"] if "--show-toplevel" in argv:
-                return str(checkout.root) if (checkout := find_checkout(scope.cwd)) else ""
+                return str(checkout.root) if (checkout := find_checkout(state.cwd)) else ""
         return ""
 
 
-def steps_of(script: str, cwd: Path, environ: Mapping[str, str]) -> list[Action]:
-    """For a script that runs apart from the call, such as in a container or from a scheduler."""
-    walk = Walk()
-    walk.script(script, start(cwd, environ))
-    return walk.steps
+def interpret_call(call: ToolCall, environ: Mapping[str, str]) -> tuple[list[Action], Path]:
+    """The actions that a tool call would take, and the folder in which it would leave the shell."""
+    interpreter, state = Interpreter(), ShellState.new(real(call.cwd), environ)
+    interpreter.files(state, call.reads, call.writes)
+    if call.shell:
+        interpreter.script(call.shell, state)
+    # Typed input and code may be shell or another language, so they are read as both.
+    if script := call.typed or ("" if is_python(call.code) else call.code):
+        interpreter.script(script, state.copy())
+    if source := call.code or call.typed:
+        interpreter.code(source, state)
+    return interpreter.actions, state.cwd
+
+
+def interpret_script(script: str, cwd: Path, environ: Mapping[str, str]) -> list[Action]:
+    """The actions of a script that runs apart from the call, as in a container or a cron job."""
+    interpreter = Interpreter()
+    interpreter.script(script, ShellState.new(cwd, environ))
+    return interpreter.actions
 
 
 def _parameters(argv: Sequence[str]) -> dict[str, str]:
+    """The positional parameters: `$0`, `$1` and so on, `$@` and `$*`."""
     return {
         **{str(index): word for index, word in enumerate(argv)},
         "@": expand.ITEM.join(argv[1:]),

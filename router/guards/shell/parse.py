@@ -1,4 +1,4 @@
-"""Parse with tree-sitter-bash, and steer round the places where it misreads valid shell."""
+"""Parse shell with tree-sitter-bash, and work around the places where it misreads valid code."""
 
 import re
 import shlex
@@ -17,7 +17,7 @@ MAX_HEREDOCS = 200
 MAX_SYNTAX_BYTES = 256 * 1024
 # Recovering from an error after a pipeline takes memory in the square of its length.
 MAX_PIPES = 2000
-_LIFT_SECONDS = 3
+_HEREDOC_SECONDS = 3
 HEREDOC = "\ue001"
 """With a number after it, the file name that stands for a here-document."""
 
@@ -44,7 +44,7 @@ def parse(script: str, heredocs: list[Heredoc]) -> Node:
     here-document becomes a plain `<` redirect first.
     """
     source = script.replace("\r\n", "\n").replace("\0", "").encode(errors="replace")
-    position, deadline = 0, time.thread_time() + _LIFT_SECONDS
+    position, deadline = 0, time.thread_time() + _HEREDOC_SECONDS
     for _ in range(MAX_HEREDOCS + 1):
         opening = _next_opening(source, position)
         if not opening:
@@ -53,7 +53,7 @@ def parse(script: str, heredocs: list[Heredoc]) -> Node:
         if time.thread_time() > deadline:  # each one costs a parse
             raise UnreadableCallError("it has too many here-documents for its size")
         position = opening.start()
-        source = _lift(source, opening, heredocs)
+        source = _extract_heredoc(source, opening, heredocs)
     raise UnreadableCallError(f"it has over {MAX_HEREDOCS} here-documents")
 
 
@@ -80,7 +80,7 @@ def _next_opening(source: bytes, position: int) -> re.Match[bytes] | None:
     return None
 
 
-def _lift(source: bytes, opening: re.Match[bytes], heredocs: list[Heredoc]) -> bytes:
+def _extract_heredoc(source: bytes, opening: re.Match[bytes], heredocs: list[Heredoc]) -> bytes:
     delimiter = re.sub(rb"""['"\\]""", b"", opening[2])
     line_end = _LINE_END.search(source, opening.end())
     assert line_end
@@ -99,7 +99,7 @@ def text(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def adjoining(nodes: Iterable[Node]) -> list[list[Node]]:
+def group_words(nodes: Iterable[Node]) -> list[list[Node]]:
     """Group nodes into shell words. The grammar splits some, such as `$a/b-c/$d.txt`."""
     words: list[list[Node]] = []
     for node in nodes:
@@ -110,7 +110,7 @@ def adjoining(nodes: Iterable[Node]) -> list[list[Node]]:
     return words
 
 
-def links(chain: Node) -> list[Node]:
+def chain_members(chain: Node) -> list[Node]:
     """The members of a list or pipeline, which the grammar nests one level for each."""
     found, pending = [], [chain]
     while pending:
@@ -122,7 +122,7 @@ def links(chain: Node) -> list[Node]:
     return found
 
 
-def lines(parts: Sequence[Node]) -> list[list[Node]]:
+def split_lines(parts: Sequence[Node]) -> list[list[Node]]:
     """Split a command's parts at line ends. After a long pipeline the grammar overlooks one."""
     found: list[list[Node]] = []
     for part in sorted(parts, key=lambda node: node.start_byte):
@@ -145,7 +145,7 @@ def _line_ends_between(before: Node, after: Node) -> bool:
     return b"\n" in gap.replace(b"\\\n", b"")
 
 
-def rejected(root: Node) -> str:
+def rejected_lines(root: Node) -> str:
     """The lines of each statement in which the grammar found an error."""
     source = text(root).split("\n")
     first = root.start_point[0]
@@ -154,7 +154,7 @@ def rejected(root: Node) -> str:
     return "\n".join(line for row, line in enumerate(source, first) if row in rows)
 
 
-def rough_commands(script: str) -> Iterator[list[str]]:
+def commands_by_punctuation(script: str) -> Iterator[list[str]]:
     """The commands of a statement that the grammar rejects, told apart by punctuation alone."""
     try:
         tokens = _tokens(script)
