@@ -4,100 +4,169 @@ import asyncio
 import json
 import ssl
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import Self
 
 import h11
-from attrs import define, field
+from attrs import define, evolve, field, frozen
 from wsproto import ConnectionType, WSConnection
 from wsproto.events import AcceptConnection, CloseConnection, Ping, TextMessage
 
 from router.system.lenient_json import Document
-from router.wire.bodies import UNREADABLE, document
-from router.wire.http import Link, headers_of, listening, loopback_socket, wants_websocket
-from router.wire.replies import INPUT_TOKENS, Reply, reply
-from router.wire.request import ModelRequest, endpoint, model_request, read_body
-from router.wire.script import Director, Script, Step
+from router.wire.apis.base import INPUT_TOKENS, Answer
+from router.wire.http import HttpConnection, headers_of, listening, loopback_socket, wants_websocket
+from router.wire.request import ModelRequest, Reply, match_api, model_request, read_body
+
+__all__ = ["ModelRequest", "ScriptedProvider", "Step"]
 
 _JSON = [("content-type", "application/json")]
+# Each CLI's shell tool, and the argument that takes the command.
+_SHELL_TOOLS = {
+    "Bash": "command",
+    "exec_command": "cmd",
+    "shell_command": "command",
+    "terminal": "command",
+    "mcp__terminal": "command",
+}
+
+
+@frozen
+class Step(Answer):
+    """One reply of a script, and the requests that it is for."""
+
+    shell: str | None = None
+    """Run this command with whichever shell tool the request offers."""
+    delay: float = 0
+    times: int = 1
+    repeat: bool = False
+    if_model: str | None = None
+    when: Callable[[ModelRequest], bool] | None = None
+    side: bool = False
+    """For requests that offer no tools, which no other step answers."""
+
+    def fits(self, request: ModelRequest, has_tools: bool) -> bool:
+        return (
+            self.side != has_tools
+            and self.if_model in (None, request.model)
+            and (self.when is None or self.when(request))
+        )
+
+    def answer_to(self, request: ModelRequest) -> Answer:
+        """The step, with `shell` turned into a call of a tool that the request offers."""
+        if self.shell is None:
+            return self
+        for tool, argument in _SHELL_TOOLS.items():
+            if tool in request.tools:
+                return evolve(self, tool=tool, input={argument: self.shell})
+        if "exec" in request.tools:  # the only tool takes JavaScript, which calls the others
+            call = f"tools.exec_command({json.dumps({'cmd': self.shell})})"
+            return evolve(self, tool="exec", input=f"text(await {call})")
+        return evolve(self, text="No shell tool was offered.")
+
+
+Director = Callable[[ModelRequest], Step | Sequence[Step]]
+"""A script as a function. It returns a step, or all the steps of the request's conversation."""
+
+
+class Script:
+    """Picks each request's step: the first that fits and is not used up, else the answer `done`."""
+
+    def __init__(self, steps: Iterable[Step] | Director = ()) -> None:
+        self._steps = steps if callable(steps) else list(steps)
+
+    def next(self, request: ModelRequest) -> Step:
+        if request.warm_up:
+            return Step()
+        # On a WebSocket, a later turn carries only what is new.
+        has_tools = bool(request.tools or request.body.get("previous_response_id"))
+        if not isinstance(self._steps, list):
+            return _directed(self._steps, request) if has_tools else Step()
+        for at, step in enumerate(self._steps):
+            if step.fits(request, has_tools):
+                if not step.repeat:
+                    left = [evolve(step, times=step.times - 1)] if step.times > 1 else []
+                    self._steps[at : at + 1] = left
+                return step
+        return Step()
+
+
+def _directed(director: Director, request: ModelRequest) -> Step:
+    steps = director(request)
+    if isinstance(steps, Step):
+        return steps
+    done = len(request.tool_results)
+    return steps[done] if done < len(steps) else Step()
 
 
 @define
 class Endpoint:
+    """The provider's HTTP API: it answers model calls from a script, and keeps the requests."""
+
     script: Script
     websocket: bool = False
-    """Otherwise an upgrade gets 426, and clients use HTTP at once."""
+    """Accept WebSockets. Otherwise an upgrade gets 426, and clients use HTTP at once."""
     documents: dict[str, Document] = field(
         factory=lambda: {"/count_tokens": {"input_tokens": INPUT_TOKENS}}
     )
     """Fixed answers to other requests, by the end of their path."""
     requests: list[ModelRequest] = field(factory=list)
 
-    async def answer(self, link: Link, head: h11.Request) -> None:
+    async def answer(self, connection: HttpConnection, head: h11.Request) -> None:
         headers, target = headers_of(head), head.target.decode()
         path = target.partition("?")[0]
-        data = b"".join([chunk async for chunk in link.chunks()])
+        data = b"".join([chunk async for chunk in connection.chunks()])
         if wants_websocket(head):
-            await (self._converse(link, head) if self.websocket else link.respond(426))
-        elif head.method == b"POST" and endpoint(target):
-            body = read_body(data, headers)
-            answer, cut = await self._reply(model_request(_host(head), target, headers, body))
-            start = h11.Response(status_code=answer.status, headers=list(answer.headers.items()))
-            await link.send(start, *map(h11.Data, answer.chunks))
+            await (
+                self._serve_websocket(connection, head)
+                if self.websocket
+                else connection.respond(426)
+            )
+        elif head.method == b"POST" and match_api(target):
+            reply, cut = await self._reply(head, read_body(data, headers))
+            start = h11.Response(status_code=reply.status, headers=list(reply.headers.items()))
+            await connection.send(start, *map(h11.Data, reply.chunks))
             if not cut:
-                await link.send(h11.EndOfMessage())
+                await connection.send(h11.EndOfMessage())
         elif found := [it for end, it in self.documents.items() if path.endswith(end)]:
-            await link.respond(200, json.dumps(found[0]).encode(), _JSON)
+            await connection.respond(200, json.dumps(found[0]).encode(), _JSON)
         else:
-            await link.respond(404)
+            await connection.respond(404)
 
-    async def _converse(self, link: Link, head: h11.Request) -> None:
+    async def _serve_websocket(self, connection: HttpConnection, head: h11.Request) -> None:
         socket = WSConnection(ConnectionType.SERVER)
         socket.initiate_upgrade_connection(list(head.headers), head.target)
         list(socket.events())
-        await link.write(socket.send(AcceptConnection()))
+        await connection.write(socket.send(AcceptConnection()))
         text = ""
-        async for data in link.raw():
+        async for data in connection.raw():
             socket.receive_data(data)
             for event in socket.events():
                 if isinstance(event, Ping | CloseConnection):
-                    await link.write(socket.send(event.response()))
+                    await connection.write(socket.send(event.response()))
                 elif isinstance(event, TextMessage):
                     text += event.data
                     if not event.message_finished:
                         continue
-                    answer, cut = await self._reply(_framed_request(head, text))
-                    for sent in answer.events:
-                        await link.write(socket.send(TextMessage(json.dumps(sent))))
+                    reply, cut = await self._reply(head, read_body(text.encode(), {}))
+                    for sent in reply.events:
+                        await connection.write(socket.send(TextMessage(json.dumps(sent))))
                     if cut:
                         return
                     text = ""
 
-    async def _reply(self, request: ModelRequest) -> tuple[Reply, bool]:
+    async def _reply(self, head: h11.Request, body: Document) -> tuple[Reply, bool]:
+        """The next step's reply, and whether to drop the connection after it."""
+        headers = headers_of(head)
+        request = model_request(headers.get("host", ""), head.target.decode(), headers, body)
         self.requests.append(request)
         step = self.script.next(request)
         await asyncio.sleep(step.delay)
-        return reply(step, request), step.cut
-
-
-def _framed_request(head: h11.Request, text: str) -> ModelRequest:
-    body = {}
-    with suppress(*UNREADABLE):
-        body = document(text)
-    return model_request(_host(head), head.target.decode(), headers_of(head), body, websocket=True)
-
-
-def _host(head: h11.Request) -> str:
-    return headers_of(head).get("host", "")
-
-
-__all__ = ["ModelRequest", "ScriptedProvider", "Step"]
+        return request.reply(step.answer_to(request)), step.cut
 
 
 class ScriptedProvider:
-    """Serves Messages, Responses and Chat Completions under any path prefix.
+    """Serves every API that the tap reads, under any path prefix, from a thread of its own.
 
         with ScriptedProvider([Step(shell="touch a"), Step("Made a.")]) as provider:
             ...  # point a CLI at provider.url
@@ -141,16 +210,17 @@ class ScriptedProvider:
         async with listening(self._serve, self._socket):
             await asyncio.wrap_future(self._stop)
 
-    async def _serve(self, link: Link, tunnelled: bool = False) -> None:
-        async for head in link.requests():
+    async def _serve(self, connection: HttpConnection, tunnelled: bool = False) -> None:
+        async for head in connection.requests():
             self.log.append(f"{head.method.decode()} {head.target.decode()}")
             offered = headers_of(head).get("proxy-authorization")
             secure = head.target.endswith(b":443")
             if not tunnelled and self.proxy_authorization not in (None, offered):
-                await link.respond(407, headers=[("proxy-authenticate", "Basic")])
+                await connection.respond(407, headers=[("proxy-authenticate", "Basic")])
             elif head.method != b"CONNECT":
-                await self.endpoint.answer(link, head)
+                await self.endpoint.answer(connection, head)
             elif secure and not self.tls:
-                await link.respond(403)
+                await connection.respond(403)
             else:
-                await self._serve(await link.accept_tunnel(self.tls if secure else None), True)
+                inner = await connection.accept_tunnel(self.tls if secure else None)
+                await self._serve(inner, tunnelled=True)

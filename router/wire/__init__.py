@@ -1,1 +1,1 @@
-"""The tap, what it reads from each API, and the scripted provider."""
+"""The tap: a proxy that records which model each request asks for, and which one answers."""

@@ -1,4 +1,4 @@
-"""From bytes on the wire to JSON documents, piece by piece and in bounded memory."""
+"""Turn an HTTP body into JSON documents as it arrives, in bounded memory."""
 
 import base64
 import json
@@ -22,7 +22,7 @@ _OBJECT = msgspec.json.Decoder(Document)
 _PARTS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-class UnreadableError(ValueError):
+class UnreadableBodyError(ValueError):
     """The bytes can be relayed, but not understood."""
 
 
@@ -30,7 +30,7 @@ UNREADABLE = (ValueError, zlib.error, brotli.error, zstandard.ZstdError)
 
 
 def decoder(encoding: str) -> Decoder:
-    """Undo a `content-encoding`. Output comes in pieces, since a few bytes can stand for many."""
+    """The decoder for a `content-encoding`. It yields pieces, as a few bytes can expand to many."""
     match encoding.strip().lower():
         case "" | "identity":
             return lambda data: iter((data,))
@@ -41,15 +41,16 @@ def decoder(encoding: str) -> Decoder:
             return _in_slices(stream.decompress, 256)
         case "br":
             return _brotli()
-    raise UnreadableError(f"unknown content-encoding {encoding!r}")
+    raise UnreadableBodyError(f"unknown content-encoding {encoding!r}")
 
 
-def expanded(data: bytes, encoding: str) -> bytes:
+def decompress(data: bytes, encoding: str) -> bytes:
     pieces, size = [], 0
     for piece in decoder(encoding)(data):
         pieces.append(piece)
-        if (size := size + len(piece)) > MAX_DOCUMENT:
-            raise UnreadableError("too large")
+        size += len(piece)
+        if size > MAX_DOCUMENT:
+            raise UnreadableBodyError("too large")
     return b"".join(pieces)
 
 
@@ -68,8 +69,8 @@ def _brotli() -> Decoder:
     return expand
 
 
-def document(data: bytes | bytearray | str, without: Collection[str] = ()) -> Document:
-    """The top-level keys in `without` are stepped over, which is several times faster."""
+def parse_object(data: bytes | bytearray | str, without: Collection[str] = ()) -> Document:
+    """Parse a JSON object. Skipping the top-level keys in `without` is several times faster."""
     try:
         try:
             if not without:
@@ -77,17 +78,17 @@ def document(data: bytes | bytearray | str, without: Collection[str] = ()) -> Do
             parts = _PARTS.decode(data).items()
             return {key: msgspec.json.decode(raw) for key, raw in parts if key not in without}
         except msgspec.DecodeError:
-            # It refuses half a surrogate pair, which JavaScript leaves when it cuts text.
+            # msgspec refuses half a surrogate pair, which JavaScript leaves when it cuts text.
             value = json.loads(data)
     except RecursionError:
-        raise UnreadableError("nested too deeply") from None
+        raise UnreadableBodyError("nested too deeply") from None
     if not isinstance(value, dict):
-        raise UnreadableError("not a JSON object")
+        raise UnreadableBodyError("not a JSON object")
     return value
 
 
-class Body:
-    """The JSON documents in one body: itself, its server-sent events, or its Bedrock frames."""
+class BodyReader:
+    """Reads one body, which is a JSON document, server-sent events or Bedrock's frames."""
 
     def __init__(self, encoding: str = "", content_type: str = "") -> None:
         self._decode = decoder(encoding)
@@ -101,7 +102,7 @@ class Body:
         for piece in self._decode(data):
             self._pending += piece
             if len(self._pending) + self._data_size > MAX_DOCUMENT:
-                raise UnreadableError("too large")
+                raise UnreadableBodyError("too large")
             if self._framed:
                 yield from self._frames()
             elif not self._is_one_document():
@@ -109,7 +110,7 @@ class Body:
 
     def end(self) -> Iterator[Document]:
         if self._is_one_document():
-            yield document(self._pending)
+            yield parse_object(self._pending)
         elif not self._framed:
             self._pending += b"\n\n"
             yield from self._events()
@@ -129,16 +130,17 @@ class Body:
                 self._data.append(value)
                 self._data_size += len(line)
             elif not line:
-                data, self._data, self._data_size = b"\n".join(self._data).strip(), [], 0
+                data = b"\n".join(self._data).strip()
+                self._data, self._data_size = [], 0
                 if data not in (b"", b"[DONE]"):
-                    yield document(data)
+                    yield parse_object(data)
 
     def _frames(self) -> Iterator[Document]:
         while len(self._pending) >= 12:
             size, header_size = struct.unpack_from(">II", self._pending)
             if size > len(self._pending):
                 return
-            payload = document(self._pending[12 + header_size : max(size - 4, 0)])
+            payload = parse_object(self._pending[12 + header_size : max(size - 4, 0)])
             del self._pending[:size]
             inner = payload.get("bytes")
-            yield document(base64.b64decode(inner)) if isinstance(inner, str) else payload
+            yield parse_object(base64.b64decode(inner)) if isinstance(inner, str) else payload

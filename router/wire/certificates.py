@@ -1,4 +1,4 @@
-"""A certificate authority that signs one certificate and then forgets its key."""
+"""Make the tap's TLS certificate, signed by a new root whose key is then thrown away."""
 
 import secrets
 import ssl
@@ -20,13 +20,14 @@ _SIGNS_CERTIFICATES = x509.KeyUsage(False, False, False, False, False, True, Tru
 
 @frozen
 class Identity:
+    """A TLS server's context, and the root certificate that a client must trust."""
+
     root_pem: str
-    """What a client must trust."""
     server: ssl.SSLContext
 
 
 def issue(origins: Iterable[Origin]) -> Identity:
-    """A root that is valid for these hosts alone, and a server context that speaks for them."""
+    """Make a root that is valid only for these hosts, and a server certificate for them."""
     hosts = {origin.host: origin.address for origin in origins}
     names = [x509.IPAddress(ip) if ip else x509.DNSName(host) for host, ip in hosts.items()]
     permitted = [

@@ -1,4 +1,4 @@
-"""One side of an HTTP/1.1 connection: h11 over asyncio streams."""
+"""HTTP/1.1 connections, with h11 over asyncio streams: accepting them, and opening them."""
 
 import asyncio
 import socket
@@ -12,13 +12,16 @@ from router.wire.network import Network, Origin, Proxy, find
 
 READ_SIZE = 256 * 1024
 MAX_HEAD = 256 * 1024
+CONNECT_SECONDS = 30
 BROKEN = (OSError, EOFError, h11.ProtocolError)
-"""What a peer that hangs up or talks nonsense raises."""
+"""The exceptions for a peer that hangs up or breaks the protocol."""
 
 Head = h11.Request | h11.Response | h11.InformationalResponse
 
 
-class Link:
+class HttpConnection:
+    """Our end of one HTTP/1.1 connection, as its server or as its client."""
+
     def __init__(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, server: bool
     ) -> None:
@@ -47,6 +50,7 @@ class Link:
         return head
 
     async def chunks(self) -> AsyncIterator[bytes]:
+        """The body of the current message."""
         if self.http.they_are_waiting_for_100_continue:
             await self.send(h11.InformationalResponse(status_code=100, headers=[]))
         while isinstance(event := await self.receive(), h11.Data):
@@ -64,6 +68,7 @@ class Link:
         *,
         last: bool = False,
     ) -> None:
+        """Send a whole response. With `last`, ask the client to close the connection."""
         framed = [*headers, ("content-length", str(len(body)))]
         framed += [("connection", "close")] if last else []
         data = [h11.Data(body)] if body else []
@@ -80,8 +85,8 @@ class Link:
         while data := await self.reader.read(READ_SIZE):
             yield data
 
-    async def accept_tunnel(self, tls: ssl.SSLContext | None = None) -> "Link":
-        """Grant a CONNECT, and return a link for the HTTP inside it."""
+    async def accept_tunnel(self, tls: ssl.SSLContext | None = None) -> "HttpConnection":
+        """Grant a CONNECT, and return a connection for the HTTP inside it."""
         await self.receive()
         granted = h11.Response(status_code=200, headers=[], reason=b"Connection established")
         await self.send(granted)
@@ -89,11 +94,12 @@ class Link:
             await self.writer.start_tls(tls)
         return self.inner()
 
-    def inner(self) -> "Link":
+    def inner(self) -> "HttpConnection":
         """A fresh HTTP conversation on the same streams, as inside a tunnel."""
-        return Link(self.reader, self.writer, server=self.http.our_role is h11.SERVER)
+        return HttpConnection(self.reader, self.writer, server=self.http.our_role is h11.SERVER)
 
     def recycle(self) -> bool:
+        """Make ready for the next request. False if the connection cannot carry one."""
         if done := self.http.our_state is self.http.their_state is h11.DONE:
             self.http.start_next_cycle()
         return done
@@ -103,6 +109,7 @@ class Link:
 
 
 def headers_of(head: Head) -> dict[str, str]:
+    """The headers by lower-case name."""
     raw = head.headers.raw_items()
     return {name.decode().lower(): value.decode("latin-1") for name, value in raw}
 
@@ -113,25 +120,25 @@ def wants_websocket(head: h11.Request) -> bool:
 
 @asynccontextmanager
 async def listening(
-    serve: Callable[[Link], Awaitable[None]], sock: socket.socket | None = None
+    serve: Callable[[HttpConnection], Awaitable[None]], sock: socket.socket | None = None
 ) -> AsyncIterator[int]:
-    """Yield the port."""
-    open_links: dict[asyncio.Task[None], Link] = {}
+    """Call `serve` for each connection to a loopback port, and yield that port."""
+    serving: dict[asyncio.Task[None], HttpConnection] = {}
 
-    async def attend(link: Link) -> None:
+    async def serve_and_close(connection: HttpConnection) -> None:
         try:
             with suppress(*BROKEN):
-                await serve(link)
+                await serve(connection)
         finally:
-            link.close()
+            connection.close()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # asyncio skips this for a socket that it did not make. Without it a reply waits 40 ms.
         writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        link = Link(reader, writer, server=True)
-        task = asyncio.create_task(attend(link))
-        open_links[task] = link
-        task.add_done_callback(open_links.pop)
+        connection = HttpConnection(reader, writer, server=True)
+        task = asyncio.create_task(serve_and_close(connection))
+        serving[task] = connection
+        task.add_done_callback(serving.pop)
 
     sock = sock or loopback_socket()
     server = await asyncio.start_server(accept, sock=sock, limit=READ_SIZE)
@@ -139,50 +146,51 @@ async def listening(
         yield sock.getsockname()[1]
     finally:
         server.close()
-        for task, link in open_links.items():
-            link.writer.transport.abort()
+        for task, connection in serving.items():
+            connection.writer.transport.abort()
             task.cancel()
-        await asyncio.gather(*open_links, return_exceptions=True)
+        await asyncio.gather(*serving, return_exceptions=True)
 
 
 def loopback_socket() -> socket.socket:
     return socket.create_server(("127.0.0.1", 0))
 
 
-CONNECT_SECONDS = 30
-
-
 class UnreachableError(OSError):
+    """A host, or the proxy on the way to it, could not be connected to."""
+
     def __init__(self, message: str, *, lasting: bool = False) -> None:
         super().__init__(message)
         self.lasting = lasting
-        """Trying again cannot help."""
+        """True if a retry cannot help, as with an untrusted certificate."""
         self.explanation = f"modelbind: {message}\n".encode()
 
 
 class Upstream:
+    """Opens the tap's outgoing connections, with the user's proxy and trusted certificates."""
+
     def __init__(self, network: Network) -> None:
         self.network = network
         self._contexts: dict[bool, ssl.SSLContext] = {}
 
-    async def connect(self, origin: Origin, *, tunnel: bool, open_tls: bool) -> Link:
-        """Reach `origin`, or without `tunnel` the proxy that takes plain requests for it."""
+    async def connect(self, origin: Origin, *, tunnel: bool, open_tls: bool) -> HttpConnection:
+        """Connect to `origin`. Without `tunnel`, stop at its proxy, which takes plain requests."""
         proxy = self.network.proxy_for(origin)
-        way = f"{origin} through the proxy {proxy.origin}" if proxy else str(origin)
+        route = f"{origin} through the proxy {proxy.origin}" if proxy else str(origin)
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 return await self._connect(origin, proxy, tunnel, open_tls)
         except ssl.SSLCertVerificationError as error:
-            message = f"the certificate of {way} is not trusted: {error.verify_message}"
+            message = f"the certificate of {route} is not trusted: {error.verify_message}"
             raise UnreachableError(message, lasting=True) from error
         except BROKEN as error:
             lasting = isinstance(error, UnreachableError) and error.lasting
-            message = f"cannot reach {way}: {str(error) or 'timed out'}"
+            message = f"cannot reach {route}: {str(error) or 'timed out'}"
             raise UnreachableError(message, lasting=lasting) from error
 
     async def _connect(
         self, origin: Origin, proxy: Proxy | None, tunnel: bool, open_tls: bool
-    ) -> Link:
+    ) -> HttpConnection:
         first = proxy.origin if proxy else origin
         reader, writer = await asyncio.open_connection(
             first.host, first.port, limit=READ_SIZE, happy_eyeballs_delay=0.25
@@ -190,15 +198,15 @@ class Upstream:
         try:
             if proxy and proxy.origin.tls:
                 await writer.start_tls(await self._tls(first), server_hostname=first.host)
-            link = Link(reader, writer, server=False)
+            connection = HttpConnection(reader, writer, server=False)
             if proxy and tunnel:
-                await _ask_for_tunnel(link, origin, proxy)
+                await _ask_for_tunnel(connection, origin, proxy)
             if open_tls:
                 await writer.start_tls(await self._tls(origin), server_hostname=origin.host)
         except BaseException:
             writer.transport.abort()
             raise
-        return link
+        return connection
 
     async def _tls(self, origin: Origin) -> ssl.SSLContext:
         verify = not find(origin, self.network.unverified)
@@ -211,11 +219,11 @@ class Upstream:
         return self._contexts[verify]
 
 
-async def _ask_for_tunnel(link: Link, origin: Origin, proxy: Proxy) -> None:
+async def _ask_for_tunnel(connection: HttpConnection, origin: Origin, proxy: Proxy) -> None:
     headers = [(b"Host", origin.authority.encode()), *proxy.headers]
-    await link.send(
+    await connection.send(
         h11.Request(method="CONNECT", target=origin.authority, headers=headers), h11.EndOfMessage()
     )
-    status = (await link.response()).status_code
+    status = (await connection.response()).status_code
     if not 200 <= status < 300:
         raise UnreachableError(f"it answered {status}", lasting=status in (403, 407))

@@ -1,4 +1,4 @@
-"""The way out that a CLI would have taken without the tap: its proxy, and whom it trusts."""
+"""The network settings that a CLI would use without the tap: proxies and trusted certificates."""
 
 import base64
 import re
@@ -12,10 +12,13 @@ from urllib.parse import unquote, urlsplit
 from attrs import field, frozen
 
 _DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
 @frozen(order=True)
 class Origin:
+    """The host, port and scheme of a URL."""
+
     host: str
     """`*.example.com` stands for the names one level below."""
     port: int = 443
@@ -23,7 +26,7 @@ class Origin:
 
     @classmethod
     def of(cls, url: str) -> "Origin":
-        """Raises ValueError, whose message never holds the URL: it may carry a password."""
+        """Parse a URL. The ValueError for a bad one omits the URL, which may hold a password."""
         try:
             parts = urlsplit(url.strip())
             host = (parts.hostname or "").rstrip(".").encode("idna").decode()
@@ -54,15 +57,12 @@ class Origin:
 
 
 def find(wanted: Origin, among: Iterable[Origin]) -> Origin | None:
-    """`wanted`, with the scheme it is listed under, since a CONNECT does not give one."""
+    """Look `wanted` up by host and port. It gets the listed scheme, since a CONNECT has none."""
     names = (wanted.host, "*." + wanted.host.partition(".")[2])
     for listed in among:
         if listed.host in names and listed.port == wanted.port:
             return Origin(wanted.host, wanted.port, listed.tls)
     return None
-
-
-_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
 @frozen
@@ -92,6 +92,8 @@ class ClientCertificate:
 
 @frozen(kw_only=True)
 class Network:
+    """How the tap reaches other hosts."""
+
     http_proxy: Proxy | None = None
     https_proxy: Proxy | None = None
     no_proxy: str = ""
@@ -121,6 +123,7 @@ class Network:
 
 
 def basic(user: str, password: str) -> str:
+    """The value of a header for HTTP Basic authentication."""
     return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
@@ -131,6 +134,7 @@ def public_roots() -> Path:
 
 
 def system_roots(environ: Mapping[str, str]) -> tuple[Path, ...]:
+    """The file and folders of certificates that OpenSSL would trust."""
     built_in = ssl.get_default_verify_paths()
     file = environ.get("SSL_CERT_FILE") or built_in.openssl_cafile
     folders = environ.get("SSL_CERT_DIR") or built_in.openssl_capath
@@ -138,7 +142,7 @@ def system_roots(environ: Mapping[str, str]) -> tuple[Path, ...]:
 
 
 def bundle(*files: Path) -> str:
-    """Each certificate in these files, once. Like the CLIs, it passes over a missing file."""
+    """The PEM text of these files' certificates, each once. Like the CLIs, skip a missing file."""
     found: list[bytes] = []
     for file in files:
         with suppress(OSError):
@@ -147,7 +151,7 @@ def bundle(*files: Path) -> str:
 
 
 def exempts(no_proxy: str, origin: Origin) -> bool:
-    """NO_PROXY has no standard. This takes every form that one of the CLIs takes."""
+    """Whether NO_PROXY covers `origin`. It has no standard, so every CLI's forms are accepted."""
     return any(_covers(entry, origin) for entry in no_proxy.lower().replace(",", " ").split())
 
 

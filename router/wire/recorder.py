@@ -1,16 +1,31 @@
-"""What is kept of one model call. Nothing else of the traffic outlives it."""
+"""Record a model call from its request and reply. Nothing else of the traffic is kept."""
 
 import re
 import time
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Protocol
+
+from wsproto.extensions import Extension, PerMessageDeflate
+from wsproto.frame_protocol import FrameProtocol, ParseFailed
 
 from receipts.model_names import same_model
 from receipts.schema import Call, CallClass, Usage
-from router.system.lenient_json import Document, tables, text
-from router.wire.bodies import UNREADABLE, Body
+from router.system.lenient_json import Document, table, text
+from router.wire.apis import APIS
+from router.wire.apis.openai_responses import LAST_EVENTS, SOCKET_REQUEST
+from router.wire.bodies import MAX_DOCUMENT, UNREADABLE, BodyReader, parse_object
 from router.wire.http import UnreachableError
 from router.wire.request import ModelRequest
+
+# A gateway may answer one API's path in another's shape, so a reply is read as every API's.
+_ENVELOPES = [api.envelope for api in APIS if api.envelope]
+_MODEL_KEYS = list(dict.fromkeys(api.model_key for api in APIS))
+_FALLBACK_READERS = [api.fallback_models for api in APIS if api.fallback_models]
+_USAGE_KEYS = list(dict.fromkeys(api.usage.key for api in APIS))
+_DETAILS_KEYS = [api.usage.details_key for api in APIS if api.usage.details_key]
+_NO_COUNTS = {name: 0 for api in APIS for name in api.usage.names}
 
 _MODEL_HEADERS = ("openai-model", "x-openai-model")
 _ID_HEADERS = ("request-id", "x-request-id", "x-oai-request-id", "x-amzn-requestid")
@@ -18,125 +33,227 @@ _AWS_ACCOUNT = re.compile(r"(?<=:)\d{12}(?=:)")
 
 
 class Witness(Protocol):
-    """Whoever runs the tap. The tap knows APIs; the witness knows the run."""
+    """The tap's owner, who knows the run: it is told of each call, and may refuse it."""
 
-    async def classify(self, request: ModelRequest, client_port: int) -> CallClass: ...
+    async def classify(self, request: ModelRequest, client_port: int) -> CallClass:
+        """Who made the request: the main loop, a subagent, a helper or another program."""
 
     def record(self, call: Call) -> None:
-        """A call begins. The tap goes on filling it in."""
+        """A call has begun. The tap fills in the same object as the reply arrives."""
 
     def allows(self, call: Call) -> bool:
         """Asked before a request leaves, and before a reply that names a model is passed on."""
 
-    def unreachable(self, error: UnreachableError) -> None: ...
+    def unreachable(self, error: UnreachableError) -> None:
+        """A model's host could not be reached."""
 
 
-class StoppedError(ConnectionAbortedError):
-    """The witness objected, so the connection is dropped."""
+class RefusedCallError(ConnectionAbortedError):
+    """The witness did not allow a call, so its connection is dropped."""
 
 
-class Exchange:
+class CallRecorder:
+    """Fills in one `Call`, and asks the witness about each model that is named."""
+
     def __init__(self, request: ModelRequest, kind: CallClass, witness: Witness) -> None:
         self._witness, self._began = witness, time.monotonic()
-        self._body: Body | None = None
-        self._understood = False
-        self._names: set[str] = set()
-        self._counts: dict[str, int] = {}
+        self._body: BodyReader | None = None
+        self._saw_event = False
+        self._last_served = ""
+        self._counts = dict(_NO_COUNTS)
         self.call = Call(
             host=request.host,
-            api=request.api,
+            api=request.api.name,
             call_class=kind,
-            requested_model=_kept(request.model),
-            effort=_kept(request.effort),
+            requested_model=_storable(request.model),
+            effort=_storable(request.effort),
             readable=request.readable,
         )
         witness.record(self.call)
         self.call.stopped = not witness.allows(self.call)
 
-    def head(self, status: int, headers: Mapping[str, str]) -> None:
+    def read_head(self, status: int, headers: Mapping[str, str]) -> None:
         self.call.status = status
-        self.call.request_id = _kept(next(filter(None, map(headers.get, _ID_HEADERS)), None))
+        self.call.request_id = _storable(next(filter(None, map(headers.get, _ID_HEADERS)), None))
         if 200 <= status < 300:
-            self._named_in(headers)
+            self._read_model_headers(headers)
             try:
                 encoding, kind = headers.get("content-encoding"), headers.get("content-type")
-                self._body = Body(encoding or "", kind or "")
+                self._body = BodyReader(encoding or "", kind or "")
             except UNREADABLE:
                 self.call.readable = False
 
-    def body(self, data: bytes | None) -> None:
+    def read_body(self, data: bytes | None) -> None:
         """Read the next bytes of the reply; None is its end."""
         if not (body := self._body):
             return
         try:
             for event in body.end() if data is None else body.feed(data):
-                self.event(event)
+                self.read_event(event)
         except UNREADABLE:
             self.call.readable, self._body = False, None
         if data is None:
-            self.call.readable &= self._understood
+            self.call.readable &= self._saw_event
             self._body = None
 
-    def event(self, event: Document) -> None:
-        self._understood = True
-        for part in (event, event.get("message"), event.get("response")):
-            if isinstance(part, dict):
-                self._served(text(part, "model"))
-                if isinstance(headers := part.get("headers"), dict):
-                    self._named_in({name.lower(): value for name, value in headers.items()})
-                if isinstance(usage := part.get("usage"), dict):
-                    self._count(usage)
-        # Messages marks the point at which the server fell back to another model with a block.
-        for block in (event.get("content_block"), *tables(event, "content")):
-            if text(block, "type") == "fallback":
-                self._served(text(block, "to", "model"))
-
-    def _named_in(self, headers: Mapping[str, object]) -> None:
-        for header in _MODEL_HEADERS:
-            self._served(text(dict(headers), header))
+    def read_event(self, event: Document) -> None:
+        """Read a whole reply, or one event of a stream."""
+        self._saw_event = True
+        self._read_reply(event)
+        for key in _ENVELOPES:
+            if isinstance(reply := event.get(key), dict):
+                self._read_reply(reply)
+        for fallback_models in _FALLBACK_READERS:
+            for name in fallback_models(event):
+                self._served_by(name)
 
     def end(self) -> None:
         self.call.duration_s = round(time.monotonic() - self._began, 3)
 
-    def _served(self, name: str) -> None:
-        if not name or name in self._names:
+    def _read_reply(self, reply: Document) -> None:
+        for key in _MODEL_KEYS:
+            if key in reply:
+                self._served_by(reply[key])
+        if isinstance(headers := reply.get("headers"), dict):  # as on a WebSocket
+            self._read_model_headers({name.lower(): value for name, value in headers.items()})
+        for key in _USAGE_KEYS:
+            if isinstance(usage := reply.get(key), dict):
+                self._read_usage(usage)
+
+    def _read_usage(self, usage: Document) -> None:
+        """Update the token counts. One that is missing or zero keeps an earlier event's value."""
+        details = [table(usage, key) for key in _DETAILS_KEYS if key in usage]
+        for counts in (usage, *details):
+            for name, count in counts.items():
+                if name in self._counts and type(count) is int and 0 < count < 2**40:
+                    self._counts[name] = count
+        self.call.usage = _usage(self._counts)
+
+    def _read_model_headers(self, headers: Mapping[str, object]) -> None:
+        for header in _MODEL_HEADERS:
+            self._served_by(headers.get(header))
+
+    def _served_by(self, name: object) -> None:
+        if not isinstance(name, str) or name in ("", self._last_served):
             return
-        self._names = {name}
-        before, self.call.served_model = self.call.served_model, _kept(name)
+        self._last_served = name
+        before, self.call.served_model = self.call.served_model, _storable(name)
         if not self._witness.allows(self.call):
-            raise StoppedError
-        # Where a header and the body disagree, the name that was not asked for is the news.
+            raise RefusedCallError
+        # If a reply names several models, record the first that differs from the request.
         if before and not same_model(self.call.requested_model or "", before):
             self.call.served_model = before
 
-    def _count(self, usage: Document) -> None:
-        details = usage.get("input_tokens_details") or usage.get("prompt_tokens_details")
-        flat = {**usage, **details} if isinstance(details, dict) else usage
-        found = ((key, flat.get(key)) for key in _COUNTS)
-        self._counts |= {key: n for key, n in found if type(n) is int and 0 < n < 2**40}
-        sent, prompt, made, completion, read, written, cached, stored = (
-            self._counts.get(key, 0) for key in _COUNTS
-        )
-        self.call.usage = Usage(
-            input_tokens=prompt or sent + read + written,
-            output_tokens=completion or made,
-            cache_read_tokens=read or cached,
-            cache_write_tokens=written or stored,
-        )
+
+def _usage(counts: dict[str, int]) -> Usage:
+    """Take each figure from the first API that has counts for it."""
+    count = counts.__getitem__
+    sent = output = cache_read = cache_write = 0
+    for api in APIS:
+        sent = sent or sum(map(count, api.usage.input))
+        output = output or sum(map(count, api.usage.output))
+        cache_read = cache_read or sum(map(count, api.usage.cache_read))
+        cache_write = cache_write or sum(map(count, api.usage.cache_write))
+    return Usage(
+        input_tokens=sent,
+        output_tokens=output,
+        cache_read_tokens=cache_read,
+        cache_write_tokens=cache_write,
+    )
 
 
-_COUNTS = (
-    "input_tokens",
-    "prompt_tokens",
-    "output_tokens",
-    "completion_tokens",
-    "cache_read_input_tokens",  # Messages counts these two apart from the input,
-    "cache_creation_input_tokens",
-    "cached_tokens",  # and the other APIs count these two within it.
-    "cache_write_tokens",
-)
-
-
-def _kept(name: str | None) -> str | None:
-    """A name from the wire, made fit to store: short, valid Unicode, and with no account id."""
+def _storable(name: str | None) -> str | None:
+    """Make a name from the wire fit to store: short, valid Unicode, and with no account id."""
     return name and _AWS_ACCOUNT.sub("ACCOUNT", name[:200]).encode(errors="replace").decode()
+
+
+class FrameReader:
+    """Reads the JSON messages that go one way on a WebSocket. An unreadable one comes out empty."""
+
+    def __init__(self, negotiated: str, *, from_server: bool) -> None:
+        extensions: list[Extension] = []
+        if negotiated.startswith(PerMessageDeflate.name):
+            # The default window is the largest, so it reads whatever parameters were agreed.
+            extensions.append(PerMessageDeflate())
+            extensions[0].finalize(PerMessageDeflate.name)
+        self._frames = FrameProtocol(client=from_server, extensions=extensions)
+        self._message = bytearray()
+        self.unfinished = False
+        self.lost = False
+        """The framing itself was not understood, so nothing more can be read."""
+
+    def feed(self, data: bytes) -> Iterator[Document]:
+        if self.lost:
+            return
+        self._frames.receive_bytes(data)
+        try:
+            for frame in self._frames.received_frames():
+                if frame.opcode.iscontrol() or isinstance(frame.payload, tuple):
+                    continue
+                payload = frame.payload
+                self._message += payload.encode() if isinstance(payload, str) else payload
+                if len(self._message) > MAX_DOCUMENT:
+                    raise ParseFailed("too large")
+                self.unfinished = not frame.message_finished
+                if frame.message_finished:
+                    yield self._take()
+        except ParseFailed:
+            self.lost, self.unfinished = True, False
+            self._message.clear()
+            yield {}
+
+    def _take(self) -> Document:
+        message, self._message = self._message, bytearray()
+        with suppress(*UNREADABLE):
+            return parse_object(message)
+        return {}
+
+
+class WebSocketRecorder:
+    """Records the Responses calls on one WebSocket, whose replies come in the requests' order."""
+
+    def __init__(
+        self, begin: Callable[[Document], Awaitable[CallRecorder]], handshake: Mapping[str, str]
+    ) -> None:
+        self._begin, self._handshake = begin, handshake
+        self._extensions = handshake.get("sec-websocket-extensions", "")
+        self._waiting: deque[CallRecorder] = deque()
+        self._latest: CallRecorder | None = None
+        self._replies = FrameReader(self._extensions, from_server=True)
+
+    async def outbound(self, source: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        """Pass on the client's bytes, holding each message back until it is whole and allowed."""
+        messages, held = FrameReader(self._extensions, from_server=False), bytearray()
+        async for data in source:
+            held += data
+            for body in messages.feed(data):
+                if not body or "model" in body or body.get("type") == SOCKET_REQUEST:
+                    self._latest = await self._begin(body)
+                    if self._latest.call.stopped:
+                        raise RefusedCallError
+                    self._latest.call.readable &= not self._replies.lost
+                    self._waiting.append(self._latest)
+            if not messages.unfinished:
+                yield bytes(held)
+                held.clear()
+
+    async def inbound(self, source: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        """Pass on the server's bytes, each piece after it has been read."""
+        async for data in source:
+            for event in self._replies.feed(data):
+                if recorder := self._waiting[0] if self._waiting else self._latest:
+                    self._read(recorder, event)
+            yield data
+
+    def _read(self, recorder: CallRecorder, event: Document) -> None:
+        call, kind = recorder.call, text(event, "type")
+        call.readable &= bool(event)
+        if kind == "error" and not call.status:
+            status = event.get("status")
+            call.status = status if isinstance(status, int) else 500
+        elif "response" in event and not call.status:
+            request_id = text(event, "response", "id")
+            recorder.read_head(200, {**self._handshake, "request-id": request_id})
+        recorder.read_event(event)
+        if kind in LAST_EVENTS and self._waiting:
+            self._waiting.popleft().end()

@@ -1,127 +1,119 @@
-"""A request to a model, in any of the three APIs."""
+"""A request to a model, read through its API's module, and a scripted reply to it."""
 
-import re
+import json
+import uuid
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Literal
 from urllib.parse import unquote
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
-from router.system.lenient_json import Document, tables, text
-from router.wire.bodies import UNREADABLE, document, expanded
+from router.system.lenient_json import Document, text
+from router.wire.apis import APIS, UNKNOWN_API
+from router.wire.apis.base import Answer, Api
+from router.wire.bodies import UNREADABLE, decompress, parse_object
 
-Api = Literal["messages", "responses", "chat", "unknown"]
 
-_ENDPOINTS: tuple[tuple[Api, re.Pattern[str]], ...] = (
-    ("messages", re.compile(r"/messages/?$")),
-    ("responses", re.compile(r"/responses(/compact)?/?$")),
-    ("chat", re.compile(r"/chat/completions/?$")),
-    ("messages", re.compile(r"/model/(?P<model>.+)/invoke(-with-response-stream)?$")),  # Bedrock
-    ("messages", re.compile(r"/models/(?!count-tokens)(?P<model>[^/]+):(streamR|r)awPredict$")),
-    ("unknown", re.compile(r"/model/(?P<model>.+)/converse(-stream)?$")),
-    ("unknown", re.compile(r"/models/(?P<model>[^/]+):(streamG|g)enerateContent$")),
-)
+@frozen
+class Reply:
+    """A scripted reply, as `events` for a WebSocket and as `chunks` for HTTP."""
+
+    status: int
+    headers: Mapping[str, str]
+    events: list[Document]
+    chunks: list[bytes]
 
 
 @frozen(kw_only=True)
 class ModelRequest:
-    """It holds credentials and the conversation, so it stays in memory and out of `repr`."""
+    """One request to a model. It holds credentials and the conversation, so it is never stored."""
 
-    api: Api
+    api: Api = field(repr=lambda api: api.name)
     host: str
     path: str
     model: str | None
+    streamed: bool
     headers: Mapping[str, str] = field(repr=False)
     """By lower-case name."""
     body: Document = field(repr=False)
     """Empty when it could not be read."""
-    websocket: bool = False
 
     @property
     def readable(self) -> bool:
-        return bool(self.body) and self.api != "unknown"
-
-    @property
-    def streamed(self) -> bool:
-        return bool(self.body.get("stream")) or self.path.endswith("-stream")
+        return bool(self.body) and self.api is not UNKNOWN_API
 
     @property
     def warm_up(self) -> bool:
-        """Opens a WebSocket session, and generates nothing."""
-        return self.body.get("generate") is False
+        """Whether it only opens a WebSocket session, and generates nothing."""
+        return self.api.is_warm_up(self.body)
 
     @property
     def effort(self) -> str | None:
-        return (
-            text(self.body, "output_config", "effort")
-            or text(self.body, "reasoning", "effort")
-            or text(self.body, "reasoning_effort")
-            or None
-        )
+        """The reasoning effort. A gateway may take it in another API's field."""
+        efforts = (api.effort(self.body) for api in (self.api, *APIS))
+        return next(filter(None, efforts), None)
 
     @property
     def tools(self) -> list[str]:
-        """The names of the tools on offer. Responses may also list them among the input."""
-        holders = [self.body, self.body.get("toolConfig"), *tables(self.body, "input")]
-        offered = [tool for holder in holders for tool in tables(holder, "tools")]
-        return [
-            text(tool, "name") or text(tool, "function", "name") or str(tool.get("type"))
-            for group in offered
-            for tool in tables(group, "tools") or [group]
-        ]
+        """The names of the tools on offer."""
+        return self.api.tools(self.body)
 
     @property
     def prompt(self) -> str:
-        """All that was said in the user's name."""
-        return "\n".join(_said(item) for item in self._items if item.get("role") == "user")
+        """The text of all the user's messages."""
+        return "\n".join(self.api.prompts(self.body))
 
     @property
     def tool_results(self) -> list[str]:
-        results = []
-        for item in self._items:
-            if item.get("role") == "tool" or str(item.get("type")).endswith("call_output"):
-                results.append(_said(item))
-            blocks = tables(item, "content")
-            results += [_said(block) for block in blocks if block.get("type") == "tool_result"]
-        return results
+        return self.api.tool_results(self.body)
 
-    @property
-    def _items(self) -> list[Document]:
-        return tables(self.body, "messages") or tables(self.body, "input")
+    def reply(self, answer: Answer) -> Reply:
+        """Write `answer` as this request's API would send it."""
+        key = uuid.uuid4().hex[:12]
+        if answer.status == 200:
+            answer = evolve(answer, served=answer.served or self.model)
+            whole, events = self.api.reply(answer, self.body, key)
+            if answer.cut and not answer.stream_error:
+                events = events[:1]
+        else:
+            whole = self.api.error(answer)
+            events = [whole]
+        if answer.status == 200 and self.streamed:
+            content_type, chunks = self.api.stream(events, answer, self.path)
+        else:
+            content_type, chunks = "application/json", [json.dumps(whole).encode()]
+        headers = {"content-type": content_type, "request-id": f"req_{key}", **answer.headers}
+        return Reply(answer.status, headers, events, chunks)
 
 
-def _said(item: Document) -> str:
-    key = "output" if "output" in item else "content"
-    parts = (text(part, "text") for part in tables(item, key))
-    return text(item, key) or "\n".join(filter(None, parts))
-
-
-def endpoint(target: str) -> tuple[Api, str | None] | None:
-    """The API that a path belongs to, and the model that it names; None if no model answers it."""
+def match_api(target: str) -> tuple[Api, dict[str, str | None]] | None:
+    """The API that a request's target belongs to, and its pattern's groups. None for other URLs."""
     path = unquote(target.partition("?")[0])
-    for api, pattern in _ENDPOINTS:
-        if found := pattern.search(path):
-            return api, found.groupdict().get("model")
+    for api in (*APIS, UNKNOWN_API):
+        for pattern in api.paths:
+            if found := pattern.search(path):
+                return api, found.groupdict()
     return None
 
 
 def model_request(
-    host: str, target: str, headers: Mapping[str, str], body: Document, *, websocket: bool = False
+    host: str, target: str, headers: Mapping[str, str], body: Document
 ) -> ModelRequest:
-    api, in_path = endpoint(target) or ("unknown", None)
+    """Read a request. A model that is named in the path outranks the body's."""
+    api, in_path = match_api(target) or (UNKNOWN_API, {})
     return ModelRequest(
         api=api,
         host=host,
         path=target.partition("?")[0],
-        model=in_path or text(body, "model") or None,
+        model=in_path.get("model") or text(body, "model") or None,
+        streamed=bool(in_path.get("stream") or body.get("stream")),
         headers=headers,
         body=body,
-        websocket=websocket,
     )
 
 
 def read_body(data: bytes, headers: Mapping[str, str], without: Collection[str] = ()) -> Document:
+    """A request's JSON, less the keys in `without`. Empty if it cannot be read."""
     with suppress(*UNREADABLE):
-        return document(expanded(data, headers.get("content-encoding", "")), without)
+        return parse_object(decompress(data, headers.get("content-encoding", "")), without)
     return {}

@@ -46,8 +46,7 @@ started = time.perf_counter()
 if inside:
     import router.runs.attachments.wire
 import asyncio, contextlib, json, pathlib
-from router.wire.network import Network
-from router.wire.network import Origin
+from router.wire.network import Network, Origin
 from router.wire.tap import Tap
 
 class Witness:

@@ -15,10 +15,10 @@ from router.wire.tap import Tap
 
 
 class Witness:
-    """Takes every call for the main loop's, and objects to the model `wrong`."""
+    """Classes every call as the main loop's, and refuses the model `wrong`."""
 
     def __init__(self):
-        self.calls, self.troubles = [], []
+        self.calls, self.errors = [], []
 
     async def classify(self, request, client_port):
         return "main"
@@ -30,7 +30,7 @@ class Witness:
         return "wrong" not in (call.requested_model, call.served_model)
 
     def unreachable(self, error):
-        self.troubles.append(error)
+        self.errors.append(error)
 
 
 class RunningTap:

@@ -1,4 +1,4 @@
-"""HTTP as bytes."""
+"""Helpers that write and read HTTP as raw bytes."""
 
 import json
 from http.client import HTTPResponse

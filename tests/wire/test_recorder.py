@@ -9,11 +9,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from receipts.schema import Usage
+from router.wire.apis import APIS, UNKNOWN_API
+from router.wire.apis.base import Answer
 from router.wire.bodies import MAX_DOCUMENT
-from router.wire.recorder import Exchange
-from router.wire.replies import reply
-from router.wire.request import endpoint, model_request, read_body
-from router.wire.script import Step
+from router.wire.recorder import CallRecorder
+from router.wire.request import match_api, model_request, read_body
 
 PATHS = [
     "/v1/messages",
@@ -38,11 +38,12 @@ anything = st.recursive(
 
 
 def observed(witness, *pieces, headers=None, path="/v1/messages", body=None):
-    exchange = Exchange(model_request("h", path, {}, body or {"model": "m"}), "main", witness)
-    exchange.head(200, headers or {})
+    request = model_request("h", path, {}, body or {"model": "m"})
+    recorder = CallRecorder(request, "main", witness)
+    recorder.read_head(200, headers or {})
     for piece in (*pieces, None):
-        exchange.body(piece)
-    return exchange.call
+        recorder.read_body(piece)
+    return recorder.call
 
 
 def events(*documents):
@@ -52,13 +53,23 @@ def events(*documents):
 @shared_witness
 @given(st.sampled_from(PATHS), st.booleans(), st.sampled_from(list(CODECS)), st.integers(1, 90))
 def test_a_reply_reads_the_same_however_it_is_packed_and_split(witness, path, stream, codec, size):
-    answer = reply(Step("é\n", served="s"), model_request("h", path, {}, {"stream": stream}))
+    answer = model_request("h", path, {}, {"stream": stream}).reply(Answer("é\n", served="s"))
     data = CODECS[codec](b"".join(answer.chunks))
     pieces = [data[at : at + size] for at in range(0, len(data), size)]
     call = observed(witness, *pieces, headers={**answer.headers, "content-encoding": codec})
     assert (call.served_model, call.readable) == ("s", True)
     assert call.usage == Usage(input_tokens=100, output_tokens=10)
     assert call.request_id == answer.headers["request-id"]
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("api", APIS, ids=lambda api: api.name)
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_gateway_may_answer_in_another_apis_shape(witness, path, api, stream):
+    whole, streamed = api.reply(Answer(served="s"), {}, "id")
+    call = observed(witness, events(*streamed) if stream else json.dumps(whole).encode(), path=path)
+    assert (call.served_model, call.readable) == ("s", True)
+    assert call.usage == Usage(input_tokens=100, output_tokens=10)
 
 
 @pytest.mark.parametrize(
@@ -87,6 +98,8 @@ def test_every_legal_spelling_of_a_reply_is_read(witness, stream):
             "prompt_tokens_details": {"cached_tokens": 70},
             "completion_tokens": 5,
         },
+        {"prompt_tokens": 100, "cached_tokens": 70, "completion_tokens": 5},
+        {"prompt_tokens": 100, "cache_read_input_tokens": 70, "completion_tokens": 5},
     ],
 )
 def test_cached_tokens_are_counted_once_in_every_api(witness, usage):
@@ -120,13 +133,52 @@ def test_what_the_model_writes_is_not_taken_for_its_name(witness):
         ("/openai/deployments/d/chat/completions?api-version=1", ("chat", None)),
         ("/model/us.anthropic.claude-x-v1%3A0/invoke", ("messages", "us.anthropic.claude-x-v1:0")),
         ("/v1/projects/p/models/claude-x@2025:streamRawPredict", ("messages", "claude-x@2025")),
-        ("/v1/projects/p/models/count-tokens:rawPredict", None),
-        ("/v1/messages/count_tokens", None),
-        ("/v1/models?next=/messages", None),
+        ("/model/amazon.nova/converse-stream", ("unknown", "amazon.nova")),
+        ("/v1beta/models/gemini-x:generateContent", ("unknown", "gemini-x")),
     ],
 )
 def test_the_path_gives_the_api_and_on_a_cloud_the_model(target, found):
-    assert endpoint(target) == found
+    request = model_request("h", target, {}, {})
+    assert (request.api.name, request.model) == found
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "/v1/projects/p/models/count-tokens:rawPredict",
+        "/v1/messages/count_tokens",
+        "/v1?a=/messages",
+    ],
+)
+def test_other_paths_are_not_model_calls(target):
+    assert match_api(target) is None
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(
+    "body",
+    [{"output_config": {"effort": "e"}}, {"reasoning": {"effort": "e"}}, {"reasoning_effort": "e"}],
+)
+def test_the_effort_is_read_in_any_apis_field(witness, path, body):
+    assert observed(witness, path=path, body=body).effort == "e"
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/messages", {"tools": [{"name": "t"}]}),
+        ("/chat/completions", {"tools": [{"type": "function", "function": {"name": "t"}}]}),
+        ("/responses", {"tools": [{"type": "namespace", "name": "n", "tools": [{"name": "t"}]}]}),
+        ("/responses", {"input": [{"tools": [{"type": "t"}]}]}),
+    ],
+)
+def test_the_tools_on_offer_are_named(path, body):
+    assert model_request("h", path, {}, body).tools == ["t"]
+
+
+def test_a_request_in_an_unknown_api_is_unreadable_but_shows_that_it_offers_tools():
+    request = model_request("h", "/model/m/converse", {}, {"toolConfig": {"tools": [{}]}})
+    assert (request.api, request.readable, len(request.tools)) == (UNKNOWN_API, False, 1)
 
 
 def test_an_account_id_in_a_model_name_is_not_kept(witness):

@@ -1,11 +1,10 @@
 import pytest
 
-from router.wire.replies import reply
+from router.scripted.provider import Script, Step
 from router.wire.request import model_request
-from router.wire.script import Script, Step
 
 
-def request(tool="Bash", path="/v1/messages", **body):
+def request(tool="Bash", path="/chat/completions", **body):
     return model_request("h", path, {}, {"model": "m", "tools": [{"name": tool}], **body})
 
 
@@ -38,6 +37,7 @@ def test_a_director_keeps_parallel_conversations_apart():
     ],
 )
 def test_a_shell_step_calls_the_tool_that_is_offered(tool, path):
-    (body,) = reply(Step(shell="make it"), request(tool, path)).chunks
+    asked = request(tool, path)
+    (body,) = asked.reply(Step(shell="make it").answer_to(asked)).chunks
     assert f'"name": "{tool}"'.encode() in body
     assert b"make it" in body

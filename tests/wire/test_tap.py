@@ -140,7 +140,7 @@ def test_what_cannot_be_read_is_relayed_and_marked(tapped, server, request_, bod
 
 
 def test_a_request_past_the_limit_is_relayed_whole(tapped, server, monkeypatch):
-    monkeypatch.setattr("router.wire.relay.MAX_DOCUMENT", 1000)
+    monkeypatch.setattr("router.wire.tap.MAX_DOCUMENT", 1000)
     seen, request = [], post(body=json.dumps({"model": "m", "pad": "x" * 900_000}).encode())
     host = server(answering(ok(b"{}"), seen))
     tap = tapped(f"http://{host}")
@@ -254,8 +254,8 @@ def test_nothing_is_sent_to_a_host_that_fails_verification(tapped, company, faul
     tap = tapped(f"https://{host}", network=Network(https_proxy=proxy, roots=roots))
     with pytest.raises(OSError, match=r"closed|reset"):
         ask(tap.tunnel(f"{host}:443", tls=True)[0], post())
-    (trouble,) = tap.witness.troubles
-    assert (words in str(trouble), trouble.lasting, provider.requests) == (True, True, [])
+    (error,) = tap.witness.errors
+    assert (words in str(error), error.lasting, provider.requests) == (True, True, [])
 
 
 def test_verification_is_off_only_where_the_user_switched_it_off(tapped, company):
@@ -271,7 +271,7 @@ def test_a_missing_client_certificate_is_named(tapped, company, tmp_path):
     tap = tapped(f"https://{VENDOR}", network=network)
     with pytest.raises(OSError, match=r"closed|reset"):
         ask(tap.tunnel(f"{VENDOR}:443", tls=True)[0], post())
-    assert "client certificate cannot be loaded" in str(tap.witness.troubles[0])
+    assert "client certificate cannot be loaded" in str(tap.witness.errors[0])
 
 
 def test_the_authority_is_limited_to_the_model_hosts_and_leaves_no_file(tmp_path, monkeypatch):

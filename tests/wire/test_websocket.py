@@ -5,7 +5,7 @@ from wsproto import ConnectionType, WSConnection
 from wsproto.events import AcceptConnection, Request, TextMessage
 from wsproto.extensions import PerMessageDeflate
 
-from router.wire.websocket import Messages
+from router.wire.recorder import FrameReader
 
 
 class Socket:
@@ -91,6 +91,6 @@ def test_a_wrong_reply_on_a_websocket_ends_it(conversation, reply):
 
 
 def test_a_malformed_handshake_or_frame_is_unreadable_not_fatal():
-    messages = Messages("permessage-deflate; server_max_window_bits", from_server=True)
+    messages = FrameReader("permessage-deflate; server_max_window_bits", from_server=True)
     assert list(messages.feed(b"\x81\x02{}\xff\xff")) == [{}, {}]
     assert (messages.lost, list(messages.feed(b"more"))) == (True, [])
