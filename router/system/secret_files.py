@@ -18,7 +18,7 @@ _SECRET = re.compile(
 _NOT_SECRET = re.compile(
     rf"""(^|/)(
       \.env[^/]*\.{EXAMPLE} | ([^/]*[._-])?{EXAMPLE}\.env    # .env.local.example, sample.env
-    | (locales?|i18n|lang|translations|messages)/(.*/)?auth\.(json|ya?ml|toml)  # translated text
+    | (locales?|i18n|lang|translations|messages)/([^./][^/]*/)*auth\.(json|ya?ml|toml)  # wording
     )$""",
     re.VERBOSE | re.IGNORECASE,
 )

@@ -8,6 +8,7 @@ SECRET = """
     .netrc .pypirc .pgpass .git-credentials .aws/credentials .credentials.json
     credentials.toml secret.yml secrets.json auth.json auth.yaml service_account-prod.json
     locales/.env locales/auth.key locales/en/credentials.json slang/auth.json
+    /home/lang/.codex/auth.json
 """
 HARMLESS = """
     .env.example .env.sample .env.template .env.dist .env.local.example example.env db.sample.env

@@ -10,17 +10,12 @@ from receipts.reports.phrases import listed
 from router.engine.workspace.repository import DEPENDENCY_FOLDERS
 from router.errors import FailureKind, ModelbindError
 from router.system.git import Tree
+from router.system.secret_files import is_secret_name
 
 _BY_PRODUCTS = DEPENDENCY_FOLDERS | {"__pycache__", ".pytest_cache", ".DS_Store"}
-_SECRET_NAME = re.compile(
-    r"\.env(\.(?!example$|sample$|template$|dist$).*)?|.+\.(env|key|p12|pfx|jks|keystore|tfstate)"
-    r"|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|pypirc|pgpass|git-credentials)"
-    r"|\.?(credentials|secrets?|auth|service[-_]account.*)\.(json|ya?ml|toml)|\.?credentials",
-    re.IGNORECASE,
-)
-_TRANSLATIONS = frozenset({"locale", "locales", "i18n", "lang", "translations", "messages"})
 _NEVER_COMMITTED = (".env", ".env.local")
 _SECRET_TEXT = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[\w+/:-]{8}|_authToken=[^$\s]")
+_LOG_NAMES = ("--no-show-signature", "--no-relative", "-c", "--format=", "--name-only", "-z")
 
 
 @frozen
@@ -101,8 +96,7 @@ def _is_secret(tree: Tree, path: str) -> bool:
     file = tree.project / path
     if file.is_symlink() or file.is_dir():
         return False
-    is_wording = file.stem == "auth" and not _TRANSLATIONS.isdisjoint(path.split("/"))
-    if _SECRET_NAME.fullmatch(file.name) and not is_wording:
+    if is_secret_name(path):
         return True
     if not file.is_file():
         return False
@@ -110,13 +104,10 @@ def _is_secret(tree: Tree, path: str) -> bool:
         return bool(_SECRET_TEXT.search(content.read(65536)))
 
 
-_NAMES = ("--no-show-signature", "--no-relative", "-c", "--format=", "--name-only", "-z")
-
-
 def _committed_since(tree: Tree, base: str, only_new: bool = False) -> set[str]:
     """The paths that any commit changed. A file that was only moved is not new."""
     which = ("--find-renames", "--diff-filter=A") if only_new else ("--no-renames",)
-    found = tree.fields("log", *_NAMES, *which, f"{base}..HEAD", "--")
+    found = tree.fields("log", *_LOG_NAMES, *which, f"{base}..HEAD", "--")
     return {tree.local(path) for path in found if path}
 
 
@@ -124,7 +115,7 @@ def added_locally(module: Tree, tip: str, base: str | None) -> set[str]:
     """The files added by a submodule's commits that no remote, tag or `base` holds."""
     known = ("--not", "--remotes", "--tags", *filter(None, [base]))
     flags = ("--ignore-missing", "--find-renames", "--diff-filter=A")
-    return set(filter(None, module.fields("log", *_NAMES, *flags, tip, *known, "--")))
+    return set(filter(None, module.fields("log", *_LOG_NAMES, *flags, tip, *known, "--")))
 
 
 def _purge(tree: Tree, base: str, paths: Collection[str]) -> None:
