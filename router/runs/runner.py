@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from attrs import Factory, define, evolve
+from attrs import evolve
 
 from receipts.proof import assess
 from receipts.redaction.redact import Redactor
@@ -17,7 +17,7 @@ from receipts.storage.store import Store
 from router.config.loader import Config
 from router.errors import FailureKind, ModelbindError, failure
 from router.events import ModelSeen, Notice, RunFinished, RunStarted, Watch, ignore
-from router.lanes.base import Launch, Reader, Stream
+from router.lanes.base import Command, Launch, Reader, Stream
 from router.lanes.nested_run import require_network_access, with_cause
 from router.runs import cost, outcome
 from router.runs.attachments.base import Attachment
@@ -41,11 +41,10 @@ WIND_DOWN = timedelta(minutes=5)
 async def run(config: Config, request: Request, watch: Watch = ignore) -> Run:
     """Run one agent. A refusal or failure is in the receipt, and is not raised."""
     with recording(config, request, watch) as receipt:
-        listener = _Listener(config, receipt, request.prompt, watch)
-        # Every effect of the run is undone by this one stack.
-        async with AsyncExitStack() as stack:
-            receipt.failure = await _perform(config, request, listener, stack)
-    return Run(receipt, listener.answer)
+        runner = _Runner(config, request, receipt, watch)
+        async with runner.stack:
+            receipt.failure = await runner.perform()
+    return Run(receipt, runner.answer)
 
 
 @contextmanager
@@ -87,136 +86,131 @@ def save(config: Config, receipt: Receipt) -> None:
     Store(config.project).save(assess(receipt), config.environ)
 
 
-@define
-class _Listener:
-    """Takes in what happens during a run, tells `watch` of it, and ends the run if it must."""
+class _Runner:
+    """The steps of one run. Each of their effects is undone by `stack`."""
 
-    config: Config
-    receipt: Receipt
-    prompt: str
-    watch: Watch
-    secrets: Mapping[str, str] = Factory(dict)
-    attachments: list[Attachment] = Factory(list)
-    aborted: asyncio.Future[Failure] = Factory(asyncio.Future)
-    answer: str = ""
+    def __init__(self, config: Config, request: Request, receipt: Receipt, watch: Watch) -> None:
+        self.config, self.request, self.receipt, self.watch = config, request, receipt, watch
+        self.stack = AsyncExitStack()
+        self.answer = ""
+        self._limits = TimeLimits(
+            total=request.timeout or config.settings.timeout,
+            idle=request.idle_timeout or config.settings.idle_timeout,
+        )
+        self._secrets: Mapping[str, str] = {}
+        self._attachments: list[Attachment] = []
+        self._aborted: asyncio.Future[Failure] = asyncio.Future()
 
-    def notify(self, text: str) -> None:
-        self.watch(Notice(text))
+    async def perform(self) -> Failure | None:
+        prepared, installed = await self._admit()
+        # Under other names, since a file's value and the environment's can both be secret.
+        in_files = {f"FILE_{name}": value for name, value in prepared.command.secrets.items()}
+        self._secrets = {**self.config.environ, **in_files}
+        reader = prepared.route.adapter.reader(prepared.launch)
+        supervisor = self._supervisor(prepared.launch, reader)
+        launch = evolve(await self._attach(prepared), features=installed.flags)
+        command = prepared.route.adapter.command(launch)
+        self._before_start(command, launch)
+        try:
+            limit = await supervisor.run(installed.path, command, launch, self._aborted)
+        finally:
+            objection = await self._gather_evidence(supervisor.child, reader, launch)
+        stopped = limit or (self._aborted.result() if self._aborted.done() else None)
+        ended = stopped or outcome.failure_of(reader, self.receipt)
+        gravest = outcome.wrong_model(self.config, self.receipt) or ended or objection
+        return gravest and outcome.fit_to_store(gravest, prepared, self._secrets)
 
-    def abort(self, reason: Failure) -> None:
-        """End the run with this failure. The first call wins."""
-        if not self.aborted.done():
-            self.aborted.set_result(reason)
-            with suppress(OSError):  # at once, so that a kill cannot lose the sign of a wrong model
-                save(self.config, self.receipt)
+    async def _admit(self) -> tuple[Prepared, Installed]:
+        """Make every check that can refuse the run, and take a place on its lane."""
+        users_config = self.config
+        if self.request.sandbox:
+            environ = self.stack.enter_context(temp_home(self.config.environ))
+            self.config = evolve(self.config, environ=environ)
+        prepared = prepare(self.config, self.request, self.receipt)
+        require_network_access(self.config.environ)
+        installed = await in_thread(preflight, self.config, prepared)
+        self.receipt.cli.version = installed.version
+        wait = self._limits.total if self.request.waits_for_lane else 0
+        await self.stack.enter_async_context(
+            capacity(users_config, prepared.route.via, wait=wait, on_wait=self._notify)
+        )
+        return prepared, installed
 
-    def read_line(self, reader: Reader, stream: Stream, line: str) -> None:
+    def _supervisor(self, launch: Launch, reader: Reader) -> Supervisor:
+        """Make the run's private folder, and what will watch over its CLI."""
+        transcribe = self.stack.enter_context(_transcript(self.request.transcript, self._secrets))
+        homes = [root_of(self.config.environ)] if self.request.sandbox else []
+        on_start = self.stack.enter_context(watchdog(self.receipt.id, launch.scratch, *homes))
+        self.stack.enter_context(private_folder(launch.scratch))
+
+        def on_line(stream: Stream, line: str) -> None:
+            try:
+                transcribe(line)
+                self._read_line(reader, stream, line)
+            except Exception as error:  # asyncio would only log it, and the run would go on unread
+                self._abort(failure(FailureKind.SYSTEM, str(error)))
+
+        return Supervisor(Child(self.receipt.id, on_start), reader.state, self._limits, on_line)
+
+    async def _attach(self, prepared: Prepared) -> Launch:
+        """Start the guards and the tap, and return the launch that leads the CLI to them."""
+        launch = prepared.launch
+        for starting in attaching(self.config, self.request, prepared, self.receipt, self._abort):
+            attachment = await self.stack.enter_async_context(starting)
+            self._attachments.append(attachment)
+            launch = attachment.extend(launch)
+        return launch
+
+    def _before_start(self, command: Command, launch: Launch) -> None:
+        """Write the command's files, and store the receipt as `running`."""
+        record(command, self.receipt)
+        lay_out(command)
+        deadline = datetime.now(UTC) + timedelta(seconds=self._limits.total) + WIND_DOWN
+        self.receipt.process = this_process(deadline)
+        self.receipt.git = Git(before=git.head(launch.cwd, self.config.environ))
+        save(self.config, self.receipt)
+        for note in self.receipt.notes:
+            self._notify(note)
+
+    def _read_line(self, reader: Reader, stream: Stream, line: str) -> None:
         state, known = reader.state, len(reader.state.reports)
         activity = reader.feed(stream, line)
-        if activity and not self.aborted.done():  # what a CLI says as it is stopped would mislead
-            self.watch(outcome.fit_to_show(activity, self.prompt, self.secrets))
-        for attachment in self.attachments:
+        if activity and not self._aborted.done():  # what a CLI says as it is stopped would mislead
+            self.watch(outcome.fit_to_show(activity, self.request.prompt, self._secrets))
+        for attachment in self._attachments:
             attachment.notice(state)
         if new_models := state.reports[known:]:
             outcome.copy_evidence(state, self.receipt)
             if wrong := outcome.wrong_model(self.config, self.receipt):
-                self.abort(wrong)
+                self._abort(wrong)
             for reported in new_models:
                 self.watch(ModelSeen(reported.model, reported.call_class))
 
-
-async def _perform(
-    config: Config, request: Request, listener: _Listener, stack: AsyncExitStack
-) -> Failure | None:
-    receipt, real_config = listener.receipt, config
-    limits = TimeLimits(
-        total=request.timeout or config.settings.timeout,
-        idle=request.idle_timeout or config.settings.idle_timeout,
-    )
-    temporary: list[Path] = []
-    if request.sandbox:
-        config = evolve(config, environ=stack.enter_context(temp_home(config.environ)))
-        temporary.append(root_of(config.environ))
-
-    # All that can refuse the run.
-    prepared = prepare(config, request, receipt)
-    require_network_access(config.environ)
-    installed = await in_thread(preflight, config, prepared)
-    receipt.cli.version = installed.version
-    wait = limits.total if request.waits_for_lane else 0
-    await stack.enter_async_context(
-        capacity(real_config, prepared.route.via, wait=wait, on_wait=listener.notify)
-    )
-
-    # Under other names, since a file's value and the environment's can differ and both be secret.
-    in_files = {f"FILE_{name}": value for name, value in prepared.command.secrets.items()}
-    listener.secrets = {**config.environ, **in_files}
-    transcribe = stack.enter_context(_transcript(request.transcript, listener.secrets))
-    on_start = stack.enter_context(watchdog(receipt.id, prepared.launch.scratch, *temporary))
-    stack.enter_context(private_folder(prepared.launch.scratch))
-    launch = await _attach(config, request, prepared, listener, stack)
-
-    child = Child(receipt.id, on_start)
-    found = await _supervise(prepared, launch, installed, child, limits, listener, transcribe)
-    return found and outcome.fit_to_store(found, prepared, listener.secrets)
-
-
-async def _attach(
-    config: Config, request: Request, prepared: Prepared, listener: _Listener, stack: AsyncExitStack
-) -> Launch:
-    """Start the guards and the tap, and return the launch that leads the CLI to them."""
-    launch = prepared.launch
-    for starting in attaching(config, request, prepared, listener.receipt, listener.abort):
-        attachment = await stack.enter_async_context(starting)
-        listener.attachments.append(attachment)
-        launch = attachment.extend(launch)
-    return launch
-
-
-async def _supervise(
-    prepared: Prepared,
-    launch: Launch,
-    installed: Installed,
-    child: Child,
-    limits: TimeLimits,
-    listener: _Listener,
-    transcribe: Callable[[str], object],
-) -> Failure | None:
-    """Run the CLI, put the evidence in the receipt, and return the gravest failure."""
-    config, receipt, adapter = listener.config, listener.receipt, prepared.route.adapter
-    launch = evolve(launch, features=installed.flags)
-    command, reader = adapter.command(launch), adapter.reader(prepared.launch)
-
-    def on_line(stream: Stream, line: str) -> None:
-        try:
-            transcribe(line)
-            listener.read_line(reader, stream, line)
-        except Exception as error:  # asyncio would only log it, and the run would go on unread
-            listener.abort(failure(FailureKind.SYSTEM, str(error)))
-
-    record(command, receipt)
-    lay_out(command)
-    receipt.process = this_process(datetime.now(UTC) + timedelta(seconds=limits.total) + WIND_DOWN)
-    receipt.git = Git(before=git.head(launch.cwd, config.environ))
-    save(config, receipt)
-    for note in receipt.notes:
-        listener.notify(note)
-    try:
-        supervisor = Supervisor(child, reader.state, limits, on_line)
-        stopped = await supervisor.run(installed.path, command, launch, listener.aborted)
-    finally:
+    async def _gather_evidence(
+        self, child: Child, reader: Reader, launch: Launch
+    ) -> Failure | None:
+        """Complete the receipt once the CLI has ended. Returns any attachment's objection."""
+        receipt = self.receipt
+        assert receipt.git
         # A model can send half of an emoji, which no encoding has.
-        listener.answer = reader.state.answer.encode(errors="replace").decode()
+        self.answer = reader.state.answer.encode(errors="replace").decode()
         receipt.layers.command.evidence.started = child.started
         receipt.cli.exit_code = child.exit_code
-        receipt.git.after = git.head(launch.cwd, config.environ)
+        receipt.git.after = git.head(launch.cwd, self.config.environ)
         outcome.copy_evidence(reader.state, receipt)
-        objections = [attachment.conclude(receipt) for attachment in listener.attachments]
+        objections = [attachment.conclude(receipt) for attachment in self._attachments]
         receipt.cost = await in_thread(cost.estimate, receipt)
-    if not stopped and listener.aborted.done():
-        stopped = listener.aborted.result()
-    ended = stopped or outcome.failure_of(reader, receipt)
-    return outcome.wrong_model(config, receipt) or ended or next(filter(None, objections), None)
+        return next(filter(None, objections), None)
+
+    def _abort(self, reason: Failure) -> None:
+        """End the run with this failure. The first call wins."""
+        if not self._aborted.done():
+            self._aborted.set_result(reason)
+            with suppress(OSError):  # at once, so that a kill cannot lose the sign of a wrong model
+                save(self.config, self.receipt)
+
+    def _notify(self, text: str) -> None:
+        self.watch(Notice(text))
 
 
 @contextmanager

@@ -61,7 +61,7 @@ class Supervisor:
     """Watches one CLI process. `on_line` keeps `state` up to date, and this only reads it."""
 
     def __init__(self, child: Child, state: RunState, limits: TimeLimits, on_line: OnLine) -> None:
-        self._child, self._state, self._limits, self._on_line = child, state, limits, on_line
+        self.child, self._state, self._limits, self._on_line = child, state, limits, on_line
         self._pipes = {1: Lines("stdout", on_line), 2: Lines("stderr", on_line)}
         self._last_output = time.monotonic()
 
@@ -77,7 +77,7 @@ class Supervisor:
             # A file, because it ends by itself, as codex needs, and cannot fill up like a pipe.
             prompt = launch.scratch / "stdin"
             prompt.write_bytes((command.stdin or "").encode())
-            async with self._child.running(
+            async with self.child.running(
                 (program, *command.argv[1:]),
                 cwd=launch.cwd,
                 environ=with_changes(launch.environ, command.env),
@@ -91,7 +91,7 @@ class Supervisor:
     ) -> Failure | None:
         state, limits = self._state, self._limits
         started = self._last_output = last_unfinished = time.monotonic()
-        while not await self._child.exits_within(TICK_SECONDS, unless=aborted):
+        while not await self.child.exits_within(TICK_SECONDS, unless=aborted):
             self._read_events(event_list)
             now = time.monotonic()
             if aborted.done():
