@@ -1,4 +1,4 @@
-"""When nothing says which CLI an unpinned agent runs on, a person at a terminal is asked once."""
+"""Ask a person at a terminal which lane to use, if the config does not say, and save it."""
 
 import sys
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import typer
 
+from receipts.storage.store import write_atomically
 from router.binding.resolver import resolve
 from router.cli.common import Globals, load, say
 from router.config.loader import Config
@@ -27,7 +28,7 @@ def load_with_a_lane(ctx: typer.Context, agents: Iterable[str], *, ask: bool = T
     say("This project leaves the model to the CLI, and does not say which CLI.")
     while lane not in names:
         lane = typer.prompt(f"Lane ({', '.join(names)})", err=True).strip().lower()
-    _save(file, lane)
+    _save_default_lane(file, lane)
     say(f'saved default_lane = "{lane}" in {file}')
     return load(ctx)
 
@@ -40,10 +41,8 @@ def _lacks_a_lane(config: Config, agent: str) -> bool:
     return False
 
 
-def _save(file: Path, lane: str) -> None:
+def _save_default_lane(file: Path, lane: str) -> None:
     import tomlkit
-
-    from receipts.storage.store import write_atomically
 
     document = tomlkit.parse(file.read_bytes().decode("utf-8-sig") if file.exists() else "")
     document["default_lane"] = lane

@@ -22,6 +22,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")
 
 @frozen(kw_only=True)
 class Globals:
+    """The options that come before the command."""
+
     directory: Path
     config_file: Path | None
     workstream: str | None
@@ -32,6 +34,7 @@ def command_app() -> typer.Typer:
 
 
 def load(ctx: typer.Context) -> Config:
+    """Load the config that the global options choose, and print its notices."""
     given: Globals = ctx.obj
     config = load_config(given.directory, file=given.config_file, workstream=given.workstream)
     for notice in config.notices:
@@ -40,11 +43,12 @@ def load(ctx: typer.Context) -> Config:
 
 
 def printable(text: str) -> str:
-    """Without secrets, and as text that no terminal or CI runner will act on."""
+    """Take out secrets, and defuse whatever a terminal or a CI runner would act on."""
     return inert(redact(text))
 
 
 def say(text: str) -> None:
+    """Print a message for people on stderr."""
     try:
         print(printable(text), file=sys.stderr, flush=True)
     except OSError:  # nobody listens any more, which is no reason to end an agent's work
@@ -65,6 +69,7 @@ def explain(failure: Failure) -> None:
 
 @contextmanager
 def refusals_as_exit_codes(as_json: bool) -> Iterator[None]:
+    """Report an exception as a failure with its fix, and exit with its code."""
     try:
         yield
     except ModelbindError as error:

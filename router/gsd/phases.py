@@ -20,7 +20,7 @@ class Phase:
 
 
 def plain(name: str) -> str:
-    """One spelling for names that differ by case or leading zeros."""
+    """The name in lower case and without leading zeros, for comparing."""
     return re.sub(r"(?<!\d)0+(?=\d)", "", name.strip().lower())
 
 

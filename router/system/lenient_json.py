@@ -1,4 +1,7 @@
-"""Other programs' files, events and messages, where anything may be missing or of another type."""
+"""Read other programs' files and events, in which anything may be missing or of another type.
+
+Each getter takes a path of keys, and gives an empty value of its type if nothing fits.
+"""
 
 import io
 import json
