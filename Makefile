@@ -10,13 +10,16 @@ CLIS := .tools/clis-$(CLAUDE_VERSION)-$(CODEX_VERSION)-$(HERMES_VERSION)
 # Where the system allows it, the real CLIs run with no network but loopback.
 OFFLINE := $(shell unshare -n true 2>/dev/null && echo unshare -n $(BIN)/python tests/offline.py)
 
-.PHONY: demo test lint bench setup
+.PHONY: demo test test-fast lint bench setup
 
 demo: setup
 	@$(OFFLINE) $(BIN)/modelbind demo
 
 test: setup
 	$(OFFLINE) $(BIN)/pytest -n auto
+
+test-fast: .venv/installed
+	$(OFFLINE) $(BIN)/pytest -n auto -m "not real and not slow"
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -19,6 +20,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 MODELBIND = str(Path(sys.executable).with_name("modelbind"))
+# Under --cov, this has the command line measured too.
+MEASURING = {name: value for name, value in os.environ.items() if name == "COVERAGE_PROCESS_CONFIG"}
 STAND_IN = Path(__file__).with_name("stand_in.py").read_text()
 
 
@@ -38,7 +41,7 @@ def modelbind(stage):
         done = subprocess.run(
             [MODELBIND, *map(str, args)],
             cwd=stage.project,
-            env=stage.environ | (env or {}),
+            env=stage.environ | MEASURING | (env or {}),
             input=stdin,
             capture_output=True,
             text=True,
