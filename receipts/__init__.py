@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from receipts.errors import ReceiptError
     from receipts.gate.verify import Verdict, verify
-    from receipts.policy import Policy
+    from receipts.records import Policy
     from receipts.schema import Receipt
     from receipts.storage.store import Store, load
 
 __all__ = ["Policy", "Receipt", "ReceiptError", "Store", "Verdict", "load", "verify"]
 
 _MODULES = {
-    "Policy": "policy",
+    "Policy": "records",
     "Receipt": "schema",
     "ReceiptError": "errors",
     "Store": "storage.store",

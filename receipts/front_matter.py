@@ -12,7 +12,7 @@ import yaml
 from attrs import frozen
 
 from receipts.errors import FailureKind, PlanError
-from receipts.schema import Source
+from receipts.records import Source
 
 MAX_FILE_BYTES = 4 * 2**20
 MAX_LINES = 100_000

@@ -1,41 +1,18 @@
 """What a run may do. Dispatch and the gate ask the same questions here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import Protocol
-
-from attrs import frozen
 
 from receipts.errors import Exit, FailureKind
 from receipts.model_names import ALIAS_LINES, canonical, same_model
 from receipts.proof import differs
-from receipts.schema import Failure, Receipt, RouteRecord
+from receipts.records import Failure, Policy, RouteRecord
+from receipts.schema import Receipt
 
 
-class Rules(Protocol):
-    """`Policy`, or the config's keys of the same names. None sets no rule."""
-
-    @property
-    def allowed_models(self) -> Sequence[str] | None: ...
-    @property
-    def allowed_lanes(self) -> Sequence[str] | None: ...
-    @property
-    def subagents_may_differ(self) -> bool | None: ...
-    @property
-    def max_cost_usd(self) -> float | None: ...
-
-
-@frozen(kw_only=True)
-class Policy:
-    allowed_models: Sequence[str] | None = None
-    allowed_lanes: Sequence[str] | None = None
-    subagents_may_differ: bool | None = None
-    max_cost_usd: float | None = None
-
-
-def refusal(rules: Rules, agent: str, route: RouteRecord) -> Failure | None:
+def refusal(policy: Policy, agent: str, route: RouteRecord) -> Failure | None:
     """Why this route may not be started, if it may not."""
-    lanes, models = rules.allowed_lanes, rules.allowed_models
+    lanes, models = policy.allowed_lanes, policy.allowed_models
     if lanes is not None and route.lane.lower() not in (lane.strip().lower() for lane in lanes):
         message = f"{agent} may not use the {route.lane} lane: allowed_lanes is {list(lanes)}"
         fix = "bind it to a model on an allowed lane, or add the lane to allowed_lanes"
@@ -48,9 +25,9 @@ def refusal(rules: Rules, agent: str, route: RouteRecord) -> Failure | None:
     return Failure(kind=FailureKind.POLICY, message=message, fix=fix, exit_code=Exit.DENIED)
 
 
-def stray_subagent(rules: Rules, receipt: Receipt) -> Failure | None:
+def stray_subagent(policy: Policy, receipt: Receipt) -> Failure | None:
     """The first subagent or side call on another model, where the rules forbid that."""
-    if rules.subagents_may_differ is not False or not receipt.route:
+    if policy.subagents_may_differ is not False or not receipt.route:
         return None
     for model in helper_models(receipt):
         if not receipt.route.cli_model or differs(receipt.route, model):
@@ -64,8 +41,8 @@ def stray_subagent(rules: Rules, receipt: Receipt) -> Failure | None:
     return None
 
 
-def overspend(rules: Rules, receipt: Receipt) -> Failure | None:
-    ceiling, usd = rules.max_cost_usd, receipt.cost.usd if receipt.cost else None
+def overspend(policy: Policy, receipt: Receipt) -> Failure | None:
+    ceiling, usd = policy.max_cost_usd, receipt.cost.usd if receipt.cost else None
     if ceiling is None or (usd is not None and usd <= ceiling):
         return None
     if usd is None:
@@ -77,9 +54,9 @@ def overspend(rules: Rules, receipt: Receipt) -> Failure | None:
     return Failure(kind=FailureKind.POLICY, message=message, fix=fix, exit_code=Exit.WRONG_MODEL)
 
 
-def breaches(rules: Rules, receipt: Receipt) -> list[Failure]:
-    route = refusal(rules, receipt.agent, receipt.route) if receipt.route else None
-    found = route, stray_subagent(rules, receipt), overspend(rules, receipt)
+def breaches(policy: Policy, receipt: Receipt) -> list[Failure]:
+    route = refusal(policy, receipt.agent, receipt.route) if receipt.route else None
+    found = route, stray_subagent(policy, receipt), overspend(policy, receipt)
     return [failure for failure in found if failure]
 
 

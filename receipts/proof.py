@@ -4,14 +4,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from receipts.model_names import same_model
-from receipts.schema import (
-    Call,
-    ChildEvidence,
-    Layers,
-    Receipt,
-    RouteRecord,
-    Status,
-)
+from receipts.records import RouteRecord
+from receipts.schema import Call, ChildEvidence, Layers, Receipt, Status
 
 BOUNDARIES = {
     "resolver": "Shows what the config asks for, not what ran.",

@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, NonNegativeFloat
+from pydantic import AwareDatetime, Field, NonNegativeFloat
+
+from receipts.records import BindingKind as BindingKind
+from receipts.records import BindingRecord as BindingRecord
+from receipts.records import Failure as Failure
+from receipts.records import Record as Record
+from receipts.records import RouteRecord as RouteRecord
+from receipts.records import Source as Source
 
 SCHEMA = 1
 
@@ -11,70 +18,8 @@ Outcome = Literal[
     "previewed", "running", "succeeded", "failed", "refused", "timed_out", "interrupted"
 ]
 Status = Literal["proven", "contradicted", "unknown", "not_applicable"]
-BindingKind = Literal["explicit", "profile", "inherit", "runtime-default"]
 Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$")]
 CallClass = Literal["main", "subagent", "side", "other-program"]
-
-
-class Record(BaseModel):
-    # Validators are built on first use, since most commands read no receipt.
-    model_config = ConfigDict(
-        defer_build=True, allow_inf_nan=False, serialize_by_alias=True, validate_by_name=True
-    )
-
-
-class Source(Record):
-    """Where a value was set: a file, or a flag, a variable or the catalog."""
-
-    key: str = ""
-    file: str | None = None
-    line: int | None = None
-
-    def __str__(self) -> str:
-        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
-        return " ".join(filter(None, (place, self.key)))
-
-
-class Failure(Record):
-    # Text, and not FailureKind, so that a receipt with a kind from a later release still opens.
-    kind: str
-    message: str
-    exit_code: int
-    fix: str | None = None
-    where: Source | None = None
-    retry_at: AwareDatetime | None = Field(
-        default=None, description="When a rate limit resets, if the provider said."
-    )
-
-
-class BindingRecord(Record):
-    kind: BindingKind
-    source: str = Field(description="The rule that answered, such as `override` or `profile`.")
-    where: Source | None = None
-    configured_model: str | None = None
-    resolved_model: str | None = None
-    legacy_token: str
-    init_token: str
-    reasoning_effort: str | None = None
-    attempt: int = 0
-
-
-class RouteRecord(Record):
-    lane: str
-    provider_family: str
-    execution_driver: str
-    cli_model: str | None = Field(
-        default=None, description="The value of `--model`; null when the run is unpinned."
-    )
-    floating: bool = Field(
-        default=False, description="An alias, which the CLI may point at a newer model at any time."
-    )
-    equivalents: list[str] = Field(
-        default=[], description="Other names that the user declared for this model."
-    )
-    argv: list[str] = Field(
-        default=[], description="A prompt among the arguments is replaced by its hash and size."
-    )
 
 
 class Usage(Record):
@@ -150,7 +95,7 @@ class CommandEvidence(Record):
 
 
 class DiagnosticsEvidence(Record):
-    reports: list[ReportedModel] = []
+    reports: list[ReportedModel] = Field(default=[])
     turns: int | None = Field(
         default=None, description="The main loop's answers, where the CLI lets them be counted."
     )
@@ -158,7 +103,7 @@ class DiagnosticsEvidence(Record):
 
 class WireEvidence(Record):
     tapped: bool = False
-    calls: list[Call] = []
+    calls: list[Call] = Field(default=[])
 
 
 class Layer(Record):
@@ -235,10 +180,10 @@ class Git(Record):
 
 
 class Guards(Record):
-    enabled: list[str] = []
+    enabled: list[str] = Field(default=[])
     live: bool | None = None
     tool_calls: int = 0
-    denials: dict[str, int] = {}
+    denials: dict[str, int] = Field(default={})
 
 
 class PhaseRecord(Record):
@@ -287,4 +232,4 @@ class Receipt(Record):
     cost: Cost | None = None
     guards: Guards | None = None
     phase: PhaseRecord | None = None
-    notes: list[str] = []
+    notes: list[str] = Field(default=[])

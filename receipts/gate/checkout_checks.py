@@ -6,7 +6,8 @@ from pathlib import Path
 
 from receipts.errors import FailureKind, PlanError
 from receipts.gate.receipt_checks import fault
-from receipts.schema import Failure, PhaseRecord, Source
+from receipts.records import Failure, Source
+from receipts.schema import PhaseRecord
 
 
 def plan_hash(content: bytes) -> str:

@@ -5,8 +5,9 @@ from typing import Literal, get_args
 
 from receipts.errors import Exit, FailureKind
 from receipts.proof import statuses
+from receipts.records import Failure, Source
 from receipts.reports import phrases
-from receipts.schema import Failure, PhaseRecord, Receipt, Source
+from receipts.schema import PhaseRecord, Receipt
 from receipts.storage.liveness import state
 
 Level = Literal["resolver", "command", "wire"]

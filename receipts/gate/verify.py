@@ -12,8 +12,8 @@ from receipts.errors import Exit, FailureKind, ReceiptError
 from receipts.gate.checkout_checks import checkout_fault, verification_fault
 from receipts.gate.expected_work import PhaseLedger, Work
 from receipts.gate.receipt_checks import LEVELS, Level, fault, first_fault
-from receipts.policy import Rules
-from receipts.schema import Failure, PhaseRecord, Receipt
+from receipts.records import Failure, Policy
+from receipts.schema import PhaseRecord, Receipt
 from receipts.storage.selection import Selection, parse_time
 from receipts.storage.sources import Sources, is_id, select
 from receipts.storage.store import Entry, Store, answers_to, short_id
@@ -70,14 +70,14 @@ class Verdict:
 LISTED = 1000
 """How many passes, and how many failures, `verify` lists. It counts them all."""
 
-PolicyOf = Callable[[str], Rules]
+PolicyOf = Callable[[str], Policy]
 
 
 @frozen(kw_only=True)
 class Gate:
     require: Level = "command"
     scope: Selection = field(factory=Selection)
-    policy: Rules | PolicyOf | None = None
+    policy: Policy | PolicyOf | None = None
     project: Path | None = None
     """The checkout whose plans the receipts must match."""
     foreign: bool = False
@@ -168,7 +168,7 @@ def verify(
     since: datetime | str | None = None,
     until: datetime | str | None = None,
     latest: bool | None = None,
-    policy: Rules | PolicyOf | None = None,
+    policy: Policy | PolicyOf | None = None,
     plans: Sequence[str] = (),
 ) -> Verdict:
     """Judge the project's latest run or phase run, or else all that sources and scope select.

@@ -4,12 +4,14 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attrs import frozen
 
 from receipts.redaction.patterns import NAMED, SHAPES, Sign, values_in
-from receipts.schema import Receipt
+
+if TYPE_CHECKING:
+    from receipts.schema import Receipt
 
 MASK = "[redacted]"
 
@@ -64,10 +66,10 @@ class Redactor:
         return _mask(text, _find(text, SHAPES + NAMED, self._values))
 
 
-def redacted(receipt: Receipt, environ: Mapping[str, str] = os.environ) -> Receipt:
+def redacted(receipt: "Receipt", environ: Mapping[str, str] = os.environ) -> "Receipt":
     """A copy that is safe to store or print."""
     evidence = ("--model", receipt.route.cli_model if receipt.route else None)
-    return Receipt.model_validate(redacted_document(receipt.model_dump(), environ, evidence))
+    return receipt.model_validate(redacted_document(receipt.model_dump(), environ, evidence))
 
 
 def redacted_document(

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from receipts.gate.verify import Check
+from receipts.records import Failure, Source
 from receipts.redaction.terminal import one_line
 from receipts.reports import markdown, phrases, summary
 from receipts.reports.model import ReportData, headline, title
-from receipts.schema import Failure, Source
 
 MOST_ERRORS = 10  # GitHub shows no more for one step
 LARGEST_SUMMARY = 1 << 20  # a larger one is dropped whole

@@ -7,8 +7,9 @@ from attrs import frozen
 
 from receipts.gate.verify import Check, Gate, Verdict
 from receipts.proof import assess
+from receipts.records import Failure
 from receipts.reports import phrases
-from receipts.schema import Cost, Failure, Receipt
+from receipts.schema import Cost, Receipt
 from receipts.storage.liveness import state
 from receipts.storage.store import Entry, short_id
 

@@ -7,7 +7,8 @@ from attrs import frozen
 
 from receipts.policy import helper_models
 from receipts.proof import BOUNDARIES, main_calls, mismatch, passed_models, statuses
-from receipts.schema import BindingRecord, Cost, Failure, Receipt, Usage
+from receipts.records import BindingRecord, Failure
+from receipts.schema import Cost, Receipt, Usage
 
 NOTHING = "-"
 

@@ -11,9 +11,10 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from receipts.records import Failure
 from receipts.redaction.terminal import one_line
 from receipts.reports import phrases
-from receipts.schema import Failure, Receipt
+from receipts.schema import Receipt
 from receipts.storage.liveness import ended, state
 from receipts.storage.store import Entry
 

@@ -8,7 +8,8 @@ from pydantic import AwareDatetime
 
 from receipts.errors import Exit, FailureKind
 from receipts.proof import blank_layers
-from receipts.schema import Failure, Id, PhaseRecord, Receipt, Record
+from receipts.records import Failure, Record
+from receipts.schema import Id, PhaseRecord, Receipt
 
 
 class Trace(Record):

@@ -9,7 +9,8 @@ from itertools import chain
 from typing import BinaryIO
 
 from receipts.errors import FailureKind, ReceiptError
-from receipts.schema import Receipt, Source
+from receipts.records import Source
+from receipts.schema import Receipt
 from receipts.storage import job_log
 from receipts.storage.selection import Selection, in_run, latest
 from receipts.storage.store import ID_SHAPE, Entry, Store, answers_to, load, unopenable

@@ -13,8 +13,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from receipts.errors import FailureKind, ReceiptError
+from receipts.records import Source
 from receipts.redaction.redact import redacted
-from receipts.schema import SCHEMA, Receipt, Source
+from receipts.schema import SCHEMA, Receipt
 from receipts.storage.liveness import ended, state
 from receipts.storage.phase_index import Trace
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from attrs import evolve, frozen
 
-from receipts.schema import BindingKind, BindingRecord, Source
+from receipts.records import BindingKind, BindingRecord, Source
 from router.binding.escalation import escalations, providers, providers_reached, routing_tier_at
 from router.binding.tiers import Found, effort_of, found, policy_entry, runtime_entry, tier_of
 from router.config.catalog import agent_name

@@ -2,7 +2,7 @@
 
 from attrs import evolve, frozen
 
-from receipts.schema import Source
+from receipts.records import Source
 from router.binding.escalation import escalations, providers_reached
 from router.config.loader import Config
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import frozen
 
-from receipts.schema import Source
+from receipts.records import Source
 from router.errors import ConfigError, FailureKind
 
 MAX_BYTES = 1024 * 1024

@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import field, frozen
 
-from receipts.schema import Source
+from receipts.records import Source
 from router.config.catalog import Catalog, agent_name, build_catalog
 from router.config.files import ConfigFile, Key, read_file
 from router.config.locations import (

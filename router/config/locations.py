@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from receipts.schema import Source
+from receipts.records import Source
 from router.config.files import read_file
 from router.config.unknown_keys import suggest
 from router.errors import ConfigError, FailureKind

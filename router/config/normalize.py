@@ -8,7 +8,7 @@ from typing import Any
 from attrs import evolve, frozen
 from pydantic import ValidationError
 
-from receipts.schema import Source
+from receipts.records import Source
 from router.config.files import ConfigFile, Key
 from router.config.settings import Abbreviated, Settings
 from router.config.shapes import choices, fields_at, is_table, shape_at, tidy_name, tidy_value

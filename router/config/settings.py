@@ -4,6 +4,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from receipts.records import Policy
+
 Access = Literal["read-only", "workspace", "full"]
 Proof = Literal["command", "wire"]
 MAX_SECONDS = 30 * 24 * 3600
@@ -14,21 +16,7 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class PolicyKeys(Section):
-    """What a run may do. `[policy]` holds for all agents; `[agents.NAME]` for one."""
-
-    allowed_models: tuple[str, ...] | None = Field(
-        default=None, description="Model names or globs."
-    )
-    allowed_lanes: tuple[str, ...] | None = None
-    subagents_may_differ: bool | None = Field(
-        default=None,
-        description="False fails a run in which a subagent or side call used another model.",
-    )
-    max_cost_usd: NonNegativeFloat | None = None
-
-
-class AgentKeys(PolicyKeys):
+class AgentKeys(Policy):
     """Declares an agent of your own, or adds to one of GSD's."""
 
     model: str | None = None
@@ -94,7 +82,7 @@ class OwnKeys(Section):
     )
     agents: dict[str, AgentKeys] = {}
     lanes: dict[str, LaneKeys] = {}
-    policy: PolicyKeys = PolicyKeys()
+    policy: Policy = Policy()
     guards: GuardKeys = GuardKeys()
     worktree: WorktreeKeys = WorktreeKeys()
 

@@ -1,12 +1,15 @@
 """What Settings expects at each key, and the one spelling of each keyword."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
 
 from receipts.model_names import ALIAS_LINES
 from router.config.catalog import agent_name
 from router.config.files import Key
-from router.config.settings import Section, Settings
+from router.config.settings import Settings
 
 AGENT_TABLES = {
     ("model_overrides",),
@@ -21,7 +24,11 @@ _KEYWORD_FIELDS = {"runtime", "default_lane", "adapter", "allowed_lanes"}
 
 
 def is_table(shape: Any) -> bool:
-    return get_origin(shape) is dict or (isinstance(shape, type) and issubclass(shape, Section))
+    return get_origin(shape) is dict or (isinstance(shape, type) and issubclass(shape, BaseModel))
+
+
+def _takes_list(shape: Any) -> bool:
+    return get_origin(shape) in (tuple, Sequence) or any(map(_takes_list, get_args(shape)))
 
 
 @cache
@@ -64,8 +71,7 @@ def tidy_value(key: Key, value: Any) -> Any:
     shape = shape_at(key)
     if isinstance(value, str) and not value.strip():
         return None
-    is_list = any(get_origin(option) is tuple for option in (shape, *get_args(shape)))
-    if is_list and isinstance(value, str | list):
+    if _takes_list(shape) and isinstance(value, str | list):
         items = [_tidy_word(key, item) for item in ([value] if isinstance(value, str) else value)]
         return [item for item in items if item != ""]
     return _tidy_word(key, value)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from receipts.schema import Source
+from receipts.records import Source
 from receipts.storage.store import write_atomically
 from router.errors import ConfigError, FailureKind
 from router.skills import yaml_list

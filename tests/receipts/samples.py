@@ -3,18 +3,8 @@
 from datetime import UTC, datetime, timedelta
 
 from receipts.proof import assess, blank_layers
-from receipts.schema import (
-    BindingRecord,
-    Call,
-    Cli,
-    Cost,
-    Failure,
-    PhaseRecord,
-    Receipt,
-    RouteRecord,
-    Source,
-    Usage,
-)
+from receipts.records import BindingRecord, Failure, RouteRecord, Source
+from receipts.schema import Call, Cli, Cost, PhaseRecord, Receipt, Usage
 
 START = datetime(2026, 3, 14, 9, 0, tzinfo=UTC)
 DIRECTORY = ".planning/phases/03-checkout"

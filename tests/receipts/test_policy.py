@@ -1,6 +1,7 @@
 import pytest
 
-from receipts.policy import Policy, breaches, refusal
+from receipts import Policy
+from receipts.policy import breaches, refusal
 from receipts.schema import Cost, ReportedModel
 from tests.receipts.samples import call, receipt
 
@@ -29,6 +30,20 @@ from tests.receipts.samples import call, receipt
 def test_allowed_models(pattern, lane, model, allowed):
     route = receipt(model=model, lane=lane).route
     assert (refusal(Policy(allowed_models=[pattern]), "a", route) is None) == allowed
+
+
+def test_the_configs_keys_are_a_policy_and_a_list_is_kept_as_a_tuple(stage):
+    stage.write("modelbind.toml", '[policy]\nallowed_lanes = ["codex"]')
+    config = stage.config()
+    assert config.settings.policy == Policy(allowed_lanes=["codex"])
+    assert isinstance(config.agent_keys("executor"), Policy)
+    assert config.settings.policy.allowed_lanes == ("codex",)
+
+
+@pytest.mark.parametrize("keys", [{"allowed_models": "gpt-*"}, {"allowed_model": ["gpt-*"]}])
+def test_a_mistyped_policy_is_refused(keys):
+    with pytest.raises(ValueError, match="allowed_model"):
+        Policy(**keys)
 
 
 def test_allowed_lanes_and_an_empty_list_allows_none():

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from receipts.gate.verify import Gate
+from receipts.records import Source
 from receipts.reports import github, html, junit, markdown, phrases, summary, text
 from receipts.reports.model import ReportData, total_cost, verdict_document
-from receipts.schema import ChildEvidence, Cost, Source
+from receipts.schema import ChildEvidence, Cost
 from receipts.storage.store import damaged
 from tests.receipts.samples import call, failed, in_phase, phase_run, receipt
 

@@ -14,10 +14,11 @@ from receipts.errors import ReceiptError
 from receipts.gate.receipt_checks import Level
 from receipts.gate.verify import Check, Gate, named_ids
 from receipts.gate.verify import verify as verify_receipts
+from receipts.records import Failure
 from receipts.redaction.redact import redacted_document
 from receipts.reports import phrases, summary, text
 from receipts.reports.model import ReportData, receipt_document, verdict_document
-from receipts.schema import Failure, Receipt
+from receipts.schema import Receipt
 from receipts.storage import sources as reading
 from receipts.storage.liveness import State, state
 from receipts.storage.selection import Selection, parse_time

@@ -12,6 +12,7 @@ from attrs import define, evolve, field, frozen
 
 from receipts import policy
 from receipts.proof import coverage_gap, differs, main_calls, mismatch
+from receipts.records import Policy
 from receipts.reports.phrases import listed
 from receipts.schema import Call, CallClass, Failure, Receipt
 from router.config.loader import Config
@@ -139,7 +140,7 @@ def _given_back(names: Iterable[str], wiring: Wiring, rehearse: bool) -> dict[st
 class _Witness:
     wire: Wire
     launch: Launch
-    rules: policy.Rules
+    rules: Policy
     receipt: Receipt
     abort: Abort
     main_tools: Collection[str] = ()
