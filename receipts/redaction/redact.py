@@ -1,4 +1,4 @@
-"""Taking secrets out of text, of a stream, and of a receipt."""
+"""Replaces the secrets in text, in a stream, in JSON data and in a receipt."""
 
 import os
 import re
@@ -6,9 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from attrs import frozen
-
-from receipts.redaction.patterns import NAMED, SHAPES, Sign, values_in
+from receipts.redaction.patterns import ALL_PATTERNS, BY_SHAPE, SecretPattern, secret_values
 
 if TYPE_CHECKING:
     from receipts.schema import Receipt
@@ -16,58 +14,51 @@ if TYPE_CHECKING:
 MASK = "[redacted]"
 
 # A stream is redacted line by line. Of a line longer than this, only the end is held back.
-_LONGEST_LINE = 1 << 18
-_HELD_BACK = 1 << 15
+_LONGEST_LINE = 256 * 1024
+_HELD_BACK = 32 * 1024
 
-_FREE_TEXT = {"message", "fix", "notes", "argv", "pins", "reason"}
-_HASHES = {"id", "run_id", "sha256", "plan_sha256", "before", "after", "merge_commit"}
+_FREE_TEXT_FIELDS = {"message", "fix", "notes", "argv", "pins", "reason"}
+_HASH_FIELDS = {"id", "run_id", "sha256", "plan_sha256", "before", "after", "merge_commit"}
 _UNMISTAKABLE_LENGTH = 16
-_SHORT = 256
-
-
-@frozen(order=True)
-class _Find:
-    start: int
-    """Where the match begins, with the name that gave the secret away."""
-    secret_start: int
-    secret_end: int
-    end: int
 
 
 def redact(text: str, environ: Mapping[str, str] = os.environ) -> str:
-    return _mask(text, _find(text, SHAPES + NAMED, values_in(environ)))
+    """Mask whatever matches a pattern, and the values of the secret variables in `environ`."""
+    return _mask(text, _find(text, ALL_PATTERNS, secret_values(environ)))
 
 
 class Redactor:
     """Redacts a stream in bounded memory, wherever the writes happen to split it."""
 
     def __init__(self, environ: Mapping[str, str] = os.environ) -> None:
-        self._values = values_in(environ)
+        self._values = secret_values(environ)
         self._held = ""
 
     def feed(self, chunk: str) -> str:
+        """Take the next chunk, and return the redacted text that is safe to write so far."""
         text = self._held = self._held + chunk
         if "\n" not in chunk and len(text) <= _LONGEST_LINE:
             return ""
         cut = text.rfind("\n") + 1
         if len(text) - cut > _LONGEST_LINE:
             cut = len(text) - _HELD_BACK
-        finds = list(_find(text, SHAPES + NAMED, self._values))
-        for find in sorted(finds, reverse=True):
-            if find.start < cut <= find.end:
-                cut = find.start
+        matches = list(_find(text, ALL_PATTERNS, self._values))
+        for match in sorted(matches, key=re.Match.start, reverse=True):
+            if match.start() < cut <= match.end():  # the secret may go on in the next chunk
+                cut = match.start()
         self._held = text[cut:]
-        if len(self._held) > _LONGEST_LINE:  # one endless secret, whose middle nobody will see
+        if len(self._held) > _LONGEST_LINE:  # one huge secret: drop its middle, which is masked
             self._held = self._held[:_HELD_BACK] + self._held[-_HELD_BACK:]
-        return _mask(text[:cut], (find for find in finds if find.start < cut))
+        return _mask(text[:cut], (match for match in matches if match.start() < cut))
 
     def flush(self) -> str:
+        """At the end of the stream, return the redacted text that was held back."""
         text, self._held = self._held, ""
-        return _mask(text, _find(text, SHAPES + NAMED, self._values))
+        return _mask(text, _find(text, ALL_PATTERNS, self._values))
 
 
 def redacted(receipt: "Receipt", environ: Mapping[str, str] = os.environ) -> "Receipt":
-    """A copy that is safe to store or print."""
+    """A copy of the receipt that is safe to store or print."""
     evidence = ("--model", receipt.route.cli_model if receipt.route else None)
     return receipt.model_validate(redacted_document(receipt.model_dump(), environ, evidence))
 
@@ -77,10 +68,10 @@ def redacted_document(
 ) -> Any:
     """A copy of JSON data, without its secrets.
 
-    Names are evidence, so they lose only what is unmistakably a secret: a test database whose
-    password is `claude` must not rewrite the lane.
+    Free text is redacted in full. Other strings, and those in `evidence`, name models and lanes.
+    They lose only unmistakable secrets: a password of `claude` must not rewrite the lane.
     """
-    values = frozenset(values_in(environ))
+    values = frozenset(secret_values(environ))
     long_values = frozenset(value for value in values if len(value) >= _UNMISTAKABLE_LENGTH)
 
     def clean(key: str, value: Any) -> Any:
@@ -88,39 +79,38 @@ def redacted_document(
             return {clean("", name): clean(name, item) for name, item in value.items()}
         if isinstance(value, list | tuple):
             return [clean(key, item) for item in value]
-        if not isinstance(value, str) or key in _HASHES:
+        if not isinstance(value, str) or key in _HASH_FIELDS:
             return value
-        scrub = _scrub_short if len(value) <= _SHORT else _scrub
-        if key in _FREE_TEXT and value not in evidence:
-            return scrub(value, SHAPES + NAMED, values)
-        return scrub(value, SHAPES, long_values)
+        if key in _FREE_TEXT_FIELDS and value not in evidence:
+            return _redact_string(value, ALL_PATTERNS, values)
+        return _redact_string(value, BY_SHAPE, long_values)
 
     return clean("", document)
 
 
-def _scrub(text: str, signs: Iterable[Sign], values: Collection[str]) -> str:
-    masked = _mask(text, _find(text, signs, values))
+@lru_cache(maxsize=4096)  # keys and names recur throughout a document
+def _redact_string(text: str, patterns: tuple[SecretPattern, ...], values: frozenset[str]) -> str:
+    masked = _mask(text, _find(text, patterns, values))
     return masked.encode(errors="backslashreplace").decode()  # a file name that is not UTF-8
 
 
-_scrub_short = lru_cache(maxsize=4096)(_scrub)  # most strings recur in every receipt
-
-
-def _find(text: str, signs: Iterable[Sign], values: Collection[str]) -> Iterator[_Find]:
+def _find(
+    text: str, patterns: Iterable[SecretPattern], values: Collection[str]
+) -> Iterator[re.Match[str]]:
     lowered = text.casefold()
-    for sign in signs:
-        has_cue = any(map(lowered.__contains__, sign.cues.split()))
-        for match in re.finditer(sign.pattern, text) if has_cue else ():
-            yield _Find(match.start(), *match.span(match.lastindex or 0), match.end())
-    for value in filter(text.__contains__, values):
-        for match in re.finditer(re.escape(value), text):
-            yield _Find(match.start(), *match.span(), match.end())
+    for pattern in patterns:
+        if any(keyword in lowered for keyword in pattern.keywords):
+            yield from pattern.compiled.finditer(text)
+    for value in values:
+        if value in text:
+            yield from re.finditer(re.escape(value), text)
 
 
-def _mask(text: str, finds: Iterable[_Find]) -> str:
+def _mask(text: str, matches: Iterable[re.Match[str]]) -> str:
+    """Replace each match's secret with the mask. Secrets that overlap get one mask."""
     pieces: list[str] = []
     done = 0
-    for start, end in sorted((find.secret_start, find.secret_end) for find in finds):
+    for start, end in sorted(match.span(match.lastindex or 0) for match in matches):
         if start >= done:
             pieces += text[done:start], MASK
         done = max(done, end)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from receipts.redaction.patterns import _START, NAMED, SHAPES
+from receipts.redaction.patterns import _WORD_START, ALL_PATTERNS
 from receipts.redaction.redact import MASK, Redactor, redact, redacted
 from tests.receipts.samples import call, failed, receipt
 
@@ -187,13 +187,26 @@ def test_text_that_was_clean_once_is_judged_again_in_another_environment():
     assert redacted(run, {"A_TOKEN": "s3cr3t-value"}).failure.message == f"saw {MASK}"
 
 
-@pytest.mark.parametrize("sign", SHAPES + NAMED, ids=lambda sign: sign.cues.split()[0])
+every_pattern = pytest.mark.parametrize("pattern", ALL_PATTERNS, ids=lambda one: one.example)
+
+
+@every_pattern
+def test_each_pattern_finds_the_secret_in_its_own_example(pattern):
+    text = pattern.example.format(BODY)
+    match = pattern.compiled.search(text)
+    assert BODY in match[match.lastindex]
+    assert redact(text, {}).count(MASK) == 1
+    assert BODY[-8:] not in redact(text, {})
+
+
+@every_pattern
 @given(st.data())
-def test_no_match_is_skipped_for_want_of_a_cue(sign, data):
+def test_every_match_holds_a_keyword(pattern, data):
     # hypothesis cannot aim at a look-around or a possessive repeat, so it draws from a wider set.
-    wider = re.sub(r"\(\?=\[[a-z-]+\]\)", "", sign.pattern.replace(_START, ""))
+    wider = re.sub(r"\(\?=\[[a-z-]+\]\)", "", pattern.regex.replace(_WORD_START, ""))
     wider = re.sub(r"\{[\d,]+\}\+|[+*]\+", lambda found: found[0][:-1], wider)
+    alphabet = string.printable + "\u0130\u0131"
     text = data.draw(
-        st.from_regex(wider, fullmatch=True, alphabet=string.printable + "\u0130\u0131")
+        st.from_regex(re.compile(wider, re.VERBOSE), fullmatch=True, alphabet=alphabet)
     )
-    assert any(cue in text.casefold() for cue in sign.cues.split())
+    assert any(keyword in text.casefold() for keyword in pattern.keywords)
