@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Policy", "Receipt", "ReceiptError", "Store", "Verdict", "load", "verify"]
 
+# Each is imported on first use, since `router` needs only a part of this package to start.
 _MODULES = {
     "Policy": "records",
     "Receipt": "schema",

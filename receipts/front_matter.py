@@ -1,4 +1,4 @@
-"""Read chosen keys from a Markdown file's front matter, as text.
+"""Reads chosen keys from a Markdown file's front matter, as text.
 
 Models write these files, and about one in a hundred is not valid YAML. So each key that we need
 goes to the YAML parser alone, and the others are never parsed.
@@ -22,18 +22,20 @@ MAX_NESTING = 20
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # no types, so `08` stays `08`
 _KEY = re.compile(r"""["']?(\w[\w .-]{0,80}?)["']?\s{0,80}:(.*)""")
 _FENCE = re.compile(r"\s*-{3,}\s*")
-_NOTHING = ("", "~", "null", "none", "n/a")
+_EMPTY_WORDS = ("", "~", "null", "none", "n/a")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 @frozen
 class FrontMatter:
+    """A file's front matter. A value that cannot be read raises PlanError, showing `example`."""
+
     file: str
     entries: dict[str, list[tuple[int, str]]]
     """For each key, the line and the unparsed text of every place that sets it."""
 
     def where(self, key: str) -> Source:
-        places = self.entries.get(_spelling(key))
+        places = self.entries.get(_normalized(key))
         return Source(file=self.file, line=places[-1][0] if places else None, key=key)
 
     def unreadable(self, key: str, problem: str, example: str) -> PlanError:
@@ -42,14 +44,14 @@ class FrontMatter:
 
     def remark(self, key: str) -> str:
         """The first line of a key that often holds free prose, in lower case."""
-        places = self.entries.get(_spelling(key), [(0, "")])
+        places = self.entries.get(_normalized(key), [(0, "")])
         return _bare(places[-1][1].strip().partition("\n")[0]).lower()
 
     def text(self, key: str, example: str) -> str | None:
         value = self._value(key, example)
         if not isinstance(value, str):
             raise self.unreadable(key, "expected a single value", example)
-        return None if value.strip().lower() in _NOTHING else value.strip()
+        return None if value.strip().lower() in _EMPTY_WORDS else value.strip()
 
     def flag(self, key: str, default: bool) -> bool:
         word = self.text(key, "true")
@@ -64,10 +66,10 @@ class FrontMatter:
         if not _is_flat(value):
             raise self.unreadable(key, "expected a list of names", example)
         assert isinstance(value, list)
-        return [item.strip() for item in value if item.strip().lower() not in _NOTHING]
+        return [item.strip() for item in value if item.strip().lower() not in _EMPTY_WORDS]
 
     def _value(self, key: str, example: str, listed: bool = False) -> object:
-        texts = {text.strip(): text for _, text in self.entries.get(_spelling(key), ())}
+        texts = {text.strip(): text for _, text in self.entries.get(_normalized(key), ())}
         if not texts:
             return ""
         if len(texts) > 1:
@@ -83,10 +85,13 @@ class FrontMatter:
                 return items
             problem = getattr(error, "problem", None) or "not valid YAML"
             raise self.unreadable(key, f"cannot be read: {problem}", example) from None
-        return (listed and not _is_flat(value) and _unquoted_list(text)) or value
+        if listed and not _is_flat(value):
+            return _unquoted_list(text) or value
+        return value
 
 
 def read(path: Path, shown: str) -> bytes:
+    """The file's bytes, or PlanError if it is too large or not text. `shown` names it in errors."""
     with path.open("rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
@@ -114,6 +119,7 @@ def decode(data: bytes) -> str:
 
 
 def parse(text: str, file: str) -> FrontMatter:
+    """Split the front matter into keys. Each value is parsed only when it is asked for."""
     lines = re.split(r"\r\n|\r|\n", text)
     start, end = _fences(lines, file)
     found: list[tuple[str, int, list[str]]] = []
@@ -124,7 +130,7 @@ def parse(text: str, file: str) -> FrontMatter:
         key = _KEY.fullmatch(line[indent:])
         if key and (margin is None or indent <= margin or _is_one_liner(found[-1][2])):
             margin = indent
-            found.append((_spelling(key[1]), number, [key[2]]))
+            found.append((_normalized(key[1]), number, [key[2]]))
         elif found:
             found[-1][2].append(f" {line}")
     entries: dict[str, list[tuple[int, str]]] = {}
@@ -155,16 +161,16 @@ def _fences(lines: list[str], file: str) -> tuple[int, int]:
     )
 
 
-def _is_content(line: str, remarks: tuple[str, ...]) -> bool:
-    return bool(line.strip()) and not line.lstrip().startswith(remarks)
+def _is_content(line: str, skipped: tuple[str, ...]) -> bool:
+    return bool(line.strip()) and not line.lstrip().startswith(skipped)
 
 
 def _is_one_liner(value: list[str]) -> bool:
-    """Nothing can nest under such a value, so a key that follows it is indented by mistake."""
+    """Whether the value is complete on its line, so that an indented key below is not in it."""
     return len(value) == 1 and bool(re.fullmatch(r"[\w.-]+|\[.*\]", value[0].strip()))
 
 
-def _spelling(key: str) -> str:
+def _normalized(key: str) -> str:
     return re.sub(r"[-_ ]", "", key.lower())
 
 
@@ -173,6 +179,7 @@ def _is_flat(value: object) -> bool:
 
 
 def _depths(text: str) -> list[int]:
+    """The depth of nesting at the start, and after each bracket."""
     return [0, *accumulate(1 if mark in "[{" else -1 for mark in re.findall(r"[][{}]", text))]
 
 
@@ -198,5 +205,6 @@ def _unquoted_list(text: str) -> list[str] | None:
 
 
 def _bare(text: str) -> str:
+    """The text without a trailing comment or surrounding quotes."""
     text = re.sub(r"\s#.*", "", text).strip()
     return text[1:-1] if text[:1] + text[-1:] in ('""', "''") else text

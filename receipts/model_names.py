@@ -1,10 +1,10 @@
-"""When two spellings name the same model."""
+"""Compares model names, which providers and CLIs spell in several ways."""
 
 import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-# The lines of model that each of Claude's floating aliases may point at.
+# The product lines that each of Claude's floating aliases may point at.
 ALIAS_LINES = {
     "opus": ("opus",),
     "sonnet": ("sonnet",),
@@ -34,10 +34,10 @@ def canonical(model: str) -> str:
 
 
 def same_model(bound: str, seen: str, equivalents: Iterable[str] = ()) -> bool:
+    """Whether `seen` is the bound model, a declared equivalent, or a model that its alias means."""
     name = canonical(seen)
     if name and any(canonical(other) == name for other in (bound, *equivalents)):
         return True
     words = name.split("-")
-    return words[0] == "claude" and any(
-        line in words for line in ALIAS_LINES.get(canonical(bound), ())
-    )
+    lines = ALIAS_LINES.get(canonical(bound), ())
+    return words[0] == "claude" and any(line in words for line in lines)

@@ -1,4 +1,4 @@
-"""What a run may do. Dispatch and the gate ask the same questions here."""
+"""Checks a run against a `Policy`. The runner and `receipts verify` use the same checks."""
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -11,7 +11,7 @@ from receipts.schema import Receipt
 
 
 def refusal(policy: Policy, agent: str, route: RouteRecord) -> Failure | None:
-    """Why this route may not be started, if it may not."""
+    """Why the policy forbids this lane or model, or None if it allows both."""
     lanes, models = policy.allowed_lanes, policy.allowed_models
     if lanes is not None and route.lane.lower() not in (lane.strip().lower() for lane in lanes):
         message = f"{agent} may not use the {route.lane} lane: allowed_lanes is {list(lanes)}"
@@ -26,7 +26,7 @@ def refusal(policy: Policy, agent: str, route: RouteRecord) -> Failure | None:
 
 
 def stray_subagent(policy: Policy, receipt: Receipt) -> Failure | None:
-    """The first subagent or side call on another model, where the rules forbid that."""
+    """A failure for the first subagent or side call on another model, if that is forbidden."""
     if policy.subagents_may_differ is not False or not receipt.route:
         return None
     for model in helper_models(receipt):
@@ -42,7 +42,9 @@ def stray_subagent(policy: Policy, receipt: Receipt) -> Failure | None:
 
 
 def overspend(policy: Policy, receipt: Receipt) -> Failure | None:
-    ceiling, usd = policy.max_cost_usd, receipt.cost.usd if receipt.cost else None
+    """A failure if there is a cost ceiling, and the cost is above it or unknown."""
+    ceiling = policy.max_cost_usd
+    usd = receipt.cost.usd if receipt.cost else None
     if ceiling is None or (usd is not None and usd <= ceiling):
         return None
     if usd is None:
@@ -55,6 +57,7 @@ def overspend(policy: Policy, receipt: Receipt) -> Failure | None:
 
 
 def breaches(policy: Policy, receipt: Receipt) -> list[Failure]:
+    """Every way in which a finished run broke the policy."""
     route = refusal(policy, receipt.agent, receipt.route) if receipt.route else None
     found = route, stray_subagent(policy, receipt), overspend(policy, receipt)
     return [failure for failure in found if failure]
@@ -76,19 +79,14 @@ def _allows(pattern: str, route: RouteRecord) -> bool:
         return pattern == "*"
     if "*" not in pattern and "?" not in pattern:
         return same_model(pattern, model)
-    # An alias may move anywhere in its lines, so a glob must cover the whole of each.
+    # An alias may move to any model of its product lines, so a glob must cover each line whole.
     lines = [f"claude-{line}-*" for line in ALIAS_LINES.get(canonical(model), ())]
-    return _covers(pattern, model, route) or (
-        bool(lines) and all(_covers(pattern, line, route) for line in lines)
-    )
+    covers_lines = bool(lines) and all(_glob_matches(pattern, line, route) for line in lines)
+    return covers_lines or _glob_matches(pattern, model, route)
 
 
-def _covers(glob: str, model: str, route: RouteRecord) -> bool:
+def _glob_matches(glob: str, model: str, route: RouteRecord) -> bool:
     glob = glob.replace(".", "-").replace("[", "[[]")  # `[1m]` is part of a name
-    return any(
-        fnmatchcase(f"{prefix}{name}".replace(".", "-"), glob)
-        for name in (model, canonical(model))
-        for prefix in (
-            ("", f"{route.provider_family}/", f"{route.lane}/") if "/" in glob else ("",)
-        )
-    )
+    prefixes = ["", f"{route.provider_family}/", f"{route.lane}/"] if "/" in glob else [""]
+    names = (prefix + name for prefix in prefixes for name in (model, canonical(model)))
+    return any(fnmatchcase(name.replace(".", "-"), glob) for name in names)

@@ -1,4 +1,7 @@
-"""From evidence to verdict. Dispatch and the gate share this, so no stored flag is trusted."""
+"""Works out from a receipt's evidence how far its model is proven.
+
+The runner and every reader use these functions, so a stored status or flag is never trusted.
+"""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -7,6 +10,7 @@ from receipts.model_names import same_model
 from receipts.records import RouteRecord
 from receipts.schema import Call, ChildEvidence, Layers, Receipt, Status
 
+# The layers of proof, each with what it does not prove.
 BOUNDARIES = {
     "resolver": "Shows what the config asks for, not what ran.",
     "handoff": "Shows that a model name was ready to pass on, not that it was used.",
@@ -44,18 +48,18 @@ def statuses(receipt: Receipt) -> dict[str, Status]:
         "handoff": _handoff(receipt),
         "child": _child(receipt.layers.child.evidence),
         "command": _command(receipt),
-        "diagnostics": "contradicted" if any(_misreported(receipt)) else "unknown",
+        "diagnostics": "contradicted" if any(_wrong_reports(receipt)) else "unknown",
         "wire": _wire(receipt),
     }
 
 
 def mismatch(receipt: Receipt) -> str | None:
-    """The first sign of another model on the main loop, in words that name the turn."""
-    return next(_missent(receipt), None) or next(_misreported(receipt), None)
+    """A sentence about the first main-loop turn that used another model, or None."""
+    return next(_wrong_calls(receipt), None) or next(_wrong_reports(receipt), None)
 
 
 def differs(route: RouteRecord | None, model: str | None) -> bool:
-    """Whether `model` is known to be another than the one that the route pins."""
+    """Whether `model` is known to differ from the model that the route pins."""
     if not (route and route.cli_model and model):
         return False
     return not same_model(route.cli_model, model, route.equivalents)
@@ -118,7 +122,7 @@ def _command(receipt: Receipt) -> Status:
 
 
 def _wire(receipt: Receipt) -> Status:
-    if any(_missent(receipt)):
+    if any(_wrong_calls(receipt)):
         return "contradicted"
     pinned = receipt.route and receipt.route.cli_model
     if receipt.rehearsal or not (pinned and receipt.layers.wire.evidence.tapped):
@@ -126,20 +130,17 @@ def _wire(receipt: Receipt) -> Status:
     return "unknown" if coverage_gap(receipt, finished=receipt.cli.finished) else "proven"
 
 
-def _missent(receipt: Receipt) -> Iterator[str]:
+def _wrong_calls(receipt: Receipt) -> Iterator[str]:
     bound = receipt.route.cli_model if receipt.route else None
-    calls = main_calls(receipt)
-    names = {call.requested_model for call in calls} | {call.served_model for call in calls}
-    others = {name for name in names if differs(receipt.route, name)}
-    for turn, call in enumerate(calls if others else (), 1):
-        if call.requested_model in others:
+    for turn, call in enumerate(main_calls(receipt), 1):
+        if differs(receipt.route, call.requested_model):
             stopped = " (stopped before it was sent)" if call.stopped else ""
             yield f"turn {turn} asked {call.host} for {call.requested_model}, not {bound}{stopped}"
-        elif call.served_model in others:
+        elif differs(receipt.route, call.served_model):
             yield f"turn {turn} was answered by {call.served_model}, not {bound}"
 
 
-def _misreported(receipt: Receipt) -> Iterator[str]:
+def _wrong_reports(receipt: Receipt) -> Iterator[str]:
     for report in receipt.layers.diagnostics.evidence.reports:
         if receipt.route and report.call_class == "main" and differs(receipt.route, report.model):
             when = f"on turn {report.turn}" if report.turn else "for this run"

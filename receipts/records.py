@@ -28,6 +28,8 @@ class Policy(BaseModel):
 
 
 class Record(BaseModel):
+    """The base of all stored models. Unknown fields are ignored, so later versions can add some."""
+
     # Validators are built on first use, since most commands read no receipt.
     model_config = ConfigDict(
         defer_build=True, allow_inf_nan=False, serialize_by_alias=True, validate_by_name=True
@@ -47,6 +49,8 @@ class Source(Record):
 
 
 class Failure(Record):
+    """What went wrong, where it was set, and how to fix it."""
+
     # Text, and not FailureKind, so that a receipt with a kind from a later release still opens.
     kind: str
     message: str
@@ -59,6 +63,8 @@ class Failure(Record):
 
 
 class BindingRecord(Record):
+    """The model that an agent is bound to, and the rule that chose it."""
+
     kind: BindingKind
     source: str = Field(description="The rule that answered, such as `override` or `profile`.")
     where: Source | None = None
@@ -71,6 +77,8 @@ class BindingRecord(Record):
 
 
 class RouteRecord(Record):
+    """The lane that runs a binding, and the model name that its CLI is given."""
+
     lane: str
     provider_family: str
     execution_driver: str

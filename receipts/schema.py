@@ -30,7 +30,7 @@ class Usage(Record):
 
     @classmethod
     def total(cls, parts: Sequence[Self]) -> Self | None:
-        """None when there is nothing to add up: no count is not a count of zero."""
+        """The sum of the parts, or None if there are none: unknown usage is not zero."""
         sums = {name: sum(getattr(part, name) for part in parts) for name in cls.model_fields}
         return cls(**sums) if parts else None
 
@@ -107,7 +107,8 @@ class WireEvidence(Record):
 
 
 class Layer(Record):
-    # Subclasses, and not a generic model, which pydantic would build six times on import.
+    """One layer of proof. It has subclasses since a generic model could not be pickled."""
+
     status: Status = "unknown"
     boundary: str = Field(default="", description="What this layer does not prove.")
 
@@ -151,7 +152,7 @@ class PromptRecord(Record):
 
 
 class Process(Record):
-    """The dispatching process, from which a reader tells whether a run is still alive."""
+    """The modelbind process of a run. Readers use it to tell whether the run is still alive."""
 
     host: str
     pid: int
@@ -162,6 +163,8 @@ class Process(Record):
 
 
 class Cli(Record):
+    """The agent CLI that ran, and how it ended."""
+
     version: str | None = None
     auth: str | None = Field(
         default=None, description="The login mode alone, such as `subscription` or `api-key`."
@@ -175,11 +178,15 @@ class Cli(Record):
 
 
 class Git(Record):
+    """The commit at HEAD before and after the run."""
+
     before: str | None = None
     after: str | None = None
 
 
 class Guards(Record):
+    """The guards that were on, whether they were seen to work, and how often each denied."""
+
     enabled: list[str] = Field(default=[])
     live: bool | None = None
     tool_calls: int = 0
@@ -208,6 +215,8 @@ class PhaseRecord(Record):
 
 
 class Receipt(Record):
+    """One run: what was asked for, how it ended, and the evidence of which model ran."""
+
     schema_version: Literal[1] = Field(default=1, alias="schema")
     id: Id
     agent: str

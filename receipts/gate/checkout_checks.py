@@ -1,4 +1,4 @@
-"""What the checkout says, so that a receipt cannot vouch for work that has since changed."""
+"""Compares receipts with the checkout, so that work which has since changed does not pass."""
 
 import codecs
 import hashlib
@@ -17,12 +17,12 @@ def plan_hash(content: bytes) -> str:
 
 
 def checkout_fault(project: Path, phase: PhaseRecord) -> Failure | None:
-    """How this checkout differs from what a plan's receipt vouches for."""
+    """A failure if the plan has changed since its run, or its summary is not in the checkout."""
     where = Source(file=phase.plan_file)
     try:
         plan = project / (phase.plan_file or "")
         same = plan.is_file() and plan_hash(plan.read_bytes()) == phase.plan_sha256
-        # The summary, not the commit, since a squash or a shallow clone loses commits.
+        # Look for the summary and not the commit: a squash or a shallow clone loses commits.
         merged = not phase.summary_file or (project / phase.summary_file).is_file()
     except OSError as error:
         return fault(
@@ -40,7 +40,7 @@ def checkout_fault(project: Path, phase: PhaseRecord) -> Failure | None:
 
 
 def verification_fault(project: Path, phase: PhaseRecord) -> Failure | None:
-    """Check the verifier's report itself, since its receipt may have been lost with its run."""
+    """A failure if a verification report objects. The verifier's receipt may have been lost."""
     from receipts.front_matter import status_in  # it loads the YAML library
 
     fix = f"resolve it, then run `modelbind execute-phase {phase.phase}` again"

@@ -1,4 +1,4 @@
-"""What a set of receipts was meant to cover: each run, and each plan at its last attempt."""
+"""Works out which plans a phase's runs were meant to do, and the last attempt at each."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,28 +7,29 @@ from attrs import define, field, frozen
 from receipts.schema import PhaseRecord, Receipt
 
 VERIFIER = None
-"""The verifier's place among a phase's plans."""
+"""Stands for the verifier wherever a plan's id is expected."""
 
 
 @frozen
 class Work:
-    """One thing that must have passed."""
+    """A single run, a plan or a verifier that must have passed."""
 
     receipts: Sequence[Receipt]
     """Its last attempt: none if that is missing, several if copies of it disagree."""
     phase: PhaseRecord | None = None
     plan: str | None = None
     expected_by: str | None = None
-    """The last phase run that set out to do it."""
-    unseen: Sequence[str] = ()
+    """The id of the last phase run that was meant to do it."""
+    done_later: Sequence[str] = ()
     """For the verifier, the plans that were done after it had run."""
 
 
 @define
-class PhaseLedger:
-    """One phase's receipts, folded so that memory grows with its plans and not its attempts."""
+class PhaseHistory:
+    """The receipts of all runs of one phase, by plan."""
 
     newest: PhaseRecord
+    """The record of the latest run."""
     attempts: dict[str | None, list[Receipt]] = field(factory=dict)
     expected_by: dict[str | None, str] = field(factory=dict)
 
@@ -39,14 +40,14 @@ class PhaseLedger:
         for plan in (*phase.expected, *verifier, phase.plan):
             if phase.run_id > self.expected_by.get(plan, ""):
                 self.expected_by[plan] = phase.run_id
-        kept = self.attempts.setdefault(phase.plan, [])
-        if kept and _order(receipt) > _order(kept[0]):
-            kept.clear()
-        if not kept or _order(receipt) == _order(kept[0]):
-            kept.append(receipt)
+        self.attempts.setdefault(phase.plan, []).append(receipt)
 
     def work(self, every_plan: Sequence[str] = (), *, one_agent: bool = False) -> Iterator[Work]:
-        """`every_plan`, or else what the runs expected, less plans that were dropped since."""
+        """The plans in `every_plan`, then the verifier if a run expected one.
+
+        By default, the plans that the runs expected and that are still in the phase. `one_agent`
+        says that the receipts are of one agent only, so the other's work is not expected.
+        """
         plans = {*every_plan} or {
             plan
             for plan, run in self.expected_by.items()
@@ -55,25 +56,35 @@ class PhaseLedger:
         if one_agent and set(self.attempts) == {VERIFIER}:
             plans.clear()
         yield from map(self._work, sorted(plans))
-        if VERIFIER in (self.attempts if one_agent else self.expected_by) and not self._retried():
+        has_verifier = VERIFIER in (self.attempts if one_agent else self.expected_by)
+        if has_verifier and not self._retried():
             yield self._work(VERIFIER)
 
     def _work(self, plan: str | None) -> Work:
         # An earlier success must not stand in for a later attempt whose receipt is gone.
         run = self.expected_by.get(plan)
-        receipts = [r for r in self.attempts.get(plan, ()) if _order(r)[0] == run]
-        unseen = self._done_after(receipts[0]) if plan is VERIFIER and receipts else []
-        return Work(receipts, self.newest, plan, run, unseen)
+        receipts = [r for r in self._last_attempt(plan) if r.phase and r.phase.run_id == run]
+        done_later = self._done_after(receipts[0]) if plan is VERIFIER and receipts else []
+        return Work(receipts, self.newest, plan, run, done_later)
+
+    def _last_attempt(self, plan: str | None) -> list[Receipt]:
+        attempts = self.attempts.get(plan, [])
+        last = max(map(_order, attempts), default=None)
+        return [receipt for receipt in attempts if _order(receipt) == last]
 
     def _done_after(self, verifier: Receipt) -> list[str]:
+        last = {plan: max(attempts, key=_order) for plan, attempts in self.attempts.items() if plan}
         return sorted(
             plan
-            for plan, (last, *_) in self.attempts.items()
-            if plan and last.outcome == "succeeded" and _order(last) > _order(verifier)
+            for plan, receipt in last.items()
+            if receipt.outcome == "succeeded" and _order(receipt) > _order(verifier)
         )
 
     def _retried(self) -> bool:
-        """A phase run that was refused as a whole stops counting once another has started."""
+        """Whether the receipt in the verifier's place is a refusal that a later run replaces.
+
+        A phase run that is refused as a whole leaves a receipt with no plan, as a verifier does.
+        """
         receipts = self._work(VERIFIER).receipts
         return (
             bool(receipts)

@@ -1,4 +1,4 @@
-"""Why one receipt does not pass. Everything is worked out from the evidence."""
+"""Finds why one receipt does not pass, from its evidence and not its stored statuses."""
 
 from collections.abc import Iterator
 from typing import Literal, get_args
@@ -15,29 +15,19 @@ LEVELS: tuple[Level, ...] = get_args(Level)
 
 
 def fault(kind: FailureKind, message: str, fix: str | None, where: Source | None = None) -> Failure:
+    """A failure with the gate's exit code."""
     return Failure(kind=kind, message=message, fix=fix, where=where, exit_code=Exit.WRONG_MODEL)
 
 
 def first_fault(receipt: Receipt, require: Level) -> Failure | None:
-    """The most telling one, since the others mostly follow from it."""
+    """The receipt's most important failure. Any others mostly follow from it."""
     return next(_faults(receipt, require), None)
 
 
 def _faults(receipt: Receipt, require: Level) -> Iterator[Failure]:
     found = statuses(receipt)
     if "contradicted" in found.values():
-        own = (
-            receipt.failure
-            if receipt.failure and receipt.failure.exit_code == Exit.WRONG_MODEL
-            else None
-        )
-        fix = own.fix if own else None
-        yield fault(
-            FailureKind.CONTRADICTED,
-            phrases.contradiction(receipt) or "",
-            fix or "find what swaps the model with `modelbind doctor`",
-            own.where if own else None,
-        )
+        yield _contradicted(receipt)
     if receipt.failure:
         yield receipt.failure
     if receipt.rehearsal or receipt.outcome == "previewed":
@@ -45,9 +35,8 @@ def _faults(receipt: Receipt, require: Level) -> Iterator[Failure]:
         yield fault(what, f"this is a {what}, which did no work", "run it for real")
     if receipt.outcome != "succeeded":
         now = state(receipt)
-        fix = (
-            "wait for it; if its job is over, run it again" if now == "running" else "run it again"
-        )
+        wait = "wait for it; if its job is over, " if now == "running" else ""
+        fix = f"{wait}run it again"
         yield fault(FailureKind(now), f"the run did not succeed: {now.replace('_', ' ')}", fix)
     if not receipt.cli.finished or receipt.cli.exit_code:
         yield fault(
@@ -58,6 +47,13 @@ def _faults(receipt: Receipt, require: Level) -> Iterator[Failure]:
             yield _unproven(receipt, level)
     if receipt.phase:
         yield from _phase_faults(receipt.phase)
+
+
+def _contradicted(receipt: Receipt) -> Failure:
+    fix, where = "find what swaps the model with `modelbind doctor`", None
+    if (recorded := receipt.failure) and recorded.exit_code == Exit.WRONG_MODEL:
+        fix, where = recorded.fix or fix, recorded.where
+    return fault(FailureKind.CONTRADICTED, phrases.contradiction(receipt) or "", fix, where)
 
 
 def _unproven(receipt: Receipt, level: Level) -> Failure:
@@ -81,16 +77,10 @@ def _phase_faults(phase: PhaseRecord) -> Iterator[Failure]:
         if phase.verdict != "passed":
             message = f"the verifier's verdict is {phase.verdict or 'missing'}"
             again = f"for a new verdict, delete it and {resume}"
-            yield fault(
-                FailureKind.VERDICT,
-                message,
-                f"see the VERIFICATION.md in {phase.directory}; {again}",
-            )
+            fix = f"see the VERIFICATION.md in {phase.directory}; {again}"
+            yield fault(FailureKind.VERDICT, message, fix)
     elif phase.gate == "failed":
-        yield fault(
-            FailureKind.GATE,
-            "the build or the tests failed on the merge",
-            f"fix them, then {resume}",
-        )
+        message = "the build or the tests failed on the merge"
+        yield fault(FailureKind.GATE, message, f"fix them, then {resume}")
     elif not phase.merge_commit:
         yield fault(FailureKind.UNMERGED, "the plan's work was not merged", resume)

@@ -1,4 +1,4 @@
-"""The gate: did all the expected work succeed, on the right model, with enough proof?"""
+"""The gate: checks that all expected work succeeded, on the right model, with enough proof."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,16 +7,16 @@ from pathlib import Path
 
 from attrs import define, evolve, field, frozen
 
-from receipts import policy as policies
 from receipts.errors import Exit, FailureKind, ReceiptError
 from receipts.gate.checkout_checks import checkout_fault, verification_fault
-from receipts.gate.expected_work import PhaseLedger, Work
+from receipts.gate.expected_work import PhaseHistory, Work
 from receipts.gate.receipt_checks import LEVELS, Level, fault, first_fault
+from receipts.policy import breaches
 from receipts.records import Failure, Policy
 from receipts.schema import PhaseRecord, Receipt
 from receipts.storage.selection import Selection, parse_time
 from receipts.storage.sources import Sources, is_id, select
-from receipts.storage.store import Entry, Store, answers_to, short_id
+from receipts.storage.store import ReceiptOrError, Store, matches_id, short_id
 
 
 @frozen
@@ -35,6 +35,8 @@ class Check:
 
 @define
 class Verdict:
+    """The gate's answer for all the work. It is true only on a pass."""
+
     require: Level
     checks: list[Check] = field(factory=list)
     passes: int = 0
@@ -46,14 +48,13 @@ class Verdict:
     def exit_code(self) -> int:
         if self.unreadable:
             return Exit.BAD_DATA.value
-        return 0 if self.passes and not self.failures else Exit.WRONG_MODEL.value
+        return Exit.DONE.value if self.passes and not self.failures else Exit.WRONG_MODEL.value
 
     @property
     def passed(self) -> bool:
-        return self.exit_code == 0
+        return self.exit_code == Exit.DONE
 
     def __bool__(self) -> bool:
-        """So that `if receipts.verify(...)` cannot pass a failure."""
         return self.passed
 
     def note(self, text: str) -> None:
@@ -61,13 +62,14 @@ class Verdict:
             self.notes.append(text)
 
     def add(self, check: Check, listed: int | None = None) -> None:
+        """Count the check, and list it unless `listed` checks with its result are listed."""
         self.passes += check.passed
         self.failures += not check.passed
         if listed is None or (self.passes if check.passed else self.failures) <= listed:
             self.checks.append(check)
 
 
-LISTED = 1000
+MAX_LISTED = 1000
 """How many passes, and how many failures, `verify` lists. It counts them all."""
 
 PolicyOf = Callable[[str], Policy]
@@ -75,19 +77,21 @@ PolicyOf = Callable[[str], Policy]
 
 @frozen(kw_only=True)
 class Gate:
+    """The requirements that receipts are judged by."""
+
     require: Level = "command"
     scope: Selection = field(factory=Selection)
     policy: Policy | PolicyOf | None = None
     project: Path | None = None
     """The checkout whose plans the receipts must match."""
-    foreign: bool = False
-    """The receipts may be of phases that this checkout does not hold."""
+    allow_absent_phases: bool = False
+    """Whether a phase may be absent from the checkout. Its plans are then not compared."""
     plans: Sequence[str] = ()
     """The plans that the scope's phase has now; by default, those that its last run knew."""
-    alone: Sequence[str] = ()
+    single_ids: Sequence[str] = ()
     """Ids of receipts to judge without the rest of their phase run."""
 
-    def judge(self, entries: Iterable[Entry], listed: int | None = None) -> Verdict:
+    def judge(self, entries: Iterable[ReceiptOrError], listed: int | None = None) -> Verdict:
         verdict = Verdict(self.require)
         phases: dict[str, PhaseRecord] = {}
         for work in self._work(entries, verdict):
@@ -100,18 +104,18 @@ class Gate:
                     verdict.add(Check("verifier", None, [objection], phase))
         if not (verdict.passes or verdict.failures or verdict.unreadable):
             fix = "run an agent first, widen the scope, or name the files or job log to read"
-            verdict.add(
-                Check("receipts", None, [fault(FailureKind.NO_RECEIPTS, "none were found", fix)])
-            )
-        verdict.checks.sort(key=_position)
+            none_found = fault(FailureKind.NO_RECEIPTS, "none were found", fix)
+            verdict.add(Check("receipts", None, [none_found]))
+        verdict.checks.sort(key=_sort_key)
         return verdict
 
     @property
     def _whole_phase(self) -> bool:
         return self.scope.phase is not None and self.scope.run is None
 
-    def _work(self, entries: Iterable[Entry], verdict: Verdict) -> Iterator[Work]:
-        ledgers: dict[str, PhaseLedger] = {}
+    def _work(self, entries: Iterable[ReceiptOrError], verdict: Verdict) -> Iterator[Work]:
+        """The work to check. Missing and unreadable files go straight into the verdict."""
+        histories: dict[str, PhaseHistory] = {}
         for entry in entries:
             if isinstance(entry, ReceiptError):
                 if entry.failure.kind == FailureKind.MISSING_RECEIPT:
@@ -120,40 +124,42 @@ class Gate:
                     verdict.unreadable.append(entry.failure)
             elif not (phase := entry.phase):
                 yield Work([entry])
-            elif any(answers_to(entry.id, name) for name in self.alone):
+            elif any(matches_id(entry.id, name) for name in self.single_ids):
                 yield Work([entry], phase, phase.plan)
             else:
-                ledgers.setdefault(phase.directory, PhaseLedger(phase)).add(entry, phase)
-        for ledger in ledgers.values():
-            every_plan = (self.plans or ledger.newest.plans) if self._whole_phase else ()
-            yield from ledger.work(every_plan, one_agent=self.scope.agent is not None)
+                histories.setdefault(phase.directory, PhaseHistory(phase)).add(entry, phase)
+        for history in histories.values():
+            every_plan = (self.plans or history.newest.plans) if self._whole_phase else ()
+            yield from history.work(every_plan, one_agent=self.scope.agent is not None)
 
     def _check(self, work: Work, verdict: Verdict) -> Check:
         if not work.receipts:
             return Check(work.plan or "verifier", None, [_missing(work)], work.phase)
-        checks = (
-            Check(
-                work.plan or receipt.agent, receipt, self._faults(receipt, verdict), receipt.phase
-            )
-            for receipt in work.receipts
-        )
+        checks = []
+        for receipt in work.receipts:
+            faults = self._faults(receipt, verdict)
+            checks.append(Check(work.plan or receipt.agent, receipt, faults, receipt.phase))
         worst = min(checks, key=lambda check: check.passed)
-        return evolve(worst, faults=[_outdated(work)]) if worst.passed and work.unseen else worst
+        if worst.passed and work.done_later:
+            return evolve(worst, faults=[_outdated(work)])
+        return worst
 
     def _faults(self, receipt: Receipt, verdict: Verdict) -> list[Failure]:
-        found = first_fault(receipt, self.require) or self._stale(receipt.phase, verdict)
+        found = first_fault(receipt, self.require) or self._checkout_fault(receipt.phase, verdict)
         if found and receipt.outcome != "succeeded":
             return [found]
         if receipt.route and not receipt.route.cli_model:
             verdict.note(f"{receipt.agent} ran unpinned, so no model is proven for it")
-        rules = self.policy(receipt.agent) if callable(self.policy) else self.policy
-        return ([found] if found else []) + (policies.breaches(rules, receipt) if rules else [])
+        policy = self.policy(receipt.agent) if callable(self.policy) else self.policy
+        return ([found] if found else []) + (breaches(policy, receipt) if policy else [])
 
-    def _stale(self, phase: PhaseRecord | None, verdict: Verdict) -> Failure | None:
+    def _checkout_fault(self, phase: PhaseRecord | None, verdict: Verdict) -> Failure | None:
         if not (phase and phase.plan):
             return None
-        if self.project and (not self.foreign or os.path.isdir(self.project / phase.directory)):  # noqa: PTH112
-            return checkout_fault(self.project, phase)
+        if self.project:
+            is_here = os.path.isdir(self.project / phase.directory)  # noqa: PTH112 (never raises)
+            if is_here or not self.allow_absent_phases:
+                return checkout_fault(self.project, phase)
         verdict.note(f"{phase.directory} is not here, so its plans were not checked for changes")
         return None
 
@@ -189,14 +195,15 @@ def verify(
         scope=scope,
         policy=policy,
         project=Path(project),
-        foreign=not (is_checkout and all(map(is_id, sources))),
+        allow_absent_phases=not (is_checkout and all(map(is_id, sources))),
         plans=plans,
-        alone=named_ids(sources, scope),
+        single_ids=named_ids(sources, scope),
     )
-    return gate.judge(select(sources, Store(project), scope, only_latest=latest), LISTED)
+    return gate.judge(select(sources, Store(project), scope, only_latest=latest), MAX_LISTED)
 
 
 def named_ids(sources: Sources, scope: Selection) -> list[str]:
+    """The ids that the user gave, as sources or with `--run`."""
     return [str(name) for name in sources if is_id(name)] + ([scope.run] if scope.run else [])
 
 
@@ -213,12 +220,12 @@ def _missing(work: Work) -> Failure:
 
 def _outdated(work: Work) -> Failure:
     phase = work.phase.phase if work.phase else ""
-    message = f"the verifier ran before {', '.join(work.unseen)}, so its verdict does not count"
+    message = f"the verifier ran before {', '.join(work.done_later)}, so its verdict does not count"
     fix = f"delete its report, and run `modelbind execute-phase {phase}` with workflow.verifier on"
     return fault(FailureKind.VERDICT, message, fix)
 
 
-def _position(check: Check) -> tuple[str, str]:
+def _sort_key(check: Check) -> tuple[str, str]:
     """Phases first, their plans in the order given; then single runs by time."""
     if check.phase:
         return "", check.phase.directory

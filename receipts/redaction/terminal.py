@@ -1,4 +1,4 @@
-"""Other people's text, made safe to print."""
+"""Escapes text from agents, providers and configs, so that it is safe to print."""
 
 import re
 
@@ -16,7 +16,7 @@ _COMMAND = r"(?mi)^[^\S\n]*+:(?=:)|##(?=(?:vso|teamcity)?\[)"
 
 
 def inert(text: str) -> str:
-    """Text that no terminal, CI runner or reader of job logs acts on. Pass whole lines."""
+    """Disarm terminal escapes, CI commands and receipt frames in the text. Pass whole lines."""
     text = re.sub(_COLOUR, "", text).replace("\r\n", "\n")
     text = re.sub(_UNPRINTABLE, lambda found: ascii(found[0])[1:-1], text)
     text = re.sub(_COMMAND, r"\g<0> ", text)
@@ -28,5 +28,5 @@ def one_line(text: str) -> str:
 
 
 def inert_json(document: str) -> str:
-    """The same JSON document, which must be ASCII, with nothing in it for a CI runner."""
+    """Escape CI commands in an ASCII JSON document, without changing its data."""
     return re.sub(r"(?i)##(vso|teamcity)?\[", r"##\1\\u005b", document)

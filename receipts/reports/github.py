@@ -10,8 +10,8 @@ from receipts.redaction.terminal import one_line
 from receipts.reports import markdown, phrases, summary
 from receipts.reports.model import ReportData, headline, title
 
-MOST_ERRORS = 10  # GitHub shows no more for one step
-LARGEST_SUMMARY = 1 << 20  # a larger one is dropped whole
+MAX_ERRORS = 10  # GitHub shows no more for one step
+MAX_SUMMARY_BYTES = 1 << 20  # a larger one is dropped whole
 _CUT = "\nCut to fit. `modelbind receipts report --format html` shows everything.\n"
 _ABOUT_THE_BINDING = ("contradicted", "policy", "unproven", "unknown-model")
 
@@ -20,12 +20,13 @@ def publish(report: ReportData, project: Path, environ: Mapping[str, str] = os.e
     """Append to the step summary, if there is one, and return the text for the log."""
     if name := environ.get("GITHUB_STEP_SUMMARY"):
         with Path(name).open("ab") as file:
-            file.write(step_summary(report, LARGEST_SUMMARY - file.tell()))
+            file.write(step_summary(report, MAX_SUMMARY_BYTES - file.tell()))
     workspace = Path(environ.get("GITHUB_WORKSPACE") or project).resolve()
     return "\n".join([*annotations(report, project, workspace), summary.render(report)])
 
 
 def step_summary(report: ReportData, room: int) -> bytes:
+    """The Markdown report, cut between lines to fit in `room` bytes."""
     text = f"\n{markdown.render(report)}\n".encode()
     if len(text) <= room:
         return text
@@ -34,6 +35,7 @@ def step_summary(report: ReportData, room: int) -> bytes:
 
 
 def annotations(report: ReportData, project: Path, workspace: Path) -> Iterator[str]:
+    """A workflow command for each failure, or one notice if there is none."""
     verdict = report.verdict
     errors = [
         _error(title(check), fault, _position(_blame(check, fault), project, workspace))
@@ -41,14 +43,14 @@ def annotations(report: ReportData, project: Path, workspace: Path) -> Iterator[
         for fault in check.faults
     ]
     errors += [_error("unreadable receipt", fault, {}) for fault in verdict.unreadable]
-    if len(errors) > MOST_ERRORS:
-        more = f"{len(errors) - MOST_ERRORS + 1} more problems are in the log and the summary"
-        errors[MOST_ERRORS - 1 :] = [_command("error", [more], {"title": "modelbind"})]
+    if len(errors) > MAX_ERRORS:
+        more = f"{len(errors) - MAX_ERRORS + 1} more problems are in the log and the summary"
+        errors[MAX_ERRORS - 1 :] = [_command("error", [more], {"title": "modelbind"})]
     yield from errors or [_command("notice", [headline(verdict)], {"title": "modelbind"})]
 
 
 def _blame(check: Check, fault: Failure) -> Source | None:
-    """The config line for a fault of the model, the plan for a fault of the work."""
+    """The place to annotate: the config line if the model is at fault, else the plan."""
     receipt = check.receipt
     binding = receipt.binding.where if receipt and receipt.binding else None
     plan = Source(file=receipt.phase.plan_file) if receipt and receipt.phase else None
@@ -57,7 +59,7 @@ def _blame(check: Check, fault: Failure) -> Source | None:
 
 
 def _position(where: Source | None, project: Path, workspace: Path) -> dict[str, str]:
-    """GitHub wants a path from the repository's root, and the project may be below that."""
+    """An annotation's file and line. Its path is from the repository's root, not the project's."""
     if not (where and where.file) or where.file.startswith("~"):
         return {}
     path = Path(os.path.normpath(project.resolve() / where.file))

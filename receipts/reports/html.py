@@ -1,16 +1,13 @@
-"""One self-contained page, with no script and nothing fetched."""
+"""The HTML report: one self-contained page, with no script and nothing fetched."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from attrs import frozen
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from receipts.proof import differs
 from receipts.redaction.terminal import inert, one_line
-from receipts.reports import model as reports
-from receipts.reports import phrases
+from receipts.reports import model, phrases
 from receipts.reports.model import ReportData
 from receipts.reports.text import facts
 from receipts.schema import Receipt
@@ -20,10 +17,11 @@ from receipts.storage.store import short_id
 
 @frozen
 class Bar:
+    """One attempt on a timeline. `left` and `width` are in percent of the phase run."""
+
     receipt: Receipt
     left: float
     width: float
-    """Both in percent of the phase run."""
 
 
 @frozen
@@ -36,6 +34,9 @@ class Timeline:
 
 
 def render(report: ReportData) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+    from markupsafe import Markup
+
     pages = Environment(
         loader=PackageLoader("receipts.reports"),
         autoescape=True,
@@ -46,13 +47,13 @@ def render(report: ReportData) -> str:
     )
     pages.globals.update(
         phrases=phrases,
-        reports=reports,
+        model=model,
         facts=facts,
         state=state,
         short_id=short_id,
         differs=differs,
     )
-    checks = reports.tabled(report.verdict)
+    checks = model.table_checks(report.verdict)
     results = {id(check.receipt): "pass" if check.passed else "fail" for check in checks}
     page = pages.get_template("report.html").render(
         verdict=report.verdict,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from receipts.gate.verify import Check
 from receipts.redaction.terminal import one_line
 from receipts.reports import phrases
-from receipts.reports.model import ReportData, headline, problems, row, tabled, total_cost
+from receipts.reports.model import ReportData, headline, problems, row, table_checks, total_cost
 
 # Markup, and what GitHub would turn into a link, a mention, an emoji or mathematics.
 _SPECIAL = r"[\\`*_\[\]<>|&~$#!]|:(?=\S)|(?<=www)\."
@@ -17,7 +17,7 @@ def render(report: ReportData) -> str:
 
 
 def lines(report: ReportData) -> Iterator[str]:
-    """Most important first, so that the end can be cut off."""
+    """The report's lines, most important first, so that the end can be cut off."""
     verdict = report.verdict
     yield f"### {'✅' if verdict.passed else '❌'} modelbind: {headline(verdict)}"
     yield ""
@@ -27,7 +27,7 @@ def lines(report: ReportData) -> Iterator[str]:
             yield f"  - Fix: {_with_code(fault.fix)}"
     if not verdict.passed:
         yield ""
-    if checks := tabled(verdict):
+    if checks := table_checks(verdict):
         yield "| | Work | Agent | Lane | Model | Proof | Time | Cost | Receipt |"
         yield "|---|---|---|---|---|---|--:|--:|---|"
         yield from map(_row, checks)
@@ -45,7 +45,7 @@ def escape(text: str) -> str:
 
 
 def _with_code(text: str) -> str:
-    """A fix keeps its `commands`: what stands in a code span is text."""
+    """Escape the text, but keep its code spans, in which markup has no effect."""
     parts = re.split(r"(?<![`@])(`[^`]+`)(?![`@])", one_line(text))
     return " ".join(filter(None, (p if at % 2 else escape(p) for at, p in enumerate(parts))))
 

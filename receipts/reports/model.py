@@ -1,4 +1,4 @@
-"""What every report format is made from: the receipts in scope, and the gate's verdict on them."""
+"""The data that all report formats share: the receipts in scope, and the gate's verdict."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,7 +11,7 @@ from receipts.records import Failure
 from receipts.reports import phrases
 from receipts.schema import Cost, Receipt
 from receipts.storage.liveness import state
-from receipts.storage.store import Entry, short_id
+from receipts.storage.store import ReceiptOrError, short_id
 
 
 @frozen
@@ -21,7 +21,7 @@ class ReportData:
     """Oldest first, earlier attempts included."""
 
     @classmethod
-    def of(cls, entries: Iterable[Entry], gate: Gate) -> "ReportData":
+    def of(cls, entries: Iterable[ReceiptOrError], gate: Gate) -> "ReportData":
         entries = list(entries)
         receipts = [assess(entry) for entry in entries if isinstance(entry, Receipt)]
         return cls(gate.judge(entries), sorted(receipts, key=lambda receipt: receipt.id))
@@ -29,6 +29,8 @@ class ReportData:
 
 @frozen
 class Row:
+    """One check, as the cells of a table."""
+
     result: str
     work: str
     lane: str
@@ -45,8 +47,8 @@ def headline(verdict: Verdict) -> str:
     return line
 
 
-def tabled(verdict: Verdict) -> list[Check]:
-    """The checks of runs and plans, failures first. Any other shows only as a problem."""
+def table_checks(verdict: Verdict) -> list[Check]:
+    """The checks of runs and plans, failures first. Other checks appear only in `problems`."""
     checks = (check for check in verdict.checks if check.receipt or check.phase)
     return sorted(checks, key=lambda check: check.passed)
 
@@ -60,7 +62,7 @@ def row(check: Check) -> Row:
 
 
 def title(check: Check) -> str:
-    """Who did what on which model."""
+    """A check's heading: the work, its agent and its model."""
     if not (receipt := check.receipt):
         return check.name
     who = check.name if check.name == receipt.agent else f"{check.name} ({receipt.agent})"
@@ -77,7 +79,7 @@ def problems(verdict: Verdict) -> Iterator[tuple[str, Failure]]:
 
 
 def total_cost(receipts: Iterable[Receipt]) -> str:
-    """The known part is never passed off as the whole."""
+    """The estimated cost of the runs, with "at least" if some costs are unknown."""
     costs = [r.cost for r in receipts if r.cost or r.layers.command.evidence.started]
     known = [cost for cost in costs if cost and cost.usd is not None]
     if not known:
@@ -88,7 +90,7 @@ def total_cost(receipts: Iterable[Receipt]) -> str:
 
 
 def receipt_document(receipt: Receipt) -> dict[str, Any]:
-    """The receipt with its flags worked out afresh, and what only a reader can know."""
+    """The receipt as JSON data, with its statuses recomputed and `state` and `proof` added."""
     document = assess(receipt).model_dump(mode="json")
     return {**document, "state": state(receipt), "proof": phrases.proof(receipt)}
 

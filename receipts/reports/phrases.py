@@ -1,4 +1,4 @@
-"""How a receipt's facts are put into words, the same in every format."""
+"""Short texts for a receipt's facts, so that every format words them alike."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -66,6 +66,7 @@ def proof_sentence(receipt: Receipt) -> str:
 
 
 def contradiction(receipt: Receipt) -> str | None:
+    """A sentence about the evidence of another model, or None if there is none."""
     broken = [row for row in layers(receipt) if row.status == "contradicted"]
     if not broken:
         return None
@@ -92,6 +93,7 @@ def layers(receipt: Receipt) -> list[LayerRow]:
 
 
 def helpers(receipt: Receipt) -> str:
+    """The models of subagent and side calls."""
     return _distinct(helper_models(receipt))
 
 
@@ -137,6 +139,7 @@ def count(number: int, noun: str) -> str:
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:
+    """The first names in sorted order, and how many more there are."""
     ordered = sorted(names)
     rest = f" and {len(ordered) - most} more" if len(ordered) > most else ""
     return ", ".join(ordered[:most]) + rest

@@ -16,7 +16,7 @@ from receipts.redaction.terminal import one_line
 from receipts.reports import phrases
 from receipts.schema import Receipt
 from receipts.storage.liveness import ended, state
-from receipts.storage.store import Entry
+from receipts.storage.store import ReceiptOrError
 
 _RUN = ("agent", "lane", "model")
 GAUGES: dict[str, tuple[str, tuple[str, ...]]] = {
@@ -40,8 +40,10 @@ _UNFINISHED = ("running", "stalled", "abandoned")
 Labels = tuple[str, ...]
 
 
-class Tally(Collector):
-    def __init__(self, entries: Iterable[Entry]) -> None:
+class Metrics(Collector):
+    """The value of each gauge, added up over the receipts."""
+
+    def __init__(self, entries: Iterable[ReceiptOrError]) -> None:
         self.values: dict[str, dict[Labels, float]] = {name: defaultdict(float) for name in GAUGES}
         self.values["receipts_read"][()] = self.values["receipts_unreadable"][()] = 0
         self.values["metrics_timestamp_seconds"][()] = time.time()
@@ -69,8 +71,9 @@ class Tally(Collector):
         values["receipts_read"][()] += 1
         if receipt.rehearsal or now == "previewed":
             return
-        agent, lane = receipt.agent, receipt.route.lane if receipt.route else ""
-        run = agent, lane, (receipt.route.cli_model or "") if receipt.route else ""
+        agent, route = receipt.agent, receipt.route
+        lane, model = (route.lane, route.cli_model or "") if route else ("", "")
+        run = agent, lane, model
         end, proof = ended(receipt), phrases.proof(receipt)
         values["runs"][*run, now, proof] += 1
         for unfinished in _UNFINISHED:
@@ -89,7 +92,7 @@ class Tally(Collector):
     def _add_spending(self, receipt: Receipt, run: Labels) -> None:
         if receipt.duration_s is not None:
             self.values["run_duration_seconds"][run] += receipt.duration_s
-        for name, tokens in vars(receipt.usage).items() if receipt.usage else ():
+        for name, tokens in receipt.usage or ():
             self.values["tokens"][*run, name.removesuffix("_tokens")] += tokens
         if (cost := receipt.cost) and cost.usd is not None:
             self.values["cost_usd"][*run, str(cost.notional).lower()] += cost.usd
@@ -98,7 +101,8 @@ class Tally(Collector):
 
     def _keep_last(self, name: str, labels: Labels, value: float, at: float) -> None:
         if at >= self._taken_at.get((name, labels), at):
-            self._taken_at[name, labels], self.values[name][labels] = at, value
+            self._taken_at[name, labels] = at
+            self.values[name][labels] = value
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         for name, (description, labels) in GAUGES.items():

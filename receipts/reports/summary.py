@@ -5,13 +5,13 @@ from attrs import astuple
 from receipts.gate.verify import Verdict
 from receipts.redaction.terminal import one_line
 from receipts.reports import phrases
-from receipts.reports.model import ReportData, headline, problems, row, tabled, total_cost
+from receipts.reports.model import ReportData, headline, problems, row, table_checks, total_cost
 from receipts.reports.text import field, table
 
 
 def summary(verdict: Verdict) -> str:
-    """The table, each fault with its fix, and last, where a CI log opens, the verdict."""
-    rows = [astuple(row(check)) for check in tabled(verdict)]
+    """The table, each failure with its fix, then the verdict: a CI log opens at its end."""
+    rows = [astuple(row(check)) for check in table_checks(verdict)]
     header = "", "WORK", "LANE", "MODEL", "PROOF", "RECEIPT"
     blocks = [table(header, rows, fold=3)] if rows else []
     if unlisted := verdict.passes + verdict.failures - len(verdict.checks):

@@ -1,4 +1,4 @@
-"""Plain text, for 80 columns and no colour."""
+"""Receipts, labelled fields and tables as plain text, for 80 columns and no colour."""
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -42,6 +42,7 @@ def listing(receipts: Iterable[Receipt]) -> str:
 
 
 def facts(receipt: Receipt) -> Iterator[tuple[str, str]]:
+    """A label and a value for each thing that the receipt records, but for its layers."""
     if failure := receipt.failure:
         yield "error", phrases.problem(failure)
         if failure.fix:
@@ -51,16 +52,14 @@ def facts(receipt: Receipt) -> Iterator[tuple[str, str]]:
     yield "proof", phrases.proof_sentence(receipt)
     if route := receipt.route:
         effort = receipt.binding.reasoning_effort if receipt.binding else None
-        yield (
-            "lane",
-            _join(
-                f"{route.lane} {receipt.cli.version or ''}".strip(),
-                receipt.cli.auth,
-                receipt.access and f"{receipt.access} access",
-                effort and f"{effort} effort",
-                "floating alias" if route.floating else None,
-            ),
+        lane = _join(
+            f"{route.lane} {receipt.cli.version or ''}".strip(),
+            receipt.cli.auth,
+            receipt.access and f"{receipt.access} access",
+            effort and f"{effort} effort",
+            "floating alias" if route.floating else None,
         )
+        yield "lane", lane
     if helpers := phrases.helpers(receipt):
         yield "helpers", f"subagent and side calls used {helpers}"
     if receipt.phase:
@@ -116,13 +115,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, fold: int) ->
 
 
 def _phase(phase: PhaseRecord) -> str:
+    merged = f"merged as {phase.merge_commit[:10]}" if phase.merge_commit else "unmerged"
     return _join(
         phase.phase,
         phase.plan and f"plan {phase.plan}",
         f"run {short_id(phase.run_id)}",
         phase.gate and f"gate {phase.gate}",
-        phase.plan
-        and (f"merged as {phase.merge_commit[:10]}" if phase.merge_commit else "unmerged"),
+        phase.plan and merged,
         phase.verdict and f"verdict {phase.verdict}",
     )
 

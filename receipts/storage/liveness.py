@@ -1,4 +1,4 @@
-"""Whether an unfinished run is still alive. The reader decides; nothing of this is stored."""
+"""Tells whether an unfinished run is still alive. The answer is never stored."""
 
 import os
 from datetime import UTC, datetime, timedelta
@@ -16,10 +16,10 @@ def this_process(deadline: datetime | None = None) -> Process:
     import psutil
 
     started = psutil.Process().create_time()
-    return Process(host=this_host(), pid=os.getpid(), pid_started=started, deadline=deadline)
+    return Process(host=_this_host(), pid=os.getpid(), pid_started=started, deadline=deadline)
 
 
-def this_host() -> str:
+def _this_host() -> str:
     """The host's name and, on Linux, its pid namespace: containers can share a name."""
     try:
         return f"{os.uname().nodename}/{os.stat('/proc/self/ns/pid').st_ino}"  # noqa: PTH116
@@ -28,10 +28,11 @@ def this_host() -> str:
 
 
 def state(receipt: Receipt) -> State:
+    """The outcome; but `abandoned` if a running process is gone, and `stalled` if it is late."""
     if receipt.outcome != "running":
         return receipt.outcome
     process, now = receipt.process, datetime.now(UTC)
-    if process and is_gone(process):
+    if process and _is_gone(process):
         return "abandoned"
     if process and process.deadline:
         return "stalled" if now > process.deadline else "running"
@@ -39,15 +40,15 @@ def state(receipt: Receipt) -> State:
 
 
 def ended(receipt: Receipt) -> float:
-    """In epoch seconds; for an unfinished run, when it began."""
+    """When the run ended, in epoch seconds. For an unfinished run, when it began."""
     return receipt.started_at.timestamp() + (receipt.duration_s or 0)
 
 
-def is_gone(process: Process) -> bool:
-    """True only when that is confirmed, which it cannot be from another host."""
+def _is_gone(process: Process) -> bool:
+    """Whether the process is known to have ended. One on another host is never known to have."""
     import psutil
 
-    if process.host != this_host():
+    if process.host != _this_host():
         return False
     try:
         found = psutil.Process(process.pid)

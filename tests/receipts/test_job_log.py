@@ -11,7 +11,7 @@ from receipts import Receipt, ReceiptError, Store, verify
 from receipts.redaction.terminal import inert
 from receipts.storage import job_log
 from receipts.storage.sources import read
-from receipts.storage.store import LARGEST
+from receipts.storage.store import MAX_RECEIPT_BYTES
 from tests.receipts.samples import call, failed, id_at, in_phase, receipt
 
 LONG = receipt(calls=[call("gpt-5.5", request_id=id_at(n * 977)) for n in range(400)])
@@ -68,7 +68,7 @@ def test_a_damaged_frame_is_reported_with_its_line(damage):
 
 
 def test_a_frame_that_inflates_past_the_limit_is_refused():
-    bomb = base64.b64encode(zlib.compress(b" " * (LARGEST + 100))).decode()
+    bomb = base64.b64encode(zlib.compress(b" " * (MAX_RECEIPT_BYTES + 100))).decode()
     (error,) = entries(f'modelbind-receipt "a" 1/1 {bomb}')
     assert "limit of 16 MB" in str(error)
 

@@ -2,7 +2,7 @@ import subprocess
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from receipts.reports.prometheus import GAUGES, Tally
+from receipts.reports.prometheus import GAUGES, Metrics
 from receipts.schema import Cli, Cost, Guards
 from receipts.storage.store import damaged
 from tests.receipts.samples import START, call, failed, receipt
@@ -19,12 +19,12 @@ ENTRIES = [
 
 
 def values(entries, name):
-    families = text_string_to_metric_families(Tally(entries).text())
+    families = text_string_to_metric_families(Metrics(entries).text())
     return [s.value for f in families for s in f.samples if s.name == f"modelbind_{name}"]
 
 
 def test_promtool_accepts_every_metric():
-    text = Tally(ENTRIES).text()
+    text = Metrics(ENTRIES).text()
     assert text.count("# TYPE") == len(GAUGES)
     result = subprocess.run(
         [checker("promtool"), "check", "metrics"], input=text, text=True, capture_output=True
@@ -33,7 +33,7 @@ def test_promtool_accepts_every_metric():
 
 
 def test_the_figures(snapshot):
-    lines = Tally(ENTRIES).text().splitlines()
+    lines = Metrics(ENTRIES).text().splitlines()
     assert [line for line in lines if line[0] != "#" and "_metrics_" not in line] == snapshot
 
 

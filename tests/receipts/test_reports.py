@@ -135,11 +135,11 @@ def test_annotations_point_at_the_binding_or_the_plan_from_the_repositorys_root(
 
 def test_github_output_keeps_within_its_limits(tmp_path):
     made = report(*(receipt(n, **failed("é" * 300)) for n in range(30)))
-    (file := tmp_path / "summary.md").write_text("x" * (github.LARGEST_SUMMARY - 5000))
+    (file := tmp_path / "summary.md").write_text("x" * (github.MAX_SUMMARY_BYTES - 5000))
     log = github.publish(made, PROJECT, {"GITHUB_STEP_SUMMARY": str(file)})
     assert log.count("::error") == 10
     assert "21 more problems" in log
-    assert file.stat().st_size <= github.LARGEST_SUMMARY
+    assert file.stat().st_size <= github.MAX_SUMMARY_BYTES
     assert re.search("0 of 30 passed.*Cut to fit", file.read_text()[-5000:], re.DOTALL)
 
 

@@ -1,6 +1,7 @@
 """The published format. Regenerate its JSON Schema with `python -m tests.receipts.test_schema`."""
 
 import json
+import pickle
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,11 @@ def test_schema_1_receipts_open_with_every_field_and_the_same_proof(name, outcom
     receipt = load(path)
     assert (receipt.outcome, phrases.proof(receipt)) == (outcome, proof)
     assert receipt.model_dump(mode="json", exclude_unset=True) == json.loads(path.read_text())
+
+
+def test_a_receipt_can_be_sent_to_another_process():
+    receipt = load(FROZEN / "verifier.json")
+    assert pickle.loads(pickle.dumps(receipt)) == receipt
 
 
 def test_a_schema_1_phase_and_frame_still_verify(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 import receipts
 from receipts import ReceiptError, Store
-from receipts.storage.store import LARGEST, new_id, short_id
+from receipts.storage.store import MAX_RECEIPT_BYTES, new_id, short_id, write_atomically
 from tests.receipts.samples import failed, receipt
 
 
@@ -35,7 +35,7 @@ def test_secrets_do_not_reach_the_disk(store):
     assert "s3cr3t" not in path.read_text()
 
 
-def test_receipts_come_newest_first_past_the_first_page(store):
+def test_receipts_come_newest_first(store):
     for second in range(70):
         store.save(receipt(second * 37 % 70))
     assert [found.id for found in store] == [receipt(second).id for second in range(69, -1, -1)]
@@ -77,6 +77,16 @@ def test_a_replaced_file_keeps_its_mode(store):
     assert store.save(receipt()).stat().st_mode & 0o777 == 0o660
 
 
+@pytest.mark.parametrize(
+    ("content", "stored"), [("é\r\n", b"\xc3\xa9\r\n"), (b"\xff\r\n", b"\xff\r\n")]
+)
+def test_text_and_bytes_are_written_exactly_and_folders_are_made(tmp_path, content, stored):
+    path = tmp_path / "new" / "folder" / "file"
+    write_atomically(path, content)
+    assert path.read_bytes() == stored
+    assert list(path.parent.iterdir()) == [path]
+
+
 def test_concurrent_writers_lose_nothing(store):
     with ThreadPoolExecutor(64) as pool:
         paths = set(pool.map(lambda _: store.save(receipt(id=new_id())), range(64)))
@@ -97,7 +107,7 @@ def test_a_receipt_reads_the_same_after_an_editor_saved_it(store):
         (b"[]", "object"),
         (b'{"name": "a package"}', "id: Field required"),
         (b"[" * 100_000, "recursion limit"),
-        (b" " * (LARGEST + 1), "limit of 16 MB"),
+        (b" " * (MAX_RECEIPT_BYTES + 1), "limit of 16 MB"),
         (receipt().model_dump_json().encode("utf-16"), "Invalid JSON"),
         (receipt(duration_s=1e308).model_dump_json().encode(), "out of range"),
         (receipt(started_at="0001-01-01T00:00+23:00").model_dump_json().encode(), "out of range"),

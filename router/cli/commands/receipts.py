@@ -1,35 +1,33 @@
 """`modelbind receipts`: inspect receipts, and gate on them."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from functools import cache
-from importlib import import_module
 from itertools import islice
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from receipts.errors import ReceiptError
 from receipts.gate.receipt_checks import Level
-from receipts.gate.verify import Check, Gate, named_ids
-from receipts.gate.verify import verify as verify_receipts
+from receipts.gate.verify import Check, Gate, named_ids, verify
 from receipts.records import Failure
 from receipts.redaction.redact import redacted_document
 from receipts.reports import phrases, summary, text
 from receipts.reports.model import ReportData, receipt_document, verdict_document
 from receipts.schema import Receipt
-from receipts.storage import sources as reading
 from receipts.storage.liveness import State, state
 from receipts.storage.selection import Selection, parse_time
-from receipts.storage.store import Entry, Store
+from receipts.storage.sources import newest_first, read, select
+from receipts.storage.store import ReceiptOrError, Store, prune
 from router.cli.common import AsJson, command_app, explain, load, print_json, say
 from router.config.loader import Config
 from router.config.locations import find_project
 from router.errors import ConfigError, Exit, FailureKind, UsageError
 
 
-def moment(value: str) -> datetime:
+def _parse_time(value: str) -> datetime:
     try:
         return parse_time(value)
     except ValueError as error:
@@ -47,10 +45,11 @@ Run = Annotated[str | None, typer.Option(metavar="ID", help="Only this run or ph
 Phase = Annotated[str | None, typer.Option(metavar="N", help="Only this phase.")]
 Agent = Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent.")]
 Since = Annotated[
-    datetime | None, typer.Option(parser=moment, metavar="WHEN", help="Started since: 12h, a date.")
+    datetime | None,
+    typer.Option(parser=_parse_time, metavar="WHEN", help="Started since: 12h, a date."),
 ]
 Until = Annotated[
-    datetime | None, typer.Option(parser=moment, metavar="WHEN", help="Started before.")
+    datetime | None, typer.Option(parser=_parse_time, metavar="WHEN", help="Started before.")
 ]
 Require = Annotated[Level, typer.Option(case_sensitive=False, help="The proof that a pass needs.")]
 Format = Literal["text", "json", "markdown", "github", "junit", "html"]
@@ -85,8 +84,8 @@ def list_(
 ) -> None:
     """List runs, newest first, with their state and how far each model is proven."""
     scope = Selection(run=run, phase=phase, agent=agent, since=since, until=until)
-    damage: list[Failure] = []
-    found = _readable(scope.select(reading.newest_first(sources or (), _store(ctx))), damage)
+    unreadable: list[Failure] = []
+    found = _readable(scope.select(newest_first(sources or (), _store(ctx))), unreadable)
     wanted = (
         receipt
         for receipt in found
@@ -95,12 +94,12 @@ def list_(
     )
     shown = list(islice(wanted, limit or None))
     if as_json:
-        print_json(_documents(shown, damage), is_redacted=True)
+        print_json(_documents(shown, unreadable), is_redacted=True)
     elif shown:
         print(text.listing(shown))
     else:
         say("no receipts")
-    if damage and sources:
+    if unreadable and sources:
         raise typer.Exit(Exit.BAD_DATA)
 
 
@@ -115,25 +114,24 @@ def show(
 ) -> None:
     """Show receipts in full: those named, or else the latest run or phase run."""
     scope = Selection(run=run, phase=phase, agent=agent)
-    entries = reading.select(sources or (), _store(ctx), scope, only_latest=not sources)
-    damage: list[Failure] = []
-    shown = sorted(_readable(entries, damage), key=lambda receipt: receipt.id)
-    if not (shown or damage):
+    entries = select(sources or (), _store(ctx), scope, only_latest=not sources)
+    unreadable: list[Failure] = []
+    shown = sorted(_readable(entries, unreadable), key=lambda receipt: receipt.id)
+    if not (shown or unreadable):
         fix = "start a run with `modelbind run`, or name a receipt or a job log (- is stdin)"
         raise ReceiptError(FailureKind.MISSING_RECEIPT, "no receipts", fix=fix)
     if as_json:
-        single = len(shown) == 1 and not damage
-        print_json(
-            receipt_document(shown[0]) if single else _documents(shown, damage), is_redacted=True
-        )
+        is_single = len(shown) == 1 and not unreadable
+        document = receipt_document(shown[0]) if is_single else _documents(shown, unreadable)
+        print_json(document, is_redacted=True)
     elif shown:
         print("\n\n".join(map(text.show, shown)))
-    if damage:
+    if unreadable:
         raise typer.Exit(Exit.BAD_DATA)
 
 
-@app.command(epilog="Example: modelbind receipts verify --phase 3 --require wire")
-def verify(
+@app.command("verify", epilog="Example: modelbind receipts verify --phase 3 --require wire")
+def verify_(
     ctx: typer.Context,
     sources: Sources = None,
     require: Require = "command",
@@ -150,8 +148,8 @@ def verify(
 ) -> None:
     """Exit 0 only if all the expected work succeeded with enough proof, within policy."""
     config = load(ctx)
-    phase, plans = _as_planned(config, phase)
-    verdict = verify_receipts(
+    phase, plans = _current_plans(config, phase)
+    verdict = verify(
         *sources or (),
         project=config.project,
         require=require,
@@ -161,7 +159,7 @@ def verify(
         since=since,
         until=until,
         latest=only_latest,
-        policy=cache(config.agent_keys),
+        policy=config.agent_keys,
         plans=plans,
     )
     if sources and not config.files:
@@ -192,33 +190,27 @@ def report(
     project = store.root.parent
     try:
         config, bad_config = load(ctx), None
-    except ConfigError as error:  # the very thing that a failed job may need reported
+    except ConfigError as error:  # report it: it may be why the job failed
         config, bad_config = None, Failure(**redacted_document(error.failure.model_dump()))
-    phase, plans = _as_planned(config, phase)
+    phase, plans = _current_plans(config, phase)
     scope = Selection(run=run, phase=phase, agent=agent, since=since, until=until)
     gate = Gate(
         require=require,
         scope=scope,
-        policy=cache(config.agent_keys) if config else None,
+        policy=config.agent_keys if config else None,
         project=project,
-        foreign=True,  # finished phases get archived
+        allow_absent_phases=True,  # finished phases get archived
         plans=plans,
-        alone=named_ids(sources or (), scope),
+        single_ids=named_ids(sources or (), scope),
     )
-    made = ReportData.of(reading.select(sources or (), store, scope, only_latest=only_latest), gate)
+    data = ReportData.of(select(sources or (), store, scope, only_latest=only_latest), gate)
     if bad_config:
-        made.verdict.add(Check("config", None, [bad_config]))
+        data.verdict.add(Check("config", None, [bad_config]))
     if as_json or format_ == "json":
-        whole = {**_documents(made.receipts, []), **verdict_document(made.verdict)}
+        whole = {**_documents(data.receipts, []), **verdict_document(data.verdict)}
         print_json(whole, is_redacted=True)
-    elif format_ == "github":
-        from receipts.reports.github import publish
-
-        print(publish(made, project))
     else:
-        module = "summary" if format_ == "text" else format_
-        document = import_module(f"receipts.reports.{module}").render(made)
-        sys.stdout.buffer.write(f"{document}\n".encode())  # UTF-8, whatever the locale
+        _print_report(data, format_, project)
 
 
 @app.command(epilog="Example: modelbind receipts metrics > m.tmp && mv m.tmp modelbind.prom")
@@ -232,32 +224,30 @@ def metrics(
     as_json: AsJson = False,
 ) -> None:
     """Print Prometheus text for the textfile collector."""
-    from receipts.reports.prometheus import Tally
+    from receipts.reports.prometheus import Metrics
 
     scope = Selection(phase=phase, agent=agent, since=since, until=until)
-    tally = Tally(scope.select(reading.read(sources or (), _store(ctx))))
-    for failure in tally.problems:
+    gauges = Metrics(scope.select(read(sources or (), _store(ctx))))
+    for failure in gauges.problems:
         explain(failure)
     if as_json:
-        print_json({"metrics": tally.samples()})
+        print_json({"metrics": gauges.samples()})
     else:
-        sys.stdout.buffer.write(tally.text().encode())
+        sys.stdout.buffer.write(gauges.text().encode())
 
 
-@app.command(epilog="Example: modelbind receipts prune --older-than 30d")
-def prune(
+@app.command("prune", epilog="Example: modelbind receipts prune --older-than 30d")
+def prune_(
     ctx: typer.Context,
     older_than: Annotated[
-        datetime, typer.Option(parser=moment, metavar="AGE", help="Such as 30d, or a date.")
+        datetime, typer.Option(parser=_parse_time, metavar="AGE", help="Such as 30d, or a date.")
     ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Delete nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Delete the receipts of runs that ended long ago. A live run's is never deleted."""
-    from receipts.storage.store import prune as prune_store
-
     ids = []
-    for found in prune_store(_store(ctx), older_than, dry_run=dry_run):
+    for found in prune(_store(ctx), older_than, dry_run=dry_run):
         if isinstance(found, ReceiptError):
             say(f"kept: {found}")
         else:
@@ -268,13 +258,28 @@ def prune(
         print(f"{'would delete' if dry_run else 'deleted'} {phrases.count(len(ids), 'receipt')}")
 
 
+def _print_report(report: ReportData, format_: Format, project: Path) -> None:
+    from receipts.reports import github, html, junit, markdown  # no other command needs these
+
+    if format_ == "github":
+        print(github.publish(report, project))
+        return
+    renderers: dict[Format, Callable[[ReportData], str]] = {
+        "text": summary.render,
+        "markdown": markdown.render,
+        "junit": junit.render,
+        "html": html.render,
+    }
+    sys.stdout.buffer.write(f"{renderers[format_](report)}\n".encode())  # whatever the locale
+
+
 def _store(ctx: typer.Context) -> Store:
-    """Found without the config, which may be what is broken."""
+    """The project's store, found without loading the config, which may be broken."""
     return Store(find_project(ctx.obj.directory))
 
 
-def _as_planned(config: Config | None, phase: str | None) -> tuple[str | None, list[str]]:
-    """A phase's directory and plans as the project has them now, where it has that phase."""
+def _current_plans(config: Config | None, phase: str | None) -> tuple[str | None, list[str]]:
+    """The phase's directory and current plans; or `phase` and no plans, if it is not here."""
     if phase is None or not (config and config.planning):
         return phase, []
     from router.gsd.plans import plans_of
@@ -287,17 +292,18 @@ def _as_planned(config: Config | None, phase: str | None) -> tuple[str | None, l
         return phase, []
 
 
-def _readable(entries: Iterable[Entry], damage: list[Failure]) -> Iterator[Receipt]:
+def _readable(entries: Iterable[ReceiptOrError], unreadable: list[Failure]) -> Iterator[Receipt]:
+    """The receipts among the entries. Each error is printed, and added to `unreadable`."""
     for entry in entries:
         if isinstance(entry, Receipt):
             yield entry
         else:
             explain(entry.failure)
-            damage.append(entry.failure)
+            unreadable.append(entry.failure)
 
 
-def _documents(receipts: Iterable[Receipt], damage: list[Failure]) -> dict[str, object]:
+def _documents(receipts: Iterable[Receipt], unreadable: list[Failure]) -> dict[str, object]:
     return {
         "receipts": [receipt_document(receipt) for receipt in receipts],
-        "unreadable": [failure.model_dump(mode="json") for failure in damage],
+        "unreadable": [failure.model_dump(mode="json") for failure in unreadable],
     }
