@@ -5,18 +5,22 @@ from collections.abc import Callable
 from attrs import evolve, frozen
 
 from receipts.records import BindingKind, BindingRecord, Source
-from router.binding.escalation import escalations, providers, providers_reached, routing_tier_at
-from router.binding.tiers import Found, effort_of, found, policy_entry, runtime_entry, tier_of
+from router.binding import tiers
+from router.binding.tiers import Found, found
 from router.config.catalog import agent_name
+from router.config.key_types import tidy_value
 from router.config.loader import Config
-from router.config.normalize import shown
-from router.config.shapes import tidy_value
+from router.config.normalize import quoted
 from router.config.validate import agent_fix
 from router.errors import ConfigError, FailureKind, UsageError
+
+_EXPLICIT = ("flag", "override")
 
 
 @frozen(kw_only=True)
 class Binding:
+    """The model that an agent gets, and the rule that chose it. See docs/configuration.md."""
+
     agent: str
     kind: BindingKind
     source: str
@@ -33,60 +37,62 @@ class Binding:
 
 
 @frozen
-class Question:
+class Query:
+    """The input of each rule. A rule returns a model, or None to pass to the next rule."""
+
     config: Config
     agent: str
     attempt: int
     model: str | None
 
 
-def _flag(asked: Question) -> Found | None:
-    return Found(asked.model, "flag", Source(key="--model")) if asked.model else None
+def _flag(query: Query) -> Found | None:
+    return Found(query.model, "flag", Source(key="--model")) if query.model else None
 
 
-def _override(asked: Question) -> Found | None:
-    key = ("model_overrides", asked.agent)
-    model = asked.config.value(*key)
-    return found(asked.config, model, "override", key) if model else None
+def _override(query: Query) -> Found | None:
+    key = ("model_overrides", query.agent)
+    model = query.config.value(*key)
+    return found(query.config, model, "override", key) if model else None
 
 
-def _omit(asked: Question) -> Found | None:
-    if asked.config.settings.resolve_model_ids != "omit":
+def _omit(query: Query) -> Found | None:
+    if query.config.settings.resolve_model_ids != "omit":
         return None
-    return found(asked.config, "", "resolve-model-omit", ("resolve_model_ids",))
+    return found(query.config, "", "resolve-model-omit", ("resolve_model_ids",))
 
 
-def _dynamic_routing(asked: Question) -> Found | None:
-    config = asked.config
-    if reached := providers_reached(config, asked.attempt):
+def _dynamic_routing(query: Query) -> Found | None:
+    config = query.config
+    if reached := tiers.providers_reached(config, query.attempt):
         key = ("dynamic_routing", "provider_escalation")
         return found(config, reached[-1], "provider-escalation", key)
-    tier = routing_tier_at(config, asked.agent, asked.attempt)
+    tier = tiers.routing_tier_at(config, query.agent, query.attempt)
     slot = tier and config.settings.dynamic_routing.tier_models.get(tier)
     if not tier or not slot:
         return None
-    native = policy_entry(config, slot) or runtime_entry(config, slot)
+    native = tiers.policy_entry(config, slot) or tiers.runtime_entry(config, slot)
     slot_key = ("dynamic_routing", "tier_models", tier)
     return found(config, native.value if native else slot, "dynamic-routing", slot_key)
 
 
-def _inherit(asked: Question) -> Found | None:
-    tier = tier_of(asked.config, asked.agent)
+def _inherit(query: Query) -> Found | None:
+    tier = tiers.tier_of(query.config, query.agent)
     return tier if tier.value == "inherit" else None
 
 
-def _model_policy(asked: Question) -> Found | None:
-    entry = policy_entry(asked.config, tier_of(asked.config, asked.agent).value)
+def _model_policy(query: Query) -> Found | None:
+    entry = tiers.policy_entry(query.config, tiers.tier_of(query.config, query.agent).value)
     return entry and evolve(entry, source="model-policy")
 
 
-def _runtime_tier(asked: Question) -> Found | None:
-    return runtime_entry(asked.config, tier_of(asked.config, asked.agent).value)
+def _runtime_tier(query: Query) -> Found | None:
+    return tiers.runtime_entry(query.config, tiers.tier_of(query.config, query.agent).value)
 
 
-def _alias(asked: Question) -> Found | None:
-    config = asked.config
-    tier = tier_of(config, asked.agent)
+def _alias(query: Query) -> Found | None:
+    config = query.config
+    tier = tiers.tier_of(config, query.agent)
     if tier.value == "inherit":
         return None
     if config.settings.resolve_model_ids is True:
@@ -95,7 +101,8 @@ def _alias(asked: Question) -> Found | None:
     return tier
 
 
-RULES: dict[str, Callable[[Question], Found | None]] = {
+# In order of precedence, under the names that `resolve --explain` shows.
+RULES: dict[str, Callable[[Query], Found | None]] = {
     "--model": _flag,
     "model_overrides": _override,
     "omit": _omit,
@@ -105,9 +112,6 @@ RULES: dict[str, Callable[[Question], Found | None]] = {
     "runtime tier": _runtime_tier,
     "Claude alias": _alias,
 }
-
-
-_EXPLICIT = ("flag", "override")
 
 
 @frozen(kw_only=True)
@@ -124,12 +128,12 @@ def agents(config: Config) -> list[str]:
 
 def resolve(config: Config, agent: str, attempt: int = 0, *, model: str | None = None) -> Binding:
     """The agent's binding on that attempt, counted from 0. `model` beats every setting."""
-    asked = _question(config, agent, attempt, model)
-    answer = _first_answer(asked)
-    kind, effort = _kind(answer), _effort(asked, answer)
+    query = _query(config, agent, attempt, model)
+    answer = _first_answer(query)
+    kind, effort = _kind(answer), _effort(query, answer)
     is_pinned = kind in ("explicit", "profile")
     return Binding(
-        agent=asked.agent,
+        agent=query.agent,
         kind=kind,
         source=answer.source,
         where=answer.where,
@@ -143,11 +147,12 @@ def resolve(config: Config, agent: str, attempt: int = 0, *, model: str | None =
 
 
 def explain(config: Config, agent: str, attempt: int = 0) -> Explanation:
-    asked = _question(config, agent, attempt, None)
+    """Every rule's answer for the agent, and not only the first."""
+    query = _query(config, agent, attempt, None)
     return Explanation(
-        answers={name: rule(asked) for name, rule in RULES.items()},
-        tier=tier_of(config, asked.agent),
-        effort=_effort(asked, _first_answer(asked)),
+        answers={name: rule(query) for name, rule in RULES.items()},
+        tier=tiers.tier_of(config, query.agent),
+        effort=_effort(query, _first_answer(query)),
     )
 
 
@@ -155,7 +160,7 @@ def attempts(config: Config, agent: str) -> int:
     """How many attempts dynamic routing has for the agent; 1 if it does not decide its model."""
     if resolve(config, agent).source in ("override", "resolve-model-omit"):
         return 1
-    return 1 + escalations(config) + len(providers(config))
+    return 1 + tiers.escalations(config) + len(tiers.providers(config))
 
 
 def next_attempt(config: Config, agent: str, attempt: int, *, rate_limited: bool) -> int | None:
@@ -163,17 +168,18 @@ def next_attempt(config: Config, agent: str, attempt: int, *, rate_limited: bool
 
     Failed work climbs the tiers. Only a rate limit moves on through `provider_escalation`.
     """
-    last_climb = escalations(config)
+    last_climb = tiers.escalations(config)
     following = max(attempt, last_climb) + 1 if rate_limited else attempt + 1
     is_allowed = following < attempts(config, agent) and (rate_limited or following <= last_climb)
     return following if is_allowed else None
 
 
-def _question(config: Config, agent: str, attempt: int, model: str | None) -> Question:
+def _query(config: Config, agent: str, attempt: int, model: str | None) -> Query:
+    """Check and normalize the caller's arguments."""
     name = agent_name(agent)
     if name not in config.catalog.agents:
         fix = agent_fix(name, config.catalog)
-        raise ConfigError(FailureKind.UNKNOWN_AGENT, f"unknown agent {shown(agent)}", fix=fix)
+        raise ConfigError(FailureKind.UNKNOWN_AGENT, f"unknown agent {quoted(agent)}", fix=fix)
     if attempt < 0:
         raise UsageError(
             FailureKind.USAGE, f"there is no attempt {attempt}", fix="attempts count from 0"
@@ -183,11 +189,11 @@ def _question(config: Config, agent: str, attempt: int, model: str | None) -> Qu
         raise ConfigError(
             FailureKind.BAD_MODEL, "--model is empty", fix="name a model, or leave it out"
         )
-    return Question(config, name, attempt, model)
+    return Query(config, name, attempt, model)
 
 
-def _first_answer(asked: Question) -> Found:
-    return next(filter(None, (rule(asked) for rule in RULES.values())))
+def _first_answer(query: Query) -> Found:
+    return next(filter(None, (rule(query) for rule in RULES.values())))
 
 
 def _kind(answer: Found) -> BindingKind:
@@ -198,6 +204,6 @@ def _kind(answer: Found) -> BindingKind:
     return "explicit" if answer.source in _EXPLICIT else "profile"
 
 
-def _effort(asked: Question, answer: Found) -> Found | None:
+def _effort(query: Query, answer: Found) -> Found | None:
     by_tier = _kind(answer) == "profile" and answer.source != "provider-escalation"
-    return effort_of(asked.config, asked.agent, asked.attempt, by_tier=by_tier)
+    return tiers.effort_of(query.config, query.agent, query.attempt, by_tier=by_tier)

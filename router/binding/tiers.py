@@ -1,35 +1,40 @@
-"""The tier lookup: an agent's tier, and what that tier means under this config."""
+"""Looks up an agent's tier, the tier's model, and the reasoning effort, at each attempt.
+
+With dynamic routing, attempts first climb the routing tiers, then go through the models of
+`provider_escalation`.
+"""
+
+from typing import TypeVar
 
 from attrs import evolve, frozen
 
 from receipts.records import Source
-from router.binding.escalation import escalations, providers_reached
 from router.config.loader import Config
+from router.config.settings import ROUTING_TIERS, RoutingTier
 
 _POLICY_KEYS = {"opus": "high", "sonnet": "medium", "haiku": "low"}
+_EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
+
+T = TypeVar("T")
 
 
 @frozen
 class Found:
-    """A value, what it came from, and where that was set."""
+    """A value, the name of the rule that gave it, and where it was set."""
 
     value: str
     source: str
     where: Source
 
 
-def built_in(config: Config) -> Source:
-    return Source(key=f"the {config.settings.catalog.base} catalog")
-
-
 def found(config: Config, value: str, source: str, *keys: tuple[str, ...]) -> Found:
-    """Credits the first of `keys` that a file sets, else the catalog."""
+    """A `Found` located at the first of `keys` that a file sets, else in the catalog."""
     where = next(filter(None, (config.source(*key) for key in keys)), None)
-    return Found(value, source, where or built_in(config))
+    return Found(value, source, where or Source(key=f"the {config.settings.catalog.base} catalog"))
 
 
 def tier_of(config: Config, agent: str) -> Found:
-    """opus, sonnet, haiku or inherit."""
+    """The agent's tier: opus, sonnet, haiku or inherit."""
     settings, listed = config.settings, config.catalog.agents[agent]
     if agent in settings.agents and (tier := settings.agents[agent].tier):
         return found(config, tier, "agent-tier", ("agents", agent, "tier"))
@@ -75,11 +80,36 @@ def _configured(config: Config, source: str, *key: str) -> Found | None:
     return found(config, value, source, key) if value else None
 
 
-_LADDER = ("minimal", "low", "medium", "high", "xhigh", "max")
+def escalations(config: Config, attempt: int | None = None) -> int:
+    """How many steps up an attempt has taken; with no attempt, the most that any takes."""
+    routing = config.settings.dynamic_routing
+    most = routing.max_escalations if routing.enabled and routing.escalate_on_failure else 0
+    return most if attempt is None else min(attempt, most)
+
+
+def providers(config: Config) -> tuple[str, ...]:
+    """The models of `provider_escalation`. As in GSD, `max_escalations` caps this list too."""
+    return config.settings.dynamic_routing.provider_escalation[: escalations(config)]
+
+
+def providers_reached(config: Config, attempt: int) -> tuple[str, ...]:
+    """The `providers` that have been tried by this attempt, which runs on the last of them."""
+    return providers(config)[: max(0, attempt - escalations(config))]
+
+
+def routing_tier_at(config: Config, agent: str, attempt: int) -> RoutingTier | None:
+    """The agent's routing tier at an attempt; None if dynamic routing does not apply."""
+    start = config.catalog.agents[agent].routing_tier
+    if start is None or not config.settings.dynamic_routing.enabled:
+        return None
+    return _step_up(ROUTING_TIERS, start, escalations(config, attempt))
 
 
 def effort_of(config: Config, agent: str, attempt: int, *, by_tier: bool) -> Found | None:
-    """`by_tier` says that the model came from a tier, whose entry may then set the effort too."""
+    """The agent's reasoning effort, or None to let the CLI decide.
+
+    `by_tier` says that the model came from a tier, whose entry may then set the effort too.
+    """
     keys, catalog = config.settings.effort, config.catalog
     routing_tier = catalog.agents[agent].routing_tier
     entry = _tier_effort(config, agent) if by_tier else None
@@ -90,18 +120,21 @@ def effort_of(config: Config, agent: str, attempt: int, *, by_tier: bool) -> Fou
         key = ("effort", "routing_tier_defaults", routing_tier)
         effort = found(config, keys.routing_tier_defaults[routing_tier], "effort", key)
     elif entry and entry.source in ("profile-override", "model-policy"):
-        return entry  # the user's own word beats a built-in default
+        return entry  # the user's own setting beats a built-in default
     elif not (catalog.always_sets_effort or config.source("effort")):
         return entry
     elif routing_tier:
         effort = found(config, catalog.efforts[routing_tier], "effort")
     else:
         effort = found(config, keys.default, "effort", ("effort", "default"))
-    if effort.value not in _LADDER:
+    if effort.value not in _EFFORTS:
         return effort
     steps = len(providers_reached(config, attempt)) or escalations(config, attempt)
-    raised = _LADDER.index(effort.value) + steps
-    return evolve(effort, value=_LADDER[min(raised, len(_LADDER) - 1)])
+    return evolve(effort, value=_step_up(_EFFORTS, effort.value, steps))
+
+
+def _step_up(levels: tuple[T, ...], start: T, steps: int) -> T:
+    return levels[min(levels.index(start) + steps, len(levels) - 1)]
 
 
 def _tier_effort(config: Config, agent: str) -> Found | None:

@@ -1,1 +1,1 @@
-"""Files in, one validated Config out. Every value remembers its file and key."""
+"""Reads the config files into one validated `Config`, which knows where each value was set."""

@@ -25,20 +25,22 @@ class Agent:
 
 @frozen(kw_only=True)
 class Catalog:
+    """The built-in tables with the config's changes applied."""
+
     source: str
     agents: Mapping[str, Agent]
     own_agents: frozenset[str]
-    """Those that only `[agents.NAME]` declares."""
+    """The agents that only `[agents.NAME]` declares."""
     aliases: Mapping[str, str]
     runtimes: Mapping[str, TierTable]
     default_runtime: str
     runtime: str
-    """The one in use."""
+    """The runtime in use."""
     runtimes_with_effort: list[str]
     providers: Mapping[str, Mapping[str, TierTable]]
     """The presets of `model_policy`, by provider and budget."""
     efforts: Mapping[str, str]
-    """By routing tier."""
+    """The default reasoning effort of each routing tier."""
     always_sets_effort: bool
 
 
@@ -62,6 +64,6 @@ def build_catalog(settings: Settings) -> Catalog:
 
 
 def agent_name(spelled: str) -> str:
-    """The one spelling of an agent's name: `Executor` is `gsd-executor`."""
+    """The standard spelling of an agent's name: `Executor` is `gsd-executor`."""
     name = spelled.strip().lower()
     return f"gsd-{name}" if f"gsd-{name}" in _built_in()["gsd"]["agents"] else name

@@ -1,4 +1,4 @@
-"""One config file: its data, and the line that each key is on."""
+"""Reads one config file, in JSON or TOML, and finds the line that each key is on."""
 
 import json
 import re
@@ -28,7 +28,7 @@ _KEY_END = re.compile(
 
 
 class _JsonTable(dict[str, Any]):
-    """Yields a repeated key each time, where `json` would keep the last in silence."""
+    """A JSON object whose `items` include repeated keys, so that a conflict can be reported."""
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
         super().__init__(pairs)
@@ -45,18 +45,19 @@ class ConfigFile:
     """The path as people see it: relative, when it is in the project."""
     text: str
     trusted: bool
-    """The user's own, as opposed to one that came with a project."""
+    """Whether the file is the user's own, and did not come with a project."""
 
     @property
     def is_json(self) -> bool:
         return self.path.suffix.lower() == ".json"
 
     def data(self) -> dict[str, Any]:
+        """The parsed keys. Raises ConfigError for bad syntax or a file beyond the limits."""
         if self.is_json and not self.text.strip():  # what a failed write leaves
             raise _unreadable(self.name, "is empty", "restore it, or write {} for the defaults")
         try:
             data = self._parse(self.text)
-            # JSON can spell half a character, which nothing else can print or store.
+            # Reject lone surrogates, which JSON allows but UTF-8 cannot encode.
             json.dumps(data, default=str, ensure_ascii=False).encode()
         except RecursionError:
             raise self._too_deep() from None
@@ -135,7 +136,7 @@ def _unreadable(name: str, problem: str, fix: str) -> ConfigError:
 
 
 def _depths(value: object, depth: int = 0) -> Iterator[int]:
-    """How deep each value lies."""
+    """The nesting depth of each value."""
     yield depth
     if isinstance(value, dict):
         value = [child for _, child in value.items()]

@@ -10,7 +10,9 @@ from router.config.settings import Abbreviated, Settings
 from router.config.unknown_keys import unread_gsd_keys
 
 
-class _AsWritten(GenerateJsonSchema):
+class _Generator(GenerateJsonSchema):
+    """Leaves out the titles of fields, and accepts the short form of an `Abbreviated` table."""
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -22,7 +24,7 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def config_schema() -> dict[str, Any]:
-    schema = Settings.model_json_schema(schema_generator=_AsWritten)
+    schema = Settings.model_json_schema(schema_generator=_Generator)
     for key in sorted(unread_gsd_keys()):
         *tables, name = key.split(".")
         table = schema
@@ -30,7 +32,7 @@ def config_schema() -> dict[str, Any]:
             table = schema["$defs"][table["properties"][step]["$ref"].rpartition("/")[2]]
             table = table.get("anyOf", [table])[0]
         table["properties"][name] = {"description": "GSD's; modelbind does not read it."}
-    return {"$schema": _AsWritten.schema_dialect, **schema}
+    return {"$schema": _Generator.schema_dialect, **schema}
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Reads the files, lowest first, into one frozen Config."""
+"""Merges the config files into one `Config`. A file that is read later is "higher", and wins."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,9 +20,9 @@ from router.config.locations import (
     misnamed_files,
     user_file,
 )
-from router.config.normalize import Entry, Fault, nest, read_layer
+from router.config.normalize import Entry, Mistake, nest, read_entries
 from router.config.settings import AgentKeys, Settings
-from router.config.validate import matters, overreach, unknown_names
+from router.config.validate import matters, unknown_names, untrusted_entries
 from router.errors import ConfigError, FailureKind
 
 _MAX_REPORTED = 20
@@ -30,6 +30,8 @@ _MAX_REPORTED = 20
 
 @frozen(kw_only=True, eq=False)
 class Config:
+    """A project's merged settings, with the file and line of each value."""
+
     project: Path
     directory: Path
     """Where the search for the project began."""
@@ -50,15 +52,15 @@ class Config:
         return self._winners[key].source if key in self._winners else None
 
     def value(self, *key: str) -> Any:
-        """What the files set a key to; None for a default."""
+        """The value that the files give a key; None for a default."""
         return self._winners[key].value if key in self._winners else None
 
     def entries(self, *key: str) -> list[Entry]:
-        """What each file gives for a key, lowest first."""
+        """Each file's entry for a key, lowest first."""
         return [entry for entry in self._entries if entry.key == key and entry.value is not None]
 
     def overridden(self, source: Source) -> list[Entry]:
-        """What lower files gave for the value that `source` set."""
+        """The entries of lower files that the value set at `source` replaced."""
         keys = {
             key
             for key, entry in self._winners.items()
@@ -68,11 +70,11 @@ class Config:
         return [entry for entry in lower if entry.value not in (None, {})]
 
     def agent_keys(self, agent: str) -> AgentKeys:
-        """`[policy]`, with what `[agents.NAME]` sets in its place."""
+        """An agent's keys: those of `[policy]`, each replaced if `[agents.NAME]` sets it."""
         name, settings = agent_name(agent), self.settings
         own = settings.agents.get(name, ())
         values = {key: value for key, value in (*settings.policy, *own) if value is not None}
-        return AgentKeys.model_construct(
+        return AgentKeys(
             model=settings.model_overrides.get(name),
             reasoning_effort=settings.effort.agent_overrides.get(name),
             **values,
@@ -86,7 +88,11 @@ def load_config(
     workstream: str | None = None,
     environ: Mapping[str, str] | None = None,
 ) -> Config:
-    """`file` is read in place of the project's files. Nothing is ever written."""
+    """Read the user's config file and the project's, or raise ConfigError. Nothing is written.
+
+    The project is searched for from `project_dir` upwards. `file` is read in place of its files.
+    `workstream` names a GSD workstream. `environ` defaults to a copy of `os.environ`.
+    """
     environ = MappingProxyType(dict(os.environ if environ is None else environ))
     directory = Path(project_dir).resolve()
     if not directory.is_dir():
@@ -97,34 +103,34 @@ def load_config(
     notices: list[str] = []
     planning, workstream = find_planning(project, workstream, environ, notices)
 
-    own = _read_present([user_file(environ)], project, trusted=True)
+    user_files = _read_present([user_file(environ)], project, trusted=True)
     if file is None:
         paths = _project_paths(project, planning, workstream, environ)
-        files = own + _read_present(paths, project, trusted=False)
+        files = user_files + _read_present(paths, project, trusted=False)
         notices += misnamed_files(project)
     else:
-        files = [*own, read_file(Path(file).absolute(), project, trusted=True)]
-    layers = [read_layer(one) for one in files]
-    entries = [entry for found, _ in layers for entry in found]
+        files = [*user_files, read_file(Path(file).absolute(), project, trusted=True)]
+    entries, mistakes = read_entries(files)
 
-    # Merged apart, so that a project's null cannot unset what the user chose.
-    users = _merge(entry for entry in entries if entry.file in own)
-    winners = users | _merge(entry for entry in entries if entry.file not in own)
-    for fault in overreach(entries, users):
-        raise _refusal(fault, FailureKind.UNTRUSTED_CONFIG)
+    # The two groups are merged separately, so that a project's null cannot unset a user's value.
+    user_entries = _merge(entry for entry in entries if entry.file in user_files)
+    winners = user_entries | _merge(entry for entry in entries if entry.file not in user_files)
+    if mistake := next(untrusted_entries(entries, user_entries), None):
+        raise _refusal(mistake, FailureKind.UNTRUSTED_CONFIG)
     settings = Settings.model_validate(nest(winners.values()))
     catalog = build_catalog(settings)
 
-    faults = [fault for _, found in layers for fault in found]
-    faults += unknown_names(winners.values(), settings, catalog)
-    for fault in faults:
-        if not fault.entry.file.is_json or (
-            matters(fault, settings, catalog) and not _is_shadowed(fault, winners, files)
+    mistakes += unknown_names(winners.values(), settings, catalog)
+    for mistake in mistakes:
+        # A JSON file is GSD's too, so there only a mistake that would change a run is refused.
+        if not mistake.entry.file.is_json or (
+            matters(mistake, settings, catalog) and not _is_shadowed(mistake, winners, files)
         ):
-            raise _refusal(fault, FailureKind.BAD_CONFIG)
-    for fault in faults[:_MAX_REPORTED]:
-        notices.append(f"{fault.entry.source}: {fault.message}, so it is ignored; {fault.fix}")
-    notices += _surprises(settings, catalog, winners)
+            raise _refusal(mistake, FailureKind.BAD_CONFIG)
+    for ignored in mistakes[:_MAX_REPORTED]:
+        source = ignored.entry.source
+        notices.append(f"{source}: {ignored.message}, so it is ignored; {ignored.fix}")
+    notices += _ineffective_settings(settings, catalog, winners)
     return Config(
         project=project,
         directory=directory,
@@ -150,11 +156,12 @@ def _project_paths(
 
 
 def _read_present(paths: Iterable[Path], project: Path, *, trusted: bool) -> list[ConfigFile]:
-    # A dangling link counts as present: to skip it would change models in silence.
+    # A dangling link counts as present: skipping it would silently change models.
     return [read_file(path, project, trusted=trusted) for path in paths if os.path.lexists(path)]
 
 
 def _merge(entries: Iterable[Entry]) -> dict[Key, Entry]:
+    """The last entry for each key. A null removes its key, or its whole table."""
     merged: dict[Key, Entry] = {}
     for entry in entries:
         if entry.value is not None:
@@ -165,19 +172,22 @@ def _merge(entries: Iterable[Entry]) -> dict[Key, Entry]:
     return merged
 
 
-def _is_shadowed(fault: Fault, winners: Mapping[Key, Entry], files: list[ConfigFile]) -> bool:
-    winner = winners.get(fault.entry.key)
-    return bool(
-        winner and winner.value != {} and files.index(winner.file) > files.index(fault.entry.file)
-    )
+def _is_shadowed(mistake: Mistake, winners: Mapping[Key, Entry], files: list[ConfigFile]) -> bool:
+    """Whether a higher file sets the same key, so that the mistake has no effect."""
+    winner = winners.get(mistake.entry.key)
+    if not winner or winner.value == {}:
+        return False
+    return files.index(winner.file) > files.index(mistake.entry.file)
 
 
-def _refusal(fault: Fault, kind: FailureKind) -> ConfigError:
-    return ConfigError(kind, fault.message, fix=fault.fix, where=fault.entry.source)
+def _refusal(mistake: Mistake, kind: FailureKind) -> ConfigError:
+    return ConfigError(kind, mistake.message, fix=mistake.fix, where=mistake.entry.source)
 
 
-def _surprises(settings: Settings, catalog: Catalog, winners: Mapping[Key, Entry]) -> Iterator[str]:
-    """Valid settings that do less than they seem to."""
+def _ineffective_settings(
+    settings: Settings, catalog: Catalog, winners: Mapping[Key, Entry]
+) -> Iterator[str]:
+    """Notices about valid settings that do less than they seem to."""
     runtime = catalog.runtime
     tuned = runtime in settings.model_profile_overrides or settings.model_policy.provider
     if runtime != catalog.default_runtime and catalog.runtimes.get(runtime) == {} and not tuned:

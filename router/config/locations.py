@@ -28,7 +28,7 @@ def find_project(start: Path | str) -> Path:
 
 
 def _includes(project: Path, repository: Path) -> bool:
-    """Whether a repository below a project is part of it, and not a clone that happens to be."""
+    """Whether a repository below a project is part of it, and not an unrelated clone."""
     if (repository / ".git").is_file():  # a submodule or a worktree
         return True
     try:
@@ -40,7 +40,7 @@ def _includes(project: Path, repository: Path) -> bool:
 
 
 def misnamed_files(project: Path) -> Iterator[str]:
-    """Notices of files that were surely meant to be read."""
+    """A notice for each file whose name is a misspelling of modelbind.toml."""
     if not (project / PROJECT_FILE).exists():
         for path in project.glob("*[Bb][Ii][Nn][Dd].*"):
             if re.fullmatch(r"(?i)\.?model[-_]?bind\.to?ml(\.txt)?", path.name):
@@ -54,7 +54,7 @@ def home(environ: Mapping[str, str]) -> Path:
 def user_folder(environ: Mapping[str, str], variable: str, default: str) -> Path:
     """modelbind's folder under an XDG base directory."""
     base = Path(environ.get(variable, ""))
-    # A relative one would let a project's files pass for the user's.
+    # A relative path would let a project's files pass for the user's.
     return (base if base.is_absolute() else home(environ) / default) / "modelbind"
 
 

@@ -1,4 +1,4 @@
-"""One file's data as tidy, valid entries, and what was wrong with the rest."""
+"""Flattens config files into valid entries, one for each key, and lists the mistakes."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -10,19 +10,20 @@ from pydantic import ValidationError
 
 from receipts.records import Source
 from router.config.files import ConfigFile, Key
+from router.config.key_types import choices, fields_at, is_table, tidy_name, tidy_value, type_at
 from router.config.settings import Abbreviated, Settings
-from router.config.shapes import choices, fields_at, is_table, shape_at, tidy_name, tidy_value
-from router.config.unknown_keys import identify, is_unread, suggest
+from router.config.unknown_keys import guess_key, is_unread, suggest
 
 
 @frozen
 class Entry:
-    """One value. None unsets it; `{}` says only that the table is there."""
+    """One key and its value in one file. None unsets the key; `{}` marks a table."""
 
     key: Key
     value: Any
     file: ConfigFile
     spelled: Key
+    """The key as the file writes it."""
 
     @property
     def source(self) -> Source:
@@ -30,7 +31,7 @@ class Entry:
 
 
 @frozen
-class Fault:
+class Mistake:
     """An entry that cannot be used. For a misspelt key, `entry.key` is the one that was meant."""
 
     entry: Entry
@@ -39,18 +40,24 @@ class Fault:
     misspelt: bool = False
 
 
-def read_layer(file: ConfigFile) -> tuple[list[Entry], list[Fault]]:
-    found = list(_walk_table(Entry((), file.data(), file, ())))
-    entries = [item for item in found if isinstance(item, Entry)]
-    faults = [item for item in found if isinstance(item, Fault)]
-    for check in (_contradictions, _wrong_values):
-        failed = {id(fault.entry): fault for fault in check(entries)}
-        entries = [entry for entry in entries if id(entry) not in failed]
-        faults += failed.values()
-    return entries, faults
+def read_entries(files: Iterable[ConfigFile]) -> tuple[list[Entry], list[Mistake]]:
+    """The valid entries of all the files, in order, and a mistake for each invalid one."""
+    valid: list[Entry] = []
+    mistakes: list[Mistake] = []
+    for file in files:
+        found = list(_walk_table(Entry((), file.data(), file, ())))
+        entries = [item for item in found if isinstance(item, Entry)]
+        mistakes += (item for item in found if isinstance(item, Mistake))
+        for check in (_contradictions, _wrong_values):
+            failed = {id(mistake.entry): mistake for mistake in check(entries)}
+            entries = [entry for entry in entries if id(entry) not in failed]
+            mistakes += failed.values()
+        valid += entries
+    return valid, mistakes
 
 
 def nest(entries: Iterable[Entry]) -> dict[str, Any]:
+    """The entries as nested tables, which `Settings` can validate."""
     tree: dict[str, Any] = {}
     for entry in entries:
         if entry.value is not None:
@@ -61,12 +68,13 @@ def nest(entries: Iterable[Entry]) -> dict[str, Any]:
     return tree
 
 
-def shown(value: object) -> str:
+def quoted(value: object) -> str:
+    """A value as JSON, cut short to fit in a message."""
     text = json.dumps(value, default=str)
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
-def _walk_table(table: Entry) -> Iterator[Entry | Fault]:
+def _walk_table(table: Entry) -> Iterator[Entry | Mistake]:
     fields = fields_at(table.key)
     for spelled, value in table.value.items():
         name = tidy_name(table.key, spelled)
@@ -76,14 +84,14 @@ def _walk_table(table: Entry) -> Iterator[Entry | Fault]:
         elif not fields or name in fields:
             yield from _walk(entry)
         elif not is_unread(entry.key):
-            meant, fix = identify(entry.key)
+            meant, fix = guess_key(entry.key)
             if meant or not table.file.is_json:
                 entry = evolve(entry, key=meant or entry.key)
-                yield Fault(entry, f"unknown key {shown(spelled)}", fix, misspelt=True)
+                yield Mistake(entry, f"unknown key {quoted(spelled)}", fix, misspelt=True)
 
 
 def _usual_key(key: Key) -> Key | None:
-    """Some settings have two keys. Both lead to one, so that the higher file wins with either."""
+    """The main key of a setting that has two, so that the higher file wins with either."""
     match key:
         case ("agents", agent, "model"):
             return "model_overrides", agent
@@ -98,24 +106,26 @@ def _usual_key(key: Key) -> Key | None:
     return None
 
 
-def _walk(entry: Entry) -> Iterator[Entry | Fault]:
-    shape, value = shape_at(entry.key), tidy_value(entry.key, entry.value)
+def _walk(entry: Entry) -> Iterator[Entry | Mistake]:
+    annotation, value = type_at(entry.key), tidy_value(entry.key, entry.value)
     if value is None:
         yield evolve(entry, value=None)
     elif isinstance(value, list) and isinstance(entry.value, str) and "," in entry.value:
-        yield _wrong(entry, f"write a list: {shown([w.strip() for w in entry.value.split(',')])}")
-    elif not is_table(shape):
+        words = [word.strip() for word in entry.value.split(",")]
+        yield _wrong(entry, f"write a list: {quoted(words)}")
+    elif not is_table(annotation):
         is_infinite = isinstance(value, float) and not isfinite(value)
-        if is_infinite or (isinstance(value, bool) and not choices(shape)):  # pydantic takes these
+        is_stray_bool = isinstance(value, bool) and not choices(annotation)
+        if is_infinite or is_stray_bool:  # pydantic would accept both as numbers
             yield _wrong(entry, "give the text or the finite number that this key takes")
         else:
             yield evolve(entry, value=value)
     elif isinstance(value, dict):
         yield evolve(entry, value={})
         yield from _walk_table(entry)
-    elif isinstance(shape, type) and issubclass(shape, Abbreviated):
-        for item in _walk(evolve(entry, value=shape.expand(value))):
-            if isinstance(item, Fault):
+    elif isinstance(annotation, type) and issubclass(annotation, Abbreviated):
+        for item in _walk(evolve(entry, value=annotation.expand(value))):
+            if isinstance(item, Mistake):
                 yield evolve(item, entry=evolve(item.entry, spelled=entry.spelled))
             else:
                 yield evolve(item, spelled=entry.spelled)
@@ -124,7 +134,8 @@ def _walk(entry: Entry) -> Iterator[Entry | Fault]:
         yield _wrong(entry, f"give a table of keys, such as {'.'.join(entry.key)}.{example}")
 
 
-def _contradictions(entries: list[Entry]) -> Iterator[Fault]:
+def _contradictions(entries: list[Entry]) -> Iterator[Mistake]:
+    """Keys that one file sets twice, to different values."""
     kept: dict[Key, Entry] = {}
     # As in GSD, a key's usual spelling beats its other one, and the last beats the first.
     ranked = sorted(entries, key=lambda entry: entry.key == entry.spelled)
@@ -132,24 +143,25 @@ def _contradictions(entries: list[Entry]) -> Iterator[Fault]:
         other = kept.setdefault(entry.key, entry)
         if other.value != entry.value:
             also = ".".join(other.spelled)
-            message = f"is {shown(entry.value)}, but {also} is also set, to {shown(other.value)}"
-            yield Fault(entry, message, "keep one of the two")
+            message = f"is {quoted(entry.value)}, but {also} is also set, to {quoted(other.value)}"
+            yield Mistake(entry, message, "keep one of the two")
 
 
-def _wrong_values(entries: list[Entry]) -> Iterator[Fault]:
+def _wrong_values(entries: list[Entry]) -> Iterator[Mistake]:
+    """Values that `Settings` rejects, with pydantic's reason reworded as a fix."""
     try:
         Settings.model_validate(nest(entries))
     except ValidationError as error:
         places = {problem["loc"]: problem["msg"] for problem in error.errors()}
         reasons = {loc[:n]: why for loc, why in places.items() for n in range(len(loc) + 1)}
         for entry in entries:
-            shape = shape_at(entry.key)
-            if entry.key in reasons and not is_table(shape):
-                allowed = [str(choice).lower() for choice in choices(shape)]
+            annotation = type_at(entry.key)
+            if entry.key in reasons and not is_table(annotation):
+                allowed = [str(choice).lower() for choice in choices(annotation)]
                 reason = reasons[entry.key].replace("Input should be", "make it")
                 reason = reason.replace("valid tuple", "list").partition(", unable")[0]
                 yield _wrong(entry, suggest(str(entry.value), allowed) if allowed else reason)
 
 
-def _wrong(entry: Entry, fix: str) -> Fault:
-    return Fault(entry, f"{shown(entry.value)} is not a valid value", fix)
+def _wrong(entry: Entry, fix: str) -> Mistake:
+    return Mistake(entry, f"{quoted(entry.value)} is not a valid value", fix)

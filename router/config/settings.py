@@ -1,6 +1,6 @@
-"""Every key that modelbind reads: GSD's, under GSD's names, beside its own."""
+"""Every config key that modelbind reads: its own, and GSD's under GSD's names."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -8,11 +8,21 @@ from receipts.records import Policy
 
 Access = Literal["read-only", "workspace", "full"]
 Proof = Literal["command", "wire"]
+Tier = Literal["opus", "sonnet", "haiku"]
+RoutingTier = Literal["light", "standard", "heavy"]
+ROUTING_TIERS: tuple[RoutingTier, ...] = get_args(RoutingTier)
+Profile = Literal["quality", "balanced", "budget", "adaptive"]
+PhaseType = Literal["planning", "discuss", "research", "execution", "verification", "completion"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "inherit"]
+Provider = Literal["anthropic", "anthropic-fable", "openai", "google", "qwen", "generic", "custom"]
+
 MAX_SECONDS = 30 * 24 * 3600
 Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS)]
 
 
 class Section(BaseModel):
+    """A table of the config file."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
@@ -20,7 +30,7 @@ class AgentKeys(Policy):
     """Declares an agent of your own, or adds to one of GSD's."""
 
     model: str | None = None
-    tier: Literal["opus", "sonnet", "haiku"] | None = None
+    tier: Tier | None = None
     reasoning_effort: str | None = None
     access: Access | None = None
 
@@ -61,38 +71,6 @@ class WorktreeKeys(Section):
         description="A shell command that readies a fresh worktree; "
         "inferred from lock files when unset.",
     )
-
-
-class OwnKeys(Section):
-    default_lane: str | None = None
-    proof: Proof = "command"
-    access: Access = "workspace"
-    auth: Literal["auto", "login", "api-key"] = "auto"
-    pin: bool = Field(
-        default=True, description="Switch off the CLIs' own fallbacks and remapping for each run."
-    )
-    timeout: Seconds = 4 * 3600
-    idle_timeout: Seconds = 30 * 60
-    rate_limit_wait: NonNegativeFloat = Field(
-        default=90, description="The longest that a run waits for a rate limit to lift, in seconds."
-    )
-    equivalent_models: dict[str, tuple[str, ...]] = {}
-    executor_prompt: str | None = Field(
-        default=None, description="A file that replaces the executor's prompt template."
-    )
-    agents: dict[str, AgentKeys] = {}
-    lanes: dict[str, LaneKeys] = {}
-    policy: Policy = Policy()
-    guards: GuardKeys = GuardKeys()
-    worktree: WorktreeKeys = WorktreeKeys()
-
-
-Tier = Literal["opus", "sonnet", "haiku"]
-RoutingTier = Literal["light", "standard", "heavy"]
-Profile = Literal["quality", "balanced", "budget", "adaptive"]
-PhaseType = Literal["planning", "discuss", "research", "execution", "verification", "completion"]
-Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "inherit"]
-Provider = Literal["anthropic", "anthropic-fable", "openai", "google", "qwen", "generic", "custom"]
 
 
 class Abbreviated(Section):
@@ -154,7 +132,7 @@ class EffortKeys(Abbreviated):
 
     @classmethod
     def expand(cls, value: object) -> dict[str, Any]:
-        tiers = dict.fromkeys(("light", "standard", "heavy"), value)
+        tiers = dict.fromkeys(ROUTING_TIERS, value)
         return {"default": value, "routing_tier_defaults": tiers}
 
 
@@ -211,10 +189,34 @@ class Planning(Section):
     )
 
 
-class Settings(OwnKeys):
+class Settings(Section):
     """modelbind's configuration."""
 
+    # modelbind's own keys.
+    default_lane: str | None = None
+    proof: Proof = "command"
+    access: Access = "workspace"
+    auth: Literal["auto", "login", "api-key"] = "auto"
+    pin: bool = Field(
+        default=True, description="Switch off the CLIs' own fallbacks and remapping for each run."
+    )
+    timeout: Seconds = 4 * 3600
+    idle_timeout: Seconds = 30 * 60
+    rate_limit_wait: NonNegativeFloat = Field(
+        default=90, description="The longest that a run waits for a rate limit to lift, in seconds."
+    )
+    equivalent_models: dict[str, tuple[str, ...]] = {}
+    executor_prompt: str | None = Field(
+        default=None, description="A file that replaces the executor's prompt template."
+    )
+    agents: dict[str, AgentKeys] = {}
+    lanes: dict[str, LaneKeys] = {}
+    policy: Policy = Policy()
+    guards: GuardKeys = GuardKeys()
+    worktree: WorktreeKeys = WorktreeKeys()
     catalog: CatalogKeys = CatalogKeys()
+
+    # GSD's keys that choose a model.
     model_profile: Literal[Profile, "inherit"] = "balanced"
     model_overrides: dict[str, str] = Field(
         default={}, description="A model for each named agent; it beats every other key."
@@ -231,6 +233,7 @@ class Settings(OwnKeys):
     model_policy: ModelPolicy = ModelPolicy()
     effort: EffortKeys = EffortKeys()
 
+    # GSD's keys for running a phase.
     workflow: Workflow = Workflow()
     parallelization: Parallelization = Parallelization()
     git: GitKeys = GitKeys()

@@ -1,4 +1,4 @@
-"""What only the merged settings can tell: which faults matter, and which names mean nothing."""
+"""Checks that need the merged settings: untrusted keys, unknown names, which mistakes matter."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,24 +7,30 @@ from attrs import evolve
 
 from router.config.catalog import Catalog
 from router.config.files import Key
-from router.config.normalize import Entry, Fault, shown
-from router.config.settings import Settings
-from router.config.shapes import (
+from router.config.key_types import (
     AGENT_TABLES,
     RUNTIME_TABLES,
     choices,
     fields_at,
-    shape_at,
     tidy_value,
+    type_at,
 )
+from router.config.normalize import Entry, Mistake, quoted
+from router.config.settings import Settings
 from router.config.unknown_keys import belongs_at_top, closest, near_miss, suggest
 
-_LANE_SECRETS = ("base_url", "key_env", "env", "program")
+_TRUSTED_LANE_KEYS = ("base_url", "key_env", "env", "program")
 _AGENT_NAME = r"\w[\w.-]{0,63}"
+_ALWAYS_MATTER = {
+    *("model_overrides", "resolve_model_ids", "runtime", "effort", "catalog"),
+    *("agents", "lanes", "default_lane", "equivalent_models"),
+}
 
 
-def overreach(entries: Iterable[Entry], users: Mapping[Key, Entry]) -> Iterator[Fault]:
-    """What a project's files may not set, since anyone who can open a pull request writes them."""
+def untrusted_entries(
+    entries: Iterable[Entry], user_entries: Mapping[Key, Entry]
+) -> Iterator[Mistake]:
+    """Entries that a project may not set, since any pull request can change its files."""
     for entry in entries:
         match entry.key:
             case _ if entry.file.trusted or entry.value is None:
@@ -33,25 +39,26 @@ def overreach(entries: Iterable[Entry], users: Mapping[Key, Entry]) -> Iterator[
                 power = "grant full access"
             case ("guards", "cli_first", _) if re.match(r"\S*/", str(entry.value)):
                 power = "name a program by its path"
-            case ("lanes", _, field, *_) if field in _LANE_SECRETS:
+            case ("lanes", _, field, *_) if field in _TRUSTED_LANE_KEYS:
                 power = "choose a lane's program, endpoint, credential or environment"
-            case ("lanes", lane, "adapter") if _rewires(entry, lane, users):
+            case ("lanes", lane, "adapter") if _changes_adapter(entry, lane, user_entries):
                 power = "change the adapter of a lane that you set up"
             case _:
                 continue
         fix = "set it in your own modelbind/config.toml, or name this file with --config"
-        yield Fault(entry, f"a project's files cannot {power}", fix)
+        yield Mistake(entry, f"a project's files cannot {power}", fix)
 
 
-def _rewires(entry: Entry, lane: str, users: Mapping[Key, Entry]) -> bool:
-    adapter = users[entry.key].value if entry.key in users else lane
-    is_users = any(("lanes", lane, field) in users for field in _LANE_SECRETS)
-    return is_users and entry.value != adapter
+def _changes_adapter(entry: Entry, lane: str, user_entries: Mapping[Key, Entry]) -> bool:
+    """Whether the entry gives another adapter to a lane that the user set up."""
+    adapter = user_entries[entry.key].value if entry.key in user_entries else lane
+    is_set_up = any(("lanes", lane, field) in user_entries for field in _TRUSTED_LANE_KEYS)
+    return is_set_up and entry.value != adapter
 
 
 def unknown_names(
     entries: Iterable[Entry], settings: Settings, catalog: Catalog
-) -> Iterator[Fault]:
+) -> Iterator[Mistake]:
     """Agents and runtimes that nothing defines."""
     active = catalog.runtime
     runtimes = [*catalog.runtimes, *settings.lanes]
@@ -59,35 +66,36 @@ def unknown_names(
     for entry in entries:
         table, name = entry.key[:-1], entry.key[-1]
         if entry.key == ("runtime",) and active not in (*runtimes, *tuned):
-            yield Fault(entry, f"unknown runtime {shown(active)}", suggest(active, runtimes))
+            yield Mistake(entry, f"unknown runtime {quoted(active)}", suggest(active, runtimes))
         elif table in RUNTIME_TABLES and name not in (*runtimes, active):
             if likely := near_miss(name, (*runtimes, active)):
                 meant = evolve(entry, key=(*table, likely))
-                yield Fault(
-                    meant, f"unknown runtime {shown(name)}", f"did you mean {likely!r}?", True
-                )
+                fix = f"did you mean {likely!r}?"
+                yield Mistake(meant, f"unknown runtime {quoted(name)}", fix, misspelt=True)
         elif table in (("agents",), ("catalog", "agents")):
             yield from _badly_named(entry, name, catalog)
         elif table in AGENT_TABLES and name not in catalog.agents and name[:1] not in "_$/":
             likely = near_miss(name, catalog.agents)
             meant = evolve(entry, key=(*table, likely or name))
             fix = belongs_at_top(entry.key) or agent_fix(name, catalog)
-            yield Fault(meant, f"unknown agent {shown(name)}", fix, True)
+            yield Mistake(meant, f"unknown agent {quoted(name)}", fix, misspelt=True)
 
 
-def _badly_named(entry: Entry, name: str, catalog: Catalog) -> Iterator[Fault]:
+def _badly_named(entry: Entry, name: str, catalog: Catalog) -> Iterator[Mistake]:
     if not re.fullmatch(_AGENT_NAME, name):
         fix = "use up to 64 letters, digits, dots, dashes and underscores"
-        yield Fault(entry, f"{shown(name)} cannot be an agent's name", fix)
+        yield Mistake(entry, f"{quoted(name)} cannot be an agent's name", fix)
     elif name in catalog.own_agents:
         # Else a typo would declare a new agent, and the one that was meant would keep its model.
         likely = near_miss(name, catalog.agents.keys() - catalog.own_agents, cutoff=0.87)
         if likely:
             fix = f"did you mean {likely!r}? If not, declare it under [catalog.agents.{name}] too"
-            yield Fault(entry, f"{shown(name)} is very like one of GSD's agents", fix, True)
+            message = f"{quoted(name)} is very like one of GSD's agents"
+            yield Mistake(entry, message, fix, misspelt=True)
 
 
 def agent_fix(name: str, catalog: Catalog) -> str:
+    """The fix for an unknown agent."""
     own = name if re.fullmatch(_AGENT_NAME, name) else "NAME"
     declare = f"declare your own agent under [agents.{own}]"
     likely = closest(name, catalog.agents)
@@ -96,11 +104,11 @@ def agent_fix(name: str, catalog: Catalog) -> str:
     return f"`modelbind resolve` lists the agents; or {declare}"
 
 
-def matters(fault: Fault, settings: Settings, catalog: Catalog) -> bool:
+def matters(mistake: Mistake, settings: Settings, catalog: Catalog) -> bool:
     """Whether dropping the entry could change a binding, a route, or what a run may do."""
     uses_tiers = settings.resolve_model_ids != "omit"
     policy = settings.model_policy
-    match fault.entry.key:
+    match mistake.entry.key:
         case ("model_overrides", agent) | ("effort", "agent_overrides", agent):
             return agent in catalog.agents
         case ("models", phase_type):
@@ -120,20 +128,14 @@ def matters(fault: Fault, settings: Settings, catalog: Catalog) -> bool:
         case ("model_policy" | "model_profile_overrides", *_):
             return _picks_tiers(settings)
         case ("workflow",):
-            return fault.misspelt
+            return mistake.misspelt
         case ("workflow", "agent_execution_driver"):
             return True
         case ("access" | "auth" | "guards" | "pin" | "policy" | "proof", *rest):
-            return bool(rest) or not fault.misspelt or _fits(fault.entry)
+            return bool(rest) or not mistake.misspelt or _fits(mistake.entry)
         case (first, *_):
             return first in _ALWAYS_MATTER
     return False
-
-
-_ALWAYS_MATTER = {
-    *("model_overrides", "resolve_model_ids", "runtime", "effort", "catalog"),
-    *("agents", "lanes", "default_lane", "equivalent_models"),
-}
 
 
 def _fits(entry: Entry) -> bool:
@@ -142,10 +144,11 @@ def _fits(entry: Entry) -> bool:
         return entry.key in (("guards",), ("policy",)) and any(
             near_miss(name, fields_at(entry.key)) for name in entry.value
         )
-    return tidy_value(entry.key, entry.value) in choices(shape_at(entry.key))
+    return tidy_value(entry.key, entry.value) in choices(type_at(entry.key))
 
 
 def _picks_tiers(settings: Settings) -> bool:
+    """Whether any agent can get its model from a tier."""
     inherits = (
         settings.model_profile == "inherit"
         and set(settings.models.values()) <= {"inherit"}

@@ -1,4 +1,4 @@
-"""Installs, updates and removes the skills. A file that the user wrote or edited is theirs."""
+"""Installs, updates and removes the skills. Files that the user wrote or edited are kept."""
 
 import hashlib
 import shlex
@@ -14,7 +14,7 @@ from attrs import frozen
 from receipts.storage.store import write_atomically
 from router.errors import FailureKind, UsageError
 from router.lanes.base import SkillPlaces
-from router.skills.manifest import Manifest, close_ledger, read_ledger, write_ledger
+from router.skills.manifest import Manifest, read_manifest, remove_manifest, write_manifest
 from router.skills.registration import register, unregister
 from router.skills.texts import NAMES, skill_text
 
@@ -22,7 +22,7 @@ Action = Literal["written", "unchanged", "kept", "removed", "registered", "unreg
 
 
 @frozen
-class Change:
+class FileChange:
     action: Action
     path: Path
 
@@ -54,29 +54,28 @@ class Target:
         return skill_text(name, shlex.quote(program), self.places.long_commands)
 
 
-def install(target: Target, environ: Mapping[str, str]) -> Iterator[Change]:
-    ledger = read_ledger(target.folder)
+def install(target: Target, environ: Mapping[str, str]) -> Iterator[FileChange]:
+    manifest = read_manifest(target.folder)
     # First, since this is the step that may be refused.
     if target.registry and register(target.registry, target.places.registry_key, target.folder):
-        yield Change("registered", target.registry)
-    ledger.program = _program(environ)
+        yield FileChange("registered", target.registry)
+    manifest.program = _program(environ)
     for name in NAMES:
-        path, text = target.file(name), target.text(name, ledger.program)
-        present = checksum(path)
+        path, text = target.file(name), target.text(name, manifest.program)
+        present = _file_checksum(path)
         if present == _checksum_of(text):
-            yield Change("unchanged", path)
-        elif present in (None, ledger.checksums.get(name)):
-            path.parent.mkdir(parents=True, exist_ok=True)
+            yield FileChange("unchanged", path)
+        elif present in (None, manifest.checksums.get(name)):
             write_atomically(path, text)
-            yield Change("written", path)
+            yield FileChange("written", path)
         else:
-            yield Change("kept", path)
+            yield FileChange("kept", path)
             continue
-        ledger.checksums[name] = _checksum_of(text)
-        write_ledger(target.folder, ledger)
+        manifest.checksums[name] = _checksum_of(text)
+        write_manifest(target.folder, manifest)
 
 
-def update(target: Target, environ: Mapping[str, str]) -> Iterator[Change]:
+def update(target: Target, environ: Mapping[str, str]) -> Iterator[FileChange]:
     if not any(target.file(name).exists() for name in NAMES):
         fix = f"run `modelbind skills install {target.flags}`"
         raise UsageError(
@@ -85,34 +84,34 @@ def update(target: Target, environ: Mapping[str, str]) -> Iterator[Change]:
     return install(target, environ)
 
 
-def uninstall(target: Target, environ: Mapping[str, str]) -> Iterator[Change]:
-    ledger = read_ledger(target.folder)
+def uninstall(target: Target, environ: Mapping[str, str]) -> Iterator[FileChange]:
+    manifest = read_manifest(target.folder)
     if target.registry and unregister(target.registry, target.places.registry_key, target.folder):
-        yield Change("unregistered", target.registry)
+        yield FileChange("unregistered", target.registry)
     for name in NAMES:
         path = target.file(name)
-        if (present := checksum(path)) and present == ledger.checksums.get(name):
+        if (present := _file_checksum(path)) and present == manifest.checksums.get(name):
             path.unlink()
             with suppress(OSError):  # the user put something else in it
                 path.parent.rmdir()
-            yield Change("removed", path)
+            yield FileChange("removed", path)
         elif present:
-            yield Change("kept", path)
-    close_ledger(target.folder, ledger)
+            yield FileChange("kept", path)
+    remove_manifest(target.folder, manifest)
 
 
-def is_outdated(target: Target, ledger: Manifest) -> bool:
-    """Whether a file is as it was written, and this version would write another."""
+def is_outdated(target: Target, manifest: Manifest) -> bool:
+    """Whether any unedited skill differs from what this version would write."""
     return any(
-        checksum(target.file(name)) == written
-        and written != _checksum_of(target.text(name, ledger.program or ""))
-        for name, written in ledger.checksums.items()
+        _file_checksum(target.file(name)) == written
+        and written != _checksum_of(target.text(name, manifest.program or ""))
+        for name, written in manifest.checksums.items()
         if name in NAMES
     )
 
 
-def checksum(path: Path) -> str | None:
-    """Blind to line endings, which git may change. None if there is no file."""
+def _file_checksum(path: Path) -> str | None:
+    """The file's checksum, ignoring line endings, which git may change. None if it is absent."""
     try:
         return _checksum_of(path.read_text(encoding="utf-8-sig", errors="replace"))
     except FileNotFoundError:
@@ -124,10 +123,9 @@ def _checksum_of(text: str) -> str:
 
 
 def _program(environ: Mapping[str, str]) -> str:
-    """How an agent's shell reaches modelbind: by name, unless that would find nothing."""
+    """The command for modelbind in an agent's shell: its name if on PATH, else its full path."""
     beside_python = Path(sys.executable).with_name("modelbind")
     # Hermes and Codex run commands in a login shell, which forgets an active virtual environment.
-    on_path = (
-        shutil.which("modelbind", path=environ.get("PATH", "")) and "VIRTUAL_ENV" not in environ
-    )
-    return "modelbind" if on_path or not beside_python.exists() else str(beside_python)
+    if "VIRTUAL_ENV" not in environ and shutil.which("modelbind", path=environ.get("PATH", "")):
+        return "modelbind"
+    return str(beside_python) if beside_python.exists() else "modelbind"

@@ -8,55 +8,59 @@ from receipts.records import Source
 from receipts.storage.store import write_atomically
 from router.errors import ConfigError, FailureKind
 from router.skills import yaml_list
-from router.skills.manifest import close_ledger, read_ledger, write_ledger
+from router.skills.manifest import read_manifest, remove_manifest, write_manifest
 from router.skills.yaml_list import Key
 
 
 def registered(config: Path, key: Key) -> list[str]:
-    with _reading(config, key, "correct the file") as text:
+    """The folders that the config file lists under `key`."""
+    with _editing(config, key, "correct the file") as text:
         return [str(entry) for entry in yaml_list.listed(text, key)]
 
 
 def register(config: Path, key: Key, folder: Path) -> bool:
-    """Whether the file had to change."""
-    with _reading(config, key, f"add {folder} to that list yourself, and run this again") as text:
+    """Add the folder to the list under `key`, and return whether the file changed."""
+    with _editing(config, key, f"add {folder} to that list yourself, and run this again") as text:
         if str(folder) in yaml_list.listed(text, key):
             return False
         text, splice = yaml_list.make_list(text, key)
         text = yaml_list.add(text, key, str(folder))
-    # The ledger is the CLI's and not the project's: the last project to leave tidies up.
-    ledger = read_ledger(config.parent)
-    ledger.registered = sorted({*ledger.registered, str(folder)})
-    ledger.made_config |= not config.exists()
-    if splice:
-        ledger.splice = splice.old, splice.new
-    write_ledger(config.parent, ledger)
+    # All projects share this manifest, so that the last one to uninstall restores the file.
+    manifest = read_manifest(config.parent)
+    manifest.registered = sorted({*manifest.registered, str(folder)})
+    manifest.made_config |= not config.exists()
+    manifest.splice = splice or manifest.splice
+    write_manifest(config.parent, manifest)
     _replace(config, text)
     return True
 
 
 def unregister(config: Path, key: Key, folder: Path) -> bool:
-    ledger = read_ledger(config.parent)
-    if str(folder) not in ledger.registered:
+    """Undo `register`, and return whether the file changed. An entry of the user's own stays."""
+    manifest = read_manifest(config.parent)
+    if str(folder) not in manifest.registered:
         return False
-    ledger.registered.remove(str(folder))
-    with _reading(config, key, f"remove {folder} from that list yourself") as before:
+    manifest.registered.remove(str(folder))
+    with _editing(config, key, f"remove {folder} from that list yourself") as before:
         text = before
         if str(folder) in yaml_list.listed(text, key):
             text = yaml_list.remove(text, key, str(folder))
-        if ledger.splice and not ledger.registered:
-            undone = yaml_list.unmake_list(text, key, yaml_list.Splice(*ledger.splice))
-            text = text if undone is None else undone
-    if ledger.made_config and not text:
+        if manifest.splice and not manifest.registered:
+            text = yaml_list.unmake_list(text, key, manifest.splice)
+    if manifest.made_config and not text:
         config.unlink(missing_ok=True)
     elif text != before:
         _replace(config, text)
-    (write_ledger if ledger.registered else close_ledger)(config.parent, ledger)
+    if manifest.registered:
+        write_manifest(config.parent, manifest)
+    else:
+        remove_manifest(config.parent, manifest)
     return text != before
 
 
 @contextmanager
-def _reading(config: Path, key: Key, fix: str) -> Iterator[str]:
+def _editing(config: Path, key: Key, fix: str) -> Iterator[str]:
+    """Give the file's text. A failure to parse or edit it in the block becomes a ConfigError."""
     try:
         yield config.read_bytes().decode() if config.exists() else ""
     except (yaml_list.UneditableError, UnicodeError) as error:
@@ -68,5 +72,5 @@ def _reading(config: Path, key: Key, fix: str) -> Iterator[str]:
 
 def _replace(config: Path, text: str) -> None:
     target = config.resolve()  # it may be a link
-    target.touch(0o600)  # and will hold keys
+    target.touch(0o600)  # a new file is private, since it will hold API keys
     write_atomically(target, text)

@@ -1,4 +1,4 @@
-"""The skills. Each has an agent call modelbind and report what it says."""
+"""The text of each skill, which has an agent call modelbind and report what it says."""
 
 _REFUSALS = """
 If modelbind refuses, show the user its message and its fix, word for word. Do not do the work \

@@ -1,76 +1,74 @@
-"""Adds an item to a list in a YAML file, and takes it out again, leaving every other byte alone.
+"""Adds an item to a list in a YAML file, and removes it again, leaving every other byte alone.
 
-A YAML library that keeps comments still reflows the file. So the parser only says where things
-are, each edit is one splice, and the result is parsed again to see that nothing else changed.
+ruamel.yaml keeps comments, but respells `null` and `True`, and reflows lists and long strings.
+So here the parser only says where things are, each edit replaces one span of the text, and the
+result is parsed again to check that nothing else changed.
 """
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import yaml
-from attrs import frozen
 
 Key = tuple[str, ...]
+Splice = tuple[str, str]
+"""The old and the new text of the span that `make_list` replaced."""
 
 
 class UneditableError(ValueError):
-    pass
-
-
-@frozen
-class Splice:
-    """What `make_list` did, which `unmake_list` needs."""
-
-    old: str
-    new: str
+    """The file is not valid YAML, or cannot be edited safely."""
 
 
 def listed(text: str, key: Key) -> list[str]:
-    return _meaning(text, key)[1]
+    """The items under `key`. A lone string counts as a list of one."""
+    _, items = _meaning(text, key)
+    return items
 
 
 def make_list(text: str, key: Key) -> tuple[str, Splice | None]:
-    """Give the key a list, if it has none. A lone string becomes a list of one."""
-    _meaning(text, key)
+    """Give the key a list, if it has none. Returns the new text, and how to undo the edit."""
+    items = listed(text, key)
     node, name, missing = _deepest(text, key)
     if isinstance(node, yaml.SequenceNode) and not missing:
         return text, None
-    if isinstance(node, yaml.MappingNode) and node.flow_style:
-        start = end = (
-            node.end_mark.index - 1 if not node.value else node.value[-1][1].end_mark.index
-        )
-        new = ", " * bool(node.value) + json.dumps(_nested(missing, []))[1:-1]
-    elif name is None or isinstance(node, yaml.MappingNode):
+    if isinstance(node, yaml.MappingNode) and node.flow_style:  # add a pair inside the braces
+        start = end = node.value[-1][1].end_mark.index if node.value else node.end_mark.index - 1
+        comma = ", " if node.value else ""
+        new = comma + json.dumps(_nested(missing, []))[1:-1]
+    elif name is None or isinstance(node, yaml.MappingNode):  # add a line for each missing word
         start = end = _line_end(text, name.end_mark.index) if name else _last_line_end(text)
         indent = node.value[0][0].start_mark.column if isinstance(node, yaml.MappingNode) else 0
         lines = (f"{' ' * (indent + 2 * depth)}{word}:" for depth, word in enumerate(missing))
         new = "".join(_newline(text) + line for line in lines) + " []"
-    else:
+    else:  # replace a null or a lone string
         assert node
         start, end = node.start_mark.index, node.end_mark.index
-        new = " " * (start == end) + _json(_nested(missing, listed(text, key)))
-    edited = _checked(text[:start] + new + text[end:], text, key, listed(text, key))
-    return edited, Splice(text[start:end], new)
+        space = " " if start == end else ""
+        new = space + _json(_nested(missing, items))
+    edited = text[:start] + new + text[end:]
+    return _checked(edited, text, key, items), (text[start:end], new)
 
 
-def unmake_list(text: str, key: Key, splice: Splice) -> str | None:
-    """Undo `make_list`; None if the list has changed since."""
-    for start in (found.start() for found in re.finditer(f"(?={re.escape(splice.new)})", text)):
-        edited = text[:start] + splice.old + text[start + len(splice.new) :]
-        try:
+def unmake_list(text: str, key: Key, splice: Splice) -> str:
+    """Undo `make_list`. If the list has changed since, the text stays as it is."""
+    old, new = splice
+    for found in re.finditer(f"(?={re.escape(new)})", text):
+        edited = text[: found.start()] + old + text[found.start() + len(new) :]
+        with suppress(UneditableError):  # the same text may stand elsewhere too
             return _checked(edited, text, key, listed(text, key))
-        except UneditableError:
-            continue
-    return None
+    return text
 
 
 def add(text: str, key: Key, item: str) -> str:
+    """Append an item to the list, in the list's own style."""
     node = _list(text, key)
     if not node.flow_style:
         at = _line_end(text, node.value[-1].end_mark.index)
         dash = text.rindex("-", 0, node.value[-1].start_mark.index)
-        new = _newline(text) + text[text.rfind("\n", 0, dash) + 1 : dash] + "- "
+        indent = text[text.rfind("\n", 0, dash) + 1 : dash]
+        new = f"{_newline(text)}{indent}- "
     elif node.value:
         at, new = node.value[-1].end_mark.index, ", "
     else:
@@ -80,14 +78,16 @@ def add(text: str, key: Key, item: str) -> str:
 
 
 def remove(text: str, key: Key, item: str) -> str:
+    """Remove an item from the list, with its line or its comma."""
     node, wanted = _list(text, key), listed(text, key)
     at = wanted.index(item)
     del wanted[at]
     start, end = node.value[at].start_mark.index, node.value[at].end_mark.index
     if not node.flow_style:
-        line = text.rindex("\n", 0, start)
-        start = line - (text[line - 1] == "\r")
-    elif at:
+        start = text.rindex("\n", 0, start)
+        if text[start - 1] == "\r":
+            start -= 1
+    elif at > 0:
         start = text.rindex(",", node.value[at - 1].end_mark.index, start)
     elif wanted:
         end = node.value[1].start_mark.index
@@ -117,7 +117,7 @@ def _meaning(text: str, key: Key) -> tuple[Any, list[str]]:
     try:
         document = yaml.safe_load(text)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        # The library's own message quotes the line, which may hold a key.
+        # The library's own message quotes the line, which may hold an API key.
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}" if mark else ""
         raise UneditableError(f"it is not valid YAML{place}") from None
@@ -125,21 +125,24 @@ def _meaning(text: str, key: Key) -> tuple[Any, list[str]]:
 
 
 def _split(document: Any, key: Key) -> tuple[Any, list[str]]:
-    if not isinstance(document, (dict if key else list | str) | None):
+    expected = dict if key else list | str
+    if document is not None and not isinstance(document, expected):
         raise UneditableError(f"it has a {type(document).__name__} where that list belongs")
+    if isinstance(document, str):
+        return None, [document] if document else []
     if not key:
-        return None, [document] if isinstance(document, str) and document else list(document or ())
+        return None, list(document or ())
     rest = dict(document or {})
     inner, found = _split(rest.pop(key[0], None), key[1:])
     return rest | ({key[0]: inner} if inner else {}), found
 
 
 def _checked(edited: str, text: str, key: Key, wanted: list[str]) -> str:
-    try:
-        if _meaning(edited, key) == (_meaning(text, key)[0], wanted):
+    """Return `edited` if its list is `wanted` and all else means what it did in `text`."""
+    with suppress(UneditableError):
+        rest, _ = _meaning(text, key)
+        if _meaning(edited, key) == (rest, wanted):
             return edited
-    except UneditableError:
-        pass
     raise UneditableError("it is laid out so that the edit would change something else")
 
 

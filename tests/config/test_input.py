@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from router.binding.resolver import agents, resolve
 from router.config.files import MAX_BYTES
-from router.config.shapes import fields_at, is_table, shape_at
+from router.config.key_types import fields_at, is_table, type_at
 from router.config.unknown_keys import unread_gsd_keys
 from router.errors import ConfigError
 
@@ -226,7 +226,7 @@ LEAVES = st.one_of(st.sampled_from([*WORDS, None, True, 2, 0.5, [], {}, ["opus"]
 
 def tables(key=()):
     """Anything at all, but mostly under the keys that are read."""
-    if not is_table(shape_at(key)):
+    if not is_table(type_at(key)):
         return LEAVES
     names = st.sampled_from(list(fields_at(key)) or WORDS)
     pairs = names.flatmap(lambda name: st.tuples(st.just(name), tables((*key, name)) | LEAVES))

@@ -27,6 +27,8 @@ LAYOUTS = [
     "skills:\n  external_dirs:\n  - /a  # first\n  # - /off\n  - /b-c  # last\n\nmodel: é\n",
     "skills:\n    external_dirs:\n        -   /a\n",
     '{\n  "model": {"default": "x"}\n}\n',
+    "model:\n  reasoning: True\n  fallback: null\ntoolsets: [ web, terminal ]\n",
+    "a:\n  args:\n  - x\nb:\n  args:\n    - y\nsoul: a long line\n  that was folded\n",
     "base: &base {a: 1}\nmodel:\n  <<: *base\n",
 ]
 PATHS = st.text("/ab #:-,[]'\"\\é😀", min_size=1).map("/".__add__)

@@ -7,12 +7,11 @@ import typer
 from attrs import asdict
 
 from receipts.redaction.terminal import inert
-from router.binding.resolver import agents as all_agents
+from router.binding import resolver
 from router.cli.common import AsJson, command_app, load, print_json, say
 from router.config.loader import Config
 from router.errors import Exit, FailureKind, UsageError
-from router.lanes import snapshot as drift
-from router.lanes.snapshot import resolution, snapshot
+from router.lanes import snapshot
 
 app = command_app()
 
@@ -47,33 +46,33 @@ def resolve(
     elif check:
         _check(config, check, as_json)
     else:
-        _show(config, agents or all_agents(config), attempt, explain, as_json)
+        _show(config, agents or resolver.agents(config), attempt, explain, as_json)
 
 
 def _show(config: Config, agents: list[str], attempt: int, explain: bool, as_json: bool) -> None:
-    resolved = [resolution(config, agent, attempt) for agent in agents]
+    resolved = [snapshot.resolution(config, agent, attempt) for agent in agents]
     if as_json and not explain:
         print_json({"bindings": [one.document() for one in resolved]})
         return
-    from router.cli.views import bindings as views
+    from router.cli.views import bindings  # plain --json starts faster without it
 
     if as_json:
-        print_json({"bindings": [views.explained_document(config, one) for one in resolved]})
+        print_json({"bindings": [bindings.explained_document(config, one) for one in resolved]})
         return
-    print(views.explanations(config, resolved) if explain else views.listing(resolved))
-    for line in views.refusals(resolved):
+    print(bindings.explanations(config, resolved) if explain else bindings.listing(resolved))
+    for line in bindings.refusals(resolved):
         say(line)
 
 
 def _write(config: Config, path: Path, as_json: bool) -> None:
-    if not drift.may_replace(path):
+    if not snapshot.may_replace(path):
         fix = "name another file, or delete this one"
         raise UsageError(
             FailureKind.USAGE, f"{path} holds something other than saved bindings", fix=fix
         )
-    saved = snapshot(config)
+    saved = snapshot.snapshot(config)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(drift.dumps(saved))
+    path.write_text(snapshot.dumps(saved))
     say(f"Saved {len(saved)} agents to {path}.")
     for file in config.files:
         if not file.is_relative_to(config.project):
@@ -83,13 +82,12 @@ def _write(config: Config, path: Path, as_json: bool) -> None:
 
 
 def _check(config: Config, path: Path, as_json: bool) -> None:
-    found = list(
-        drift.changes(drift.load(config.directory / path, config.project), snapshot(config))
-    )
+    saved = snapshot.load(config.directory / path, config.project)
+    found = list(snapshot.changes(saved, snapshot.snapshot(config)))
     if as_json:
         print_json({"file": str(path), "changes": [asdict(change) for change in found]})
     elif found:
-        print(inert("\n".join((f"--- {path}", "+++ now", *drift.diff(found)))))
+        print(inert("\n".join((f"--- {path}", "+++ now", *snapshot.diff(found)))))
     if not found:
         say(f"Every binding and route matches {path}.")
         return

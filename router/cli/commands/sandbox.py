@@ -10,7 +10,7 @@ import typer
 
 from router.cli.common import command_app, say
 from router.errors import Exit, FailureKind, UsageError
-from router.runs.attachments.temp_home import temp_home as sandboxed
+from router.runs.attachments.temp_home import temp_home
 
 app = command_app()
 
@@ -19,7 +19,7 @@ app = command_app()
     epilog="Example: modelbind sandbox --root /tmp/trial -- hermes chat",
     context_settings={"allow_interspersed_args": False},
 )
-def temp_home(
+def sandbox(
     ctx: typer.Context,
     command: Annotated[list[str], typer.Argument(metavar="CMD", help="What to run, after `--`.")],
     root: Annotated[
@@ -34,8 +34,8 @@ def temp_home(
     directory: Path = ctx.obj.directory
     if root == "":  # an unset variable, which Path would take for the working directory
         raise UsageError(FailureKind.USAGE, "--root is empty", fix="name a folder, or leave it out")
-    kept = directory / os.path.expanduser(root) if root else None  # noqa: PTH111
-    with sandboxed(os.environ, kept) as environ:
+    kept = directory / os.path.expanduser(root) if root else None  # noqa: PTH111 (Path's can raise)
+    with temp_home(os.environ, kept) as environ:
         status = _run(command, directory, environ)
     if status in (Exit.TRIPWIRE, Exit.BAD_CONFIG):
         say(f"note: {status} is the command's own status; the sandbox found nothing wrong")
@@ -43,7 +43,7 @@ def temp_home(
 
 
 def _run(command: list[str], directory: Path, environ: dict[str, str]) -> int:
-    """Outlive the command whatever signal comes, so that the tripwire is still read."""
+    """Run the command and return its status. Signals are relayed, so the tripwire still runs."""
     received: list[int] = []
     process: subprocess.Popen[bytes] | None = None
 
@@ -69,7 +69,7 @@ def _run(command: list[str], directory: Path, environ: dict[str, str]) -> int:
 
 
 def _terminal_sends_interrupts() -> bool:
-    """Ctrl-C has then reached the command already, and a second one often means "abort"."""
+    """Whether Ctrl-C reaches the command directly. A second one would often mean "abort"."""
     try:
         return os.tcgetpgrp(0) == os.getpgrp()
     except OSError:

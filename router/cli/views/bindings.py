@@ -28,7 +28,7 @@ def listing(resolved: list[Resolution]) -> str:
 
 
 def refusals(resolved: list[Resolution]) -> Iterator[str]:
-    """Why some agents have no lane. Those with one cause and fix are told once."""
+    """Lines that say why agents have no lane. Agents with the same cause share one message."""
     groups: dict[str, list[Resolution]] = {}
     for one in resolved:
         if one.refusal:

@@ -1,4 +1,4 @@
-"""What Settings expects at each key, and the one spelling of each keyword."""
+"""The type that `Settings` expects at each key, and the standard spelling of names and values."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -23,41 +23,46 @@ _KEYWORD_TABLES = {*RUNTIME_TABLES, ("catalog", "runtimes"), ("catalog", "aliase
 _KEYWORD_FIELDS = {"runtime", "default_lane", "adapter", "allowed_lanes"}
 
 
-def is_table(shape: Any) -> bool:
-    return get_origin(shape) is dict or (isinstance(shape, type) and issubclass(shape, BaseModel))
+def is_table(annotation: Any) -> bool:
+    is_model = isinstance(annotation, type) and issubclass(annotation, BaseModel)
+    return is_model or get_origin(annotation) is dict
 
 
-def _takes_list(shape: Any) -> bool:
-    return get_origin(shape) in (tuple, Sequence) or any(map(_takes_list, get_args(shape)))
+def _takes_list(annotation: Any) -> bool:
+    is_list = get_origin(annotation) in (tuple, Sequence)
+    return is_list or any(map(_takes_list, get_args(annotation)))
 
 
 @cache
-def shape_at(key: Key) -> Any:
+def type_at(key: Key) -> Any:
+    """The annotation of the field at a key."""
     if not key:
         return Settings
     fields = fields_at(key[:-1])
-    return fields[key[-1]] if fields else get_args(shape_at(key[:-1]))[1]
+    return fields[key[-1]] if fields else get_args(type_at(key[:-1]))[1]
 
 
 @cache
 def fields_at(table: Key) -> dict[str, Any]:
     """The keys that a table may have, with their types. Empty where the user names the keys."""
-    shape = shape_at(table)
-    if get_origin(shape) is not dict:
-        return {name: field.annotation for name, field in shape.model_fields.items()}
-    keys, values = get_args(shape)
+    annotation = type_at(table)
+    if get_origin(annotation) is not dict:
+        return {name: field.annotation for name, field in annotation.model_fields.items()}
+    keys, values = get_args(annotation)
     return dict.fromkeys(get_args(keys), values)
 
 
-def choices(shape: Any) -> tuple[Any, ...]:
-    if get_origin(shape) is Literal:
-        return get_args(shape)
-    if shape is bool:
+def choices(annotation: Any) -> tuple[Any, ...]:
+    """The values that a literal or boolean type allows; none for any other type."""
+    if get_origin(annotation) is Literal:
+        return get_args(annotation)
+    if annotation is bool:
         return True, False
-    return tuple(choice for part in get_args(shape) for choice in choices(part))
+    return tuple(choice for part in get_args(annotation) for choice in choices(part))
 
 
 def tidy_name(table: Key, spelled: str) -> str:
+    """The standard spelling of a key's last word. Names that the user chose keep their case."""
     if table in AGENT_TABLES:
         return agent_name(spelled)
     is_keyword = table in _KEYWORD_TABLES or fields_at(table)
@@ -66,21 +71,22 @@ def tidy_name(table: Key, spelled: str) -> str:
 
 def tidy_value(key: Key, value: Any) -> Any:
     """The value without stray spaces, a keyword in lower case, and None for an empty string."""
-    if key[:3:2] == ("lanes", "env") and key[3:]:
-        return value
-    shape = shape_at(key)
+    match key:
+        case ("lanes", _, "env", _):  # a variable's value is passed on as it is
+            return value
     if isinstance(value, str) and not value.strip():
         return None
-    if _takes_list(shape) and isinstance(value, str | list):
-        items = [_tidy_word(key, item) for item in ([value] if isinstance(value, str) else value)]
-        return [item for item in items if item != ""]
+    if _takes_list(type_at(key)) and isinstance(value, str | list):
+        items = [value] if isinstance(value, str) else value
+        words = (_tidy_word(key, item) for item in items)
+        return [word for word in words if word != ""]
     return _tidy_word(key, value)
 
 
 def _tidy_word(key: Key, value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    word, allowed = value.strip().lower(), choices(shape_at(key))
+    word, allowed = value.strip().lower(), choices(type_at(key))
     if word in ("true", "false") and False in allowed:
         return word == "true"
     names_model = key[0].startswith(("model", "dynamic_routing", "catalog"))
