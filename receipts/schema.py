@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field, NonNegativeFloat
 
+# Importable from here too, since they are part of the format.
 from receipts.records import BindingKind as BindingKind
 from receipts.records import BindingRecord as BindingRecord
 from receipts.records import Failure as Failure

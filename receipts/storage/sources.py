@@ -50,10 +50,10 @@ def newest_first(sources: Sources, store: Store) -> Iterable[ReceiptOrError]:
     """As `read`, but sorted. Errors from the sources come first."""
     if not sources:
         return store.newest_first()
-    entries = read(sources, store)
-    return sorted(
-        entries, key=lambda one: one.id if isinstance(one, Receipt) else "~", reverse=True
-    )
+    entries = list(read(sources, store))
+    errors = [entry for entry in entries if isinstance(entry, ReceiptError)]
+    receipts = [entry for entry in entries if isinstance(entry, Receipt)]
+    return [*errors, *sorted(receipts, key=lambda receipt: receipt.id, reverse=True)]
 
 
 def is_id(source: str | os.PathLike[str]) -> bool:

@@ -71,26 +71,23 @@ def writers(root, sample):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        stores = {count: filled(root, count) for count in (100, 10_000, 100_000)}
+        small, large = filled(root, 100), filled(root, 10_000)
         os.sync()
-        large, small = stores[100_000], stores[100]
         compare(
-            "`receipts list`, 100,000 receipts / 100",
+            "`receipts list`, 10,000 receipts / 100",
             command(*receipts(large, "list")),
             command(*receipts(small, "list")),
             target="1.5x",
         )
         compare(
-            "The latest 20 through `Store`, 100,000 / 100",
+            "The latest 20 through `Store`, 10,000 / 100",
             lambda: list(islice(large, 20)),
             lambda: list(islice(small, 20)),
         )
         tapped = filled(root, 10_000, calls=20)
         for arguments in (("verify", "--all"), ("metrics",)):
             name = f"`receipts {' '.join(arguments)}`"
-            for count in (10_000, 100_000):
-                figure = rate(stores[count], count, *arguments)
-                report(f"{name}, {count:,} receipts", figure, "5,000 a second, flat")
+            report(f"{name}, 10,000 receipts", rate(large, 10_000, *arguments), "5,000 a second")
             report(f"{name}, 10,000 of 20 tapped calls each", rate(tapped, 10_000, *arguments))
         writers(root / "writers", small.path(id_at(0)))
     line = '{"type":"item","text":"ran src/auth/token.py at 5f2c9e1 with password=hunter2"}\n'

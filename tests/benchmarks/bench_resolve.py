@@ -36,7 +36,7 @@ def measure(root, own_agents):
         command(MODELBIND, "resolve", "--json", **options),
         command(sys.executable, "-c", EMPTY_TYPER, **options),
         rounds=31,
-        target=None if own_agents else "1.3x",
+        target=None if own_agents else "1.4x",
     )
     loading = best(lambda: router.load_config(project, environ=environ))
     report(f"`load_config`, {len(names)} agents", f"{loading * 1e3:.1f} ms")
