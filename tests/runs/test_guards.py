@@ -46,7 +46,7 @@ def add_users_hook(stage, lane, mark):
         hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": command}]}]}
         return stage.write(stage.home / ".claude/settings.json", json.dumps({"hooks": hooks}))
     if lane == "codex":
-        from router.lanes.codex.launch import _trust
+        from router.lanes.codex.command import _trust
 
         config = stage.home / ".codex/config.toml"
         hook = {"type": "command", "command": command, "timeout": 9}

@@ -1,7 +1,7 @@
 """`claude -p`, as measured on Claude Code 2.1.358."""
 
+from router.lanes.claude.command import command, offline, probe
 from router.lanes.claude.events import ClaudeReader as reader
-from router.lanes.claude.launch import command, offline, probe
 from router.lanes.claude.settings import CREDENTIALS, hazards, login
 
 __all__ = ["CREDENTIALS", "command", "hazards", "login", "offline", "probe", "reader"]

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from receipts.schema import CallClass, Source
-from router.lanes import proxy_support
+from router.lanes import wire_support
 from router.lanes.base import Launch
 from router.lanes.claude import settings as own
-from router.lanes.proxy_support import (
+from router.lanes.wire_support import (
     Bypass,
     Caller,
     Wiring,
@@ -37,7 +37,7 @@ def wiring(launch: Launch) -> Wiring:
     frozen = {name: env[name] for name in _FROZEN if name in env and not launch.base_url}
     return Wiring(
         model_hosts=hosts,
-        sign_in_hosts=_SIGN_IN | proxy_support.sign_in_hosts(launch, env),
+        sign_in_hosts=_SIGN_IN | wire_support.sign_in_hosts(launch, env),
         network=_network(launch, env, hosts),
         environ=env,
         ca_variables=("NODE_EXTRA_CA_CERTS",),
@@ -67,10 +67,10 @@ def _model_hosts(launch: Launch, settings: own.Settings) -> set[Origin]:
         return origins(*(env.get(f"ANTHROPIC_{platform}_BASE_URL") for platform in platforms))
 
     if uses("BEDROCK") or uses("MANTLE"):
-        return named("BEDROCK", "BEDROCK_MANTLE") | proxy_support.bedrock(launch, env)
+        return named("BEDROCK", "BEDROCK_MANTLE") | wire_support.bedrock(launch, env)
     if uses("VERTEX"):
         regions = (env[name] for name in env if name.startswith(("CLOUD_ML_REG", "VERTEX_REG")))
-        return named("VERTEX") or proxy_support.vertex("us-east5", *regions)
+        return named("VERTEX") or wire_support.vertex("us-east5", *regions)
     if uses("FOUNDRY"):
         resource = first(env, "ANTHROPIC_FOUNDRY_RESOURCE")
         return named("FOUNDRY") or origins(f"https://{resource}.services.ai.azure.com")

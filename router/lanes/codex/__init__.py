@@ -1,7 +1,7 @@
 """`codex exec`, as measured on codex-cli 0.177.4."""
 
+from router.lanes.codex.command import command, offline, probe
 from router.lanes.codex.events import CodexReader as reader
-from router.lanes.codex.launch import command, offline, probe
 from router.lanes.codex.settings import CREDENTIALS, hazards, login
 
 __all__ = ["CREDENTIALS", "command", "hazards", "login", "offline", "probe", "reader"]

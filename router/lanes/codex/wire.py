@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from receipts.schema import CallClass, Source
-from router.lanes import proxy_support
+from router.lanes import wire_support
 from router.lanes.base import Launch
 from router.lanes.codex import settings as own
-from router.lanes.proxy_support import (
+from router.lanes.wire_support import (
     Bypass,
     Caller,
     Wiring,
@@ -37,7 +37,7 @@ def wiring(launch: Launch) -> Wiring:
         bypass = Bypass(where, "lets the system's proxy settings outrank the tap's")
     return Wiring(
         model_hosts=hosts,
-        sign_in_hosts={Origin("auth.openai.com")} | proxy_support.sign_in_hosts(launch, env),
+        sign_in_hosts={Origin("auth.openai.com")} | wire_support.sign_in_hosts(launch, env),
         network=Network(
             http_proxy=proxy(env, "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"),
             https_proxy=proxy(env, "HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"),
@@ -75,5 +75,5 @@ def _model_hosts(launch: Launch, config: Document, env: Mapping[str, str]) -> se
         return origins(first(env, "CODEX_OSS_BASE_URL") or f"http://localhost:{port}")
     if "bedrock" in name:
         region = {"CODEX_AWS_REGION": text(provider, "aws", "region")}
-        return proxy_support.bedrock(launch, {**env, **region})
+        return wire_support.bedrock(launch, {**env, **region})
     return _VENDOR | origins(config.get("chatgpt_base_url"))

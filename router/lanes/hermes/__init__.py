@@ -1,7 +1,7 @@
 """`hermes chat`, as measured on Hermes Agent 0.19.0."""
 
+from router.lanes.hermes.command import command, offline, probe
 from router.lanes.hermes.events import HermesReader as reader
-from router.lanes.hermes.launch import command, offline, probe
 from router.lanes.hermes.settings import hazards, login
 
 __all__ = ["command", "hazards", "login", "offline", "probe", "reader"]

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from string import Template
 
 from receipts.schema import CallClass, Source
-from router.lanes import proxy_support
+from router.lanes import wire_support
 from router.lanes.base import Launch
 from router.lanes.hermes import settings as own
 from router.lanes.hermes.providers import PROVIDERS, SIGN_IN_HOSTS
-from router.lanes.proxy_support import Bypass, Caller, Wiring, first, origins, paths, proxy
+from router.lanes.wire_support import Bypass, Caller, Wiring, first, origins, paths, proxy
 from router.system.lenient_json import Document, items, read, table, text
 from router.wire.network import Network, Origin, public_roots
 from router.wire.request import ModelRequest
@@ -27,7 +27,7 @@ def wiring(launch: Launch) -> Wiring:
     insecure = [it for it in _tables(custom) if str(it.get("ssl_verify")).lower() == "false"]
     return Wiring(
         model_hosts=origins(launch.base_url) | _model_hosts(launch, config, custom, env),
-        sign_in_hosts={*map(Origin, SIGN_IN_HOSTS), *proxy_support.sign_in_hosts(launch, env)},
+        sign_in_hosts={*map(Origin, SIGN_IN_HOSTS), *wire_support.sign_in_hosts(launch, env)},
         network=Network(
             http_proxy=either,
             https_proxy=either,
@@ -73,9 +73,9 @@ def _model_hosts(
         hosts |= _urls(logins, env)
     if "bedrock" in names:
         region = {"HERMES_AWS_REGION": text(config, "bedrock", "region")}
-        hosts |= proxy_support.bedrock(launch, {**env, **region})
+        hosts |= wire_support.bedrock(launch, {**env, **region})
     if "vertex" in names:
-        hosts |= proxy_support.vertex(first(env, "VERTEX_REGION"), text(config, "vertex", "region"))
+        hosts |= wire_support.vertex(first(env, "VERTEX_REGION"), text(config, "vertex", "region"))
     return hosts
 
 

@@ -18,7 +18,7 @@ from receipts.schema import Call, CallClass, Failure, Receipt
 from router.config.loader import Config
 from router.errors import Exit, FailureKind, ModelbindError, failure
 from router.lanes.base import Launch, RunState
-from router.lanes.proxy_support import NO_PROXY_VARIABLES, PROXY_VARIABLES, Wire, Wiring
+from router.lanes.wire_support import NO_PROXY_VARIABLES, PROXY_VARIABLES, Wire, Wiring
 from router.runs.attachments.base import Abort, Attachment
 from router.runs.cost import wire_usage
 from router.runs.prepare import Prepared
