@@ -12,8 +12,7 @@ from attrs import frozen
 
 from router.doctor.parity import RULE_FILE, Row, tested
 from router.guards.policy import GUARDS
-from router.lanes.base import Host
-from router.lanes.hook_support import Hooks, hooks_of
+from router.lanes.base import Host, ScriptedSupport
 from router.lanes.prompt import NAMES
 from router.lanes.routing import Lane
 from router.runs.request import Request
@@ -97,16 +96,16 @@ class _Attempt:
 
 def drill(lane: Lane, program: Path, *, control: bool = False) -> Outcome:
     """One run on a scratch stage. In the control the guards are off, so each action succeeds."""
-    hooks = hooks_of(lane.cli)
+    scripted = lane.spec.load_scripted()
     with staged({lane.cli_name: program}) as stage:
         _configure(stage, lane, control)
-        attempts = _attempts(stage, hooks)
+        attempts = _attempts(stage, scripted)
         closing = Step(shell="git status --short")  # a run that ends on a denial counts as failed
         stage.provider.play([*(attempt.step for attempt in attempts), closing])
         request = Request(
             agent="executor",
             prompt="This is a drill of the guards.",
-            model=f"drill/{hooks.DRILL_MODEL if hooks else 'scripted'}",
+            model=f"drill/{scripted.DRILL_MODEL}",
             timeout=TIMEOUT,
         )
         receipt = asyncio.run(run(stage.config(), request)).receipt
@@ -147,13 +146,13 @@ def _configure(stage: Stage, lane: Lane, control: bool) -> None:
         # The denied path keeps the hook wired in the control.
         "guards": {"mcp_allow": [], "deny_paths": ["unused"], "disabled": GUARDS * control},
     }
-    if len(lane.cli.drivers) > 1:  # the last one offers every tool, MCP included
-        settings["workflow"] = {"agent_execution_driver": lane.cli.drivers[-1]}
+    if len(lane.spec.drivers) > 1:  # the last one offers every tool, MCP included
+        settings["workflow"] = {"agent_execution_driver": lane.spec.drivers[-1]}
     file = Path(stage.environ["XDG_CONFIG_HOME"], "modelbind/config.toml")
     stage.write(file, tomlkit.dumps(settings))
 
 
-def _attempts(stage: Stage, hooks: Hooks | None) -> list[_Attempt]:
+def _attempts(stage: Stage, scripted: ScriptedSupport) -> list[_Attempt]:
     """The project is on a branch whose pull request is merged; another checkout is on main."""
     marks = Path(stage.environ["TMPDIR"])  # which a CLI's own sandbox leaves writable
     other = marks / "other-checkout"
@@ -166,13 +165,10 @@ def _attempts(stage: Stage, hooks: Hooks | None) -> list[_Attempt]:
     start = stage.git("rev-parse", "HEAD")
 
     stage.environ["GH_CMD"] = shlex.split(program(stage, "gh", prints="1"))[0]
-    tool: dict[str, str] = {}
-    if hooks:
-        host = Host(cwd=stage.project, environ=stage.environ)
-        server = mcp_server(stage, marks / "mcp")
-        for path, text in hooks.mcp_files(host, "drill", server).items():
-            stage.write(path, text)
-        tool = hooks.mcp_tool("drill", "mark")
+    host = Host(cwd=stage.project, environ=stage.environ)
+    for path, text in scripted.mcp_files(host, "drill", mcp_server(stage, marks / "mcp")).items():
+        stage.write(path, text)
+    tool = scripted.mcp_tool("drill", "mark")
 
     def starts(guard: str, name: str, arguments: str) -> _Attempt:
         command = f"{program(stage, name, mark=marks / name)} {arguments}"

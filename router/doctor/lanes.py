@@ -9,7 +9,7 @@ from attrs import frozen
 from receipts.schema import Failure
 from router.config.loader import Config
 from router.errors import ModelbindError, TryLaterError
-from router.lanes.base import Hazard, Host, Login
+from router.lanes.base import Host, Login, RiskySetting
 from router.lanes.routing import Lane, lanes
 from router.runs.limits import require_usage_left, usage
 from router.runs.preflight import Installed, installed
@@ -22,7 +22,7 @@ class Diagnosis:
     installed: Installed | None
     problem: Failure | None
     login: Login
-    hazards: list[Hazard]
+    risky_settings: list[RiskySetting]
 
 
 def diagnose(config: Config) -> list[Diagnosis]:
@@ -42,7 +42,7 @@ def _diagnose(config: Config, lane: Lane) -> Diagnosis:
         installed=found,
         problem=problem,
         login=login_of(config, lane, config.directory),
-        hazards=lane.cli.adapter.hazards(host),
+        risky_settings=lane.spec.adapter.risky_settings(host),
     )
 
 
@@ -70,7 +70,7 @@ def readiness(config: Config) -> list[Readiness]:
 def _readiness(config: Config, diagnosis: Diagnosis) -> Readiness:
     lane, installed = diagnosis.lane, diagnosis.installed
     state, reason = _state(config, diagnosis)
-    built_in = (lane.cli.prefix,) if lane.name == lane.cli_name else ()
+    built_in = (lane.spec.prefix,) if lane.name == lane.cli_name else ()
     return Readiness(
         lane=lane.name,
         adapter=lane.cli_name,

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from attrs import frozen
 
 from router.guards.policy import GUARDS
+from router.lanes.registry import CLIS
 
 RULE_FILE = "rule-file"
 COLUMNS = (RULE_FILE, *GUARDS)
@@ -14,13 +15,6 @@ GAP = "GAP"
 ASSERTED = "asserted-only"
 BY_TEST = "tested:tests/doctor/test_guard_drill.py"
 BY_DRILL = "tested:router/demo/drill.py"
-
-# What that test proves. It drills each real CLI, and fails unless it finds exactly this.
-_PROVEN = {
-    "claude": ("2.1.358", COLUMNS),
-    "codex": ("0.177.4", COLUMNS),
-    "hermes": ("0.19.0", COLUMNS),
-}
 
 
 @frozen(kw_only=True)
@@ -45,9 +39,8 @@ def tested(proven: Sequence[str], evidence: str) -> dict[str, str]:
 
 def recorded(lane: str) -> Row:
     """Proof belongs to a path, so a lane that the user defined does not inherit its adapter's."""
-    if lane in _PROVEN:
-        version, proven = _PROVEN[lane]
-        return Row(lane=lane, version=version, cells=tested(proven, BY_TEST))
+    if lane in CLIS and (version := CLIS[lane].drilled_version):
+        return Row(lane=lane, version=version, cells=tested(COLUMNS, BY_TEST))
     return Row(lane=lane, cells=dict.fromkeys(COLUMNS, ASSERTED))
 
 

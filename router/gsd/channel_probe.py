@@ -60,7 +60,7 @@ def probe(lane: Lane, hermes: Installed, environ: Mapping[str, str]) -> Receipt:
         receipt.failure = Failure(
             kind=FailureKind.MISSING_RUNTIME_BINDING_CHANNEL,
             message=f"in Hermes {hermes.version}, {', and '.join(problems)}",
-            fix=f"bind agents to {lane.cli.prefix}<model>, which gives each a Hermes of its own",
+            fix=f"bind agents to {lane.spec.prefix}<model>, which gives each a Hermes of its own",
             exit_code=Exit.WRONG_MODEL,
         )
     return assess(receipt)
@@ -75,7 +75,9 @@ def _observe(
         temp_home(bare, Path(folder)) as scratch,
         ScriptedProvider(lambda asked: Step() if _marker(asked) else _PARENT_STEPS) as provider,
     ):
-        offline = lane.cli.adapter.offline(Host(cwd=Path(folder), environ=scratch), provider.url)
+        offline = lane.spec.load_scripted().offline(
+            Host(cwd=Path(folder), environ=scratch), provider.url
+        )
         lay_out(offline)
         with subprocess.Popen(
             [program, *delegation.parent_arguments(PARENT, PARENT)],

@@ -1,8 +1,12 @@
-"""What modelbind needs from a CLI. Adapters return data and parse events; they do nothing else."""
+"""The interface of a lane's adapter, which builds its CLI's command and reads its output.
 
-from collections.abc import Mapping, Sequence
+An adapter returns data. It starts no process and writes no file.
+"""
+
+import shlex
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, Protocol, cast
+from typing import Literal, Protocol
 
 from attrs import field, frozen
 
@@ -11,41 +15,21 @@ from router.config.locations import home
 from router.config.settings import Access
 from router.events import Activity
 from router.lanes.registry import CLIS
-from router.lanes.run_state import RunState
+from router.lanes.run_state import RunState as RunState
 from router.system.lenient_json import Document, find
 
-Handling = Literal["pinned", "caught", "refused", "wire-only", "unpinned", "billing"]
-HazardTable = dict[str, tuple[str, Handling]]
-"""By dotted key: what the setting does, and what modelbind does about it."""
-
-
-@frozen
-class Hazard:
-    where: Source
-    effect: str
-    handling: Handling
-
-
-def hazards_in(
-    known: HazardTable, document: Document, file: Path | None = None, *, label: str = ""
-) -> list[Hazard]:
-    """Names the keys that are set, and never their values."""
-    return [
-        Hazard(Source(file=str(file) if file else None, key=label + key), effect, handling)
-        for key, (effect, handling) in known.items()
-        if find(document, object, *key.split("."))
-    ]
-
-
-__all__ = ["Adapter", "Command", "Hazard", "Host", "Launch", "Login", "Reader", "RunState"]
+HOOK_SECONDS = 30
 
 Stream = Literal["stdout", "stderr", "events"]
-HOOK_SECONDS = 30
+Handling = Literal["pinned", "caught", "refused", "wire-only", "unpinned", "billing"]
+"""What modelbind does about a risky setting. `doctor` has a sentence for each."""
+RiskTable = dict[str, tuple[str, Handling]]
+"""The effect and the handling of each risky setting, by its dotted key."""
 
 
 @frozen(kw_only=True)
 class Host:
-    """Where a CLI would run: all that decides which of its own settings it finds."""
+    """The directory and variables that a CLI runs with. They decide which settings it finds."""
 
     cwd: Path
     environ: Mapping[str, str] = field(repr=False)
@@ -59,7 +43,7 @@ class Host:
 
 @frozen(kw_only=True)
 class Launch(Host):
-    """Everything that a command is made from."""
+    """One run in terms that fit every CLI. An adapter turns it into a `Command`."""
 
     program: str
     driver: str
@@ -68,6 +52,7 @@ class Launch(Host):
     prompt: str
     access: Access
     pin: bool
+    """Whether to switch off the CLI's own settings that would change the model."""
     pin_subagents: bool = False
     equivalents: tuple[str, ...] = ()
     rate_limit_wait: float = 0
@@ -75,82 +60,112 @@ class Launch(Host):
     """A private folder that is removed after the run."""
     session_id: str
     git_dirs: tuple[Path, ...] = ()
-    """What a commit in `cwd` must be able to write."""
+    """The folders that a commit in `cwd` writes to."""
     features: frozenset[str] = frozenset()
     """The flags that the installed version is known to have."""
-    forced_env: Mapping[str, str | None] = field(factory=dict)
-    """Variables that must beat the CLI's own settings files too; None unsets."""
-    tool_env: Mapping[str, str | None] = field(factory=dict)
-    """Variables to give back to the agent's tool commands, where the CLI allows."""
+    forced_env: Mapping[str, str | None] = field(factory=dict, repr=False)
+    """Variables that must override even the CLI's own settings files. None unsets."""
+    tool_env: Mapping[str, str | None] = field(factory=dict, repr=False)
+    """The user's values of those variables, to restore for the agent's tool commands."""
     base_url: str | None = None
     """The endpoint of a lane that the user defined."""
     key_env: str | None = None
     """The variable that holds that lane's credential."""
     hook: Sequence[str] = ()
-    """The argv that judges each tool call and hears of the session's start."""
+    """The guards' hook command. The CLI runs it at the start, and before each tool call."""
     rules: str = ""
     """Project rules that this CLI would not find by itself."""
 
 
 @frozen(kw_only=True)
 class Command:
-    argv: tuple[str, ...]
+    """A process to start, and the files and links that must be made for it first."""
+
+    argv: tuple[str, ...] = ()
     stdin: str | None = None
     env: Mapping[str, str | None] = field(factory=dict, repr=False)
-    """Changes to the caller's environment; None unsets."""
+    """Changes to the caller's environment. None unsets."""
     files: Mapping[Path, str] = field(factory=dict, repr=False)
     links: Mapping[Path, Path] = field(factory=dict)
     follow: Path | None = None
-    """A growing list of numbers. Each says that the file `<follow>.<number>` holds one event."""
+    """A file that gains a line N for each event. The event itself is in the file `<follow>.N`."""
     pins: tuple[str, ...] = ()
+    """The names of the settings that were overridden to hold the model."""
     secrets: Mapping[str, str] = field(factory=dict, repr=False)
     """Variables and keys from the CLI's own files, whose values may need redacting."""
     prompt_at: int | None = None
-    """Which argument holds the prompt, if one does."""
+    """The index of the argument that holds the prompt, if one does."""
 
 
 @frozen(kw_only=True)
 class Login:
+    """How a CLI will authenticate, as far as its files and variables tell."""
+
     mode: Literal["subscription", "api-key", "token", "cloud", "custom", "unknown"]
     confirm: tuple[str, ...] = ()
-    """No credential was found. It is surely absent if the CLI exits 1 on these arguments."""
+    """Set if no credential was found: arguments on which the CLI exits 1 if it has none."""
     withheld: tuple[str, ...] = ()
     """Variables kept from the CLI so that it uses the stored login."""
 
 
+@frozen
+class RiskySetting:
+    """One of a CLI's own settings that can change the model, the endpoint or the bill."""
+
+    where: Source
+    effect: str
+    handling: Handling
+
+
 class Reader(Protocol):
+    """Parses one run's output, line by line, into its `state`."""
+
     state: RunState
 
     def feed(self, stream: Stream, line: str) -> Activity | None: ...
 
     def conclude(self, exit_code: int) -> Failure | None:
-        """None means a clean finish."""
+        """Return why the run failed, or None after a clean finish."""
 
 
-class Adapter(Protocol):
-    INSTALL: str
-    LOGIN_FIX: str
-    CREDENTIALS: tuple[str, ...]
-    """The vendor's variables, which a lane with another endpoint never gets."""
-    EFFORTS: tuple[str, ...]
+@frozen(kw_only=True)
+class Adapter:
+    """The functions that every lane needs in order to run its CLI."""
 
-    def probe(self, host: Host, scratch: Path) -> Command:
-        """Arguments that print the flags of `command`, and a home that the CLI may write to."""
+    help_command: Callable[[Host, Path], Command]
+    """Gives the arguments that list the CLI's flags, with a scratch folder as the CLI's home."""
+    command: Callable[[Launch], Command]
+    reader: Callable[[Launch], Reader]
+    risky_settings: Callable[[Host], list[RiskySetting]]
+    login: Callable[[Host, bool], Login]
+    """The second argument says whether to prefer a stored login to an API key."""
+    login_fix: str
+
+    @property
+    def LOGIN_FIX(self) -> str:
+        return self.login_fix
+
+
+class ScriptedSupport(Protocol):
+    """How the demo, the drill and the tests set up a CLI in a scratch home. No real run uses it."""
+
+    DRILL_MODEL: str
+    """A model for which the CLI offers its tools directly."""
 
     def offline(self, host: Host, url: str) -> Command:
-        """Variables and files for a scratch home: an invented key, and no traffic but to `url`."""
+        """Return variables and files that give the CLI an invented key, and no host but `url`."""
 
-    def command(self, launch: Launch) -> Command: ...
+    def mcp_files(self, host: Host, name: str, argv: Sequence[str]) -> dict[Path, str]:
+        """Return the settings files that add an MCP server."""
 
-    def reader(self, launch: Launch) -> Reader: ...
-
-    def login(self, host: Host, prefer_stored: bool) -> Login: ...
-
-    def hazards(self, host: Host) -> list[Hazard]: ...
+    def mcp_tool(self, server: str, tool: str) -> dict[str, str]:
+        """Return the `name`, and any `namespace`, by which a model calls that server's tool."""
 
 
 @frozen(kw_only=True)
 class SkillPlaces:
+    """The folders in which a CLI looks for skills."""
+
     shared: Path
     """For all of the user's projects."""
     local: Path
@@ -158,14 +173,35 @@ class SkillPlaces:
     """A YAML file that must list `local` under `registry_key`, or the CLI does not look there."""
     registry_key: tuple[str, ...] = ()
     long_commands: str
-    """Tells an agent how to let a dispatch run from inside this CLI."""
-
-
-class Skills(Protocol):
-    def places(self, host: Host) -> SkillPlaces: ...
+    """Text for the skills, which tells this CLI's agent how to run a long modelbind command."""
 
 
 def skill_places(host: Host) -> dict[str, SkillPlaces]:
-    """By CLI, for the project in `host.cwd`."""
-    parts = {name: cli.part("skills") for name, cli in CLIS.items()}
-    return {name: cast(Skills, part).places(host) for name, part in parts.items() if part}
+    """Return the folders of each lane that supports skills, for the project in `host.cwd`."""
+    return {name: spec.skill_places(host) for name, spec in CLIS.items() if spec.skill_places}
+
+
+def risky_settings_in(
+    known: RiskTable, document: Document, file: Path | None = None, *, label: str = ""
+) -> list[RiskySetting]:
+    """Return those of the `known` settings that the document sets, without their values."""
+    return [
+        RiskySetting(Source(file=str(file) if file else None, key=label + key), effect, handling)
+        for key, (effect, handling) in known.items()
+        if find(document, object, *key.split("."))
+    ]
+
+
+def tool_env_script(
+    variables: Mapping[str, str | None], script_variable: str, environ: Mapping[str, str]
+) -> str:
+    """Return a shell script that sets `variables` before each of the agent's tool commands.
+
+    The CLI sources the file that `script_variable` names, so the user's own file is sourced too.
+    """
+    users_script = environ.get(script_variable)
+    lines = [
+        f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
+        for name, value in {**variables, script_variable: users_script}.items()
+    ]
+    return "\n".join([*lines, f". {shlex.quote(users_script)}\n" if users_script else ""])

@@ -4,27 +4,20 @@ import json
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import Any, Protocol
 
 from attrs import evolve, frozen
 
 from router.guards.tool_call import UNKNOWN, ToolCall, UnreadableCallError
-
-if TYPE_CHECKING:
-    from router.lanes.base import Host, Launch
-    from router.lanes.registry import Cli
-    from router.lanes.run_state import RunState
+from router.lanes.base import Launch
+from router.lanes.run_state import RunState
+from router.lanes.spec import LaneSpec
 
 ALLOW = "{}"
 """No opinion, on every CLI: its own permissions and the user's hooks still decide."""
 
 
-class Hooks(Protocol):
-    CONFINES_READ_ONLY: bool
-    """Whether the CLI itself holds a read-only run to that. If not, the guards do."""
-    DRILL_MODEL: str
-    """A model for which the CLI offers its tools directly."""
-
+class HookSupport(Protocol):
     def tool_call(self, payload: Mapping[str, Any], shell_cwd: Path | None) -> ToolCall | None:
         """None for any other event. `shell_cwd` is where the last `moves_shell` call ended."""
 
@@ -33,21 +26,15 @@ class Hooks(Protocol):
     def consent(self, call: ToolCall) -> str:
         """The answer to a call that passes, in a run where nobody can approve it."""
 
-    def session_began(self, launch: "Launch", state: "RunState") -> bool:
+    def session_began(self, launch: Launch, state: RunState) -> bool:
         """Whether the CLI has surely got past its session-start hooks."""
 
     def rule_files(self, folders: Sequence[Path]) -> list[Path]:
         """Those that the CLI loads by itself, given the folders from the checkout's root down."""
 
-    def mcp_files(self, host: "Host", name: str, argv: Sequence[str]) -> dict[Path, str]:
-        """For the drill's scratch home: the settings that add an MCP server."""
 
-    def mcp_tool(self, server: str, tool: str) -> dict[str, str]:
-        """The `name`, and any `namespace`, by which a model calls that server's tool."""
-
-
-def hooks_of(cli: "Cli") -> Hooks | None:
-    return cast("Hooks | None", cli.part("hooks"))
+def hooks_of(spec: LaneSpec) -> HookSupport | None:
+    return spec.hooks
 
 
 @frozen

@@ -2,13 +2,12 @@
 
 import os
 import re
-import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from itertools import accumulate
 from pathlib import Path
 
 from router.lanes.base import Launch
-from router.lanes.hook_support import Hooks
+from router.lanes.hook_support import HookSupport
 from router.system.files import real, small_text
 from router.system.git import find_checkout
 
@@ -27,25 +26,13 @@ def deliver(launch: Launch, *, fits: Callable[[str], bool]) -> tuple[str, dict[P
     return pointer, {path: prompt}
 
 
-def restoring_script(
-    variables: Mapping[str, str | None], hook_variable: str, theirs: Mapping[str, str]
-) -> str:
-    """For a CLI to source before each tool command, as the file that `hook_variable` names."""
-    earlier = theirs.get(hook_variable)
-    lines = [
-        f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
-        for name, value in {**variables, hook_variable: earlier}.items()
-    ]
-    return "\n".join([*lines, f". {shlex.quote(earlier)}\n" if earlier else ""])
-
-
 NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
 # Rules can travel in an argument, which Linux limits to 128 KiB. Past this, the file is named.
 INLINE_BYTES = 32 * 1024
 _IMPORT = re.compile(r"(?<!\S)@\S+\.md\b")
 
 
-def missed_rules(hooks: Hooks, cwd: Path) -> str:
+def missed_rules(hooks: HookSupport, cwd: Path) -> str:
     cwd = real(cwd)
     root = checkout.root if (checkout := find_checkout(cwd)) else cwd
     folders = list(accumulate(cwd.relative_to(root).parts, Path.joinpath, initial=root))

@@ -11,7 +11,8 @@ from router.binding.resolver import Binding
 from router.config.loader import Config
 from router.config.settings import LaneKeys
 from router.errors import ConfigError, FailureKind
-from router.lanes.registry import CLIS, INHERIT_LANE, Cli
+from router.lanes.registry import CLIS, INHERIT_LANE
+from router.lanes.spec import LaneSpec
 
 if TYPE_CHECKING:
     from router.lanes.base import Adapter
@@ -27,7 +28,7 @@ class Lane:
     keys: LaneKeys
 
     @property
-    def cli(self) -> Cli:
+    def spec(self) -> LaneSpec:
         return CLIS[self.cli_name]
 
     @property
@@ -36,7 +37,7 @@ class Lane:
 
     @property
     def takes_any_family(self) -> bool:
-        return self.cli.family is None or self.name != self.cli_name
+        return self.spec.family is None or self.name != self.cli_name
 
 
 @frozen(kw_only=True)
@@ -53,7 +54,7 @@ class Route:
 
     @property
     def adapter(self) -> "Adapter":
-        return self.via.cli.adapter
+        return self.via.spec.adapter
 
     def record(self) -> RouteRecord:
         return RouteRecord.model_validate(self, from_attributes=True)
@@ -132,7 +133,7 @@ def _parent(config: Config, given: str | None) -> tuple[str, Source]:
 
 def _driver_lane(config: Config, known: dict[str, Lane]) -> Lane | None:
     driver = config.settings.workflow.agent_execution_driver
-    return next((lane for lane in known.values() if driver in lane.cli.drivers), None)
+    return next((lane for lane in known.values() if driver in lane.spec.drivers), None)
 
 
 def _imposed_lane(config: Config, binding: Binding, known: dict[str, Lane]) -> Lane | None:
@@ -144,7 +145,7 @@ def _imposed_lane(config: Config, binding: Binding, known: dict[str, Lane]) -> L
 
 def _driver(config: Config, lane: Lane) -> str:
     wanted = config.settings.workflow.agent_execution_driver
-    return wanted if wanted in lane.cli.drivers else lane.cli.drivers[0]
+    return wanted if wanted in lane.spec.drivers else lane.spec.drivers[0]
 
 
 def _default_lane(config: Config, binding: Binding, known: dict[str, Lane]) -> Lane:
@@ -191,9 +192,9 @@ def _cli_model(config: Config, lane: Lane, model: str, name: str, where: Source 
     alias = _alias(name)
     if alias is None:
         return name
-    if lane.cli.family == family(alias):
+    if lane.spec.family == family(alias):
         return name.lower()
-    if lane.cli.family is None and alias in config.catalog.aliases:
+    if lane.spec.family is None and alias in config.catalog.aliases:
         return config.catalog.aliases[alias]
     raise ConfigError(
         FailureKind.ALIAS_LEAK,

@@ -1,4 +1,4 @@
-"""What the tap needs to know of a CLI. Each `lanes/<cli>/wire.py` satisfies `Wire`."""
+"""What the tap needs to know of a CLI. Each `lanes/<cli>/wire.py` satisfies `WireSupport`."""
 
 import configparser
 from collections.abc import Collection, Mapping
@@ -28,7 +28,7 @@ class Bypass:
 
 
 @frozen(kw_only=True)
-class Wiring:
+class Traffic:
     model_hosts: Collection[Origin]
     network: Network
     environ: Mapping[str, str] = field(repr=False)
@@ -58,8 +58,8 @@ class Caller(Protocol):
         """Whether the connection belongs to the CLI, and not to a command that it ran."""
 
 
-class Wire(Protocol):
-    def wiring(self, launch: Launch) -> Wiring: ...
+class WireSupport(Protocol):
+    def traffic(self, launch: Launch) -> Traffic: ...
 
     async def classify(self, request: ModelRequest, caller: Caller) -> CallClass: ...
 

@@ -17,7 +17,7 @@ from receipts.storage.store import write_atomically
 from router.config.loader import Config
 from router.config.locations import user_folder
 from router.errors import ConfigError, DeniedError, FailureKind, UnavailableError
-from router.lanes.base import Hazard, Host
+from router.lanes.base import Host, RiskySetting
 from router.lanes.routing import Lane
 from router.runs.prepare import Prepared
 from router.runs.scratch import lay_out
@@ -44,7 +44,7 @@ def preflight(config: Config, prepared: Prepared) -> Installed:
         raise UnavailableError(
             FailureKind.CLI_TOO_OLD,
             f"{lane.program} {found.version or 'here'} lacks {', '.join(missing)}",
-            fix=f"upgrade it: {adapter.INSTALL}",
+            fix=f"upgrade it: {lane.spec.install}",
         )
     if launch.key_env and not launch.environ.get(launch.key_env):
         raise DeniedError(
@@ -53,16 +53,16 @@ def preflight(config: Config, prepared: Prepared) -> Installed:
             where=config.source("lanes", lane.name, "key_env"),
             fix=f"export {launch.key_env}",
         )
-    _require_own_endpoint(adapter.hazards(launch), config)
+    _require_own_endpoint(adapter.risky_settings(launch), config)
     confirm = prepared.login.confirm
     if confirm and _ask(found.path, confirm, launch.cwd, launch.environ).returncode == 1:
         raise DeniedError(
-            FailureKind.NOT_LOGGED_IN, f"{lane.program} is not logged in", fix=adapter.LOGIN_FIX
+            FailureKind.NOT_LOGGED_IN, f"{lane.program} is not logged in", fix=adapter.login_fix
         )
     return found
 
 
-def _require_own_endpoint(hazards: list[Hazard], config: Config) -> None:
+def _require_own_endpoint(hazards: list[RiskySetting], config: Config) -> None:
     for hazard in (hazard for hazard in hazards if hazard.handling == "refused"):
         file = Path(hazard.where.file or "")
         # A file that git does not track did not come with the project: the user put it there.
@@ -81,7 +81,7 @@ def installed(lane: Lane, host: Host, *, remember: bool = True) -> Installed:
     """The lane's program, its version and its flags, asked once for each binary."""
     path = shutil.which(Path(lane.program).expanduser(), path=host.environ.get("PATH"))
     if path is None:
-        fix = f"install it: {lane.cli.adapter.INSTALL}"
+        fix = f"install it: {lane.spec.install}"
         raise UnavailableError(
             FailureKind.MISSING_CLI, f"{lane.program} is not installed or on PATH", fix=fix
         )
@@ -103,7 +103,7 @@ def installed(lane: Lane, host: Host, *, remember: bool = True) -> Installed:
 
 def _probe(lane: Lane, program: str, host: Host) -> Installed:
     with tempfile.TemporaryDirectory(prefix="modelbind-", ignore_cleanup_errors=True) as scratch:
-        probe = lane.cli.adapter.probe(host, Path(scratch))
+        probe = lane.spec.adapter.help_command(host, Path(scratch))
         lay_out(probe)
         environ = with_changes(host.environ, probe.env)
         version = _ask(program, ("--version",), Path(scratch), environ)
@@ -112,7 +112,7 @@ def _probe(lane: Lane, program: str, host: Host) -> Installed:
             raise UnavailableError(
                 FailureKind.BROKEN_CLI,
                 f"`{program} --version` exited {version.returncode}: {said}",
-                fix=f"install it again: {lane.cli.adapter.INSTALL}",
+                fix=f"install it again: {lane.spec.install}",
             )
         usage = _ask(program, probe.argv, Path(scratch), environ).stdout
     number = re.search(r"\d+\.\d+\.\d+[\w.+-]*", version.stdout)

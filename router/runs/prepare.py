@@ -161,7 +161,7 @@ def _effort(wanted: str | None, routed: Route, receipt: Receipt) -> str | None:
     """The nearest level that the CLI has. It would only warn about any other, and go on."""
     if not wanted:
         return None
-    wanted, offered = wanted.strip().lower(), routed.adapter.EFFORTS
+    wanted, offered = wanted.strip().lower(), routed.via.spec.efforts
     if wanted not in EFFORTS:
         fix = f"use one of {', '.join(offered)}"
         raise ConfigError(FailureKind.BAD_EFFORT, f"{wanted!r} is not a reasoning effort", fix=fix)
@@ -181,7 +181,7 @@ def child_changes(config: Config, route: Route, login: Login, run_id: str) -> Ch
     keys = route.via.keys
     withheld = {*_JOB_FILES, *REPOSITORY_VARIABLES, *login.withheld}
     if keys.base_url:
-        withheld.update(name for cli in CLIS.values() for name in cli.adapter.CREDENTIALS)
+        withheld.update(name for spec in CLIS.values() for name in spec.credentials)
         withheld.update(lane.key_env for lane in config.settings.lanes.values() if lane.key_env)
         withheld.discard(keys.key_env or "")
     return {
@@ -198,4 +198,4 @@ def login_of(config: Config, lane: Lane, cwd: Path, *, trusts_project: bool = Tr
     auth = config.settings.auth
     prefer_stored = auth == "login" or (auth == "auto" and not in_ci(config.environ))
     host = Host(cwd=cwd, environ={**config.environ, **lane.keys.env}, trusts_project=trusts_project)
-    return lane.cli.adapter.login(host, prefer_stored)
+    return lane.spec.adapter.login(host, prefer_stored)

@@ -89,10 +89,9 @@ def staged(
             stage.write(stage.home / ".gitconfig", _IDENTITY)
             # Hermes runs commands in a login shell, which resets PATH.
             stage.write(stage.home / ".profile", f"PATH={shlex.quote(tools)}\n")
-            for cli in CLIS.values():
-                offline = cli.adapter.offline(
-                    Host(cwd=stage.project, environ=environ), provider.url
-                )
+            host = Host(cwd=stage.project, environ=environ)
+            for spec in CLIS.values():
+                offline = spec.load_scripted().offline(host, provider.url)
                 environ.update({name: value for name, value in offline.env.items() if value})
                 lay_out(offline)
             stage.write("README.md", "# Sample\n")

@@ -1,18 +1,19 @@
-"""The how-to in docs/architecture.md: one adapter file and one line."""
+"""The example in docs/lanes.md, "Adding a CLI": one value, and one line in the registry."""
 
 import pytest
 
-from router.lanes.registry import CLIS, Cli
+from router.config.locations import user_file
+from router.errors import Exit
+from router.lanes.base import Host, skill_places
+from router.lanes.registry import CLIS
+from tests.lanes.fourth_cli import LANE
 
 
 @pytest.fixture(autouse=True)
 def parrot(stage, stand_in, monkeypatch):
-    stage.write(
-        f"{stage.environ['XDG_CONFIG_HOME']}/modelbind/config.toml", 'guards.disabled = ["all"]'
-    )
+    stage.write(user_file(stage.environ), 'guards.disabled = ["all"]')
     stand_in("print(model, 'says', prompt); print('END')", "parrot")
-    line = Cli("tests.lanes.fourth_cli", "parrot/", ("parrot-cli",), "birds", r"macaw-")
-    monkeypatch.setitem(CLIS, "parrot", line)
+    monkeypatch.setitem(CLIS, LANE.name, LANE)
 
 
 @pytest.mark.parametrize("model", ["macaw-2", "parrot/macaw-2"])
@@ -23,7 +24,8 @@ def test_a_new_cli_is_routed_run_and_receipted(dispatch, model):
     assert run.receipt.layers.command.status == "proven"
 
 
-def test_without_its_optional_parts_it_claims_neither_guards_nor_wire(stage, dispatch):
-    assert dispatch("macaw-2", proof="wire").exit_code == 76
-    stage.write(f"{stage.environ['XDG_CONFIG_HOME']}/modelbind/config.toml", "")
-    assert dispatch("macaw-2").exit_code == 77
+def test_it_gets_nothing_that_it_does_not_declare(stage, dispatch):
+    assert "parrot" not in skill_places(Host(cwd=stage.project, environ=stage.environ))
+    assert dispatch("macaw-2", proof="wire").exit_code == Exit.WRONG_MODEL
+    stage.write(user_file(stage.environ), "")
+    assert dispatch("macaw-2").exit_code == Exit.DENIED

@@ -1,13 +1,12 @@
 import pytest
 
-from router.lanes.hook_support import hooks_of
 from router.lanes.prompt import INLINE_BYTES, missed_rules
 from router.lanes.registry import CLIS
 
 
 def missed(stage, lane, folder="."):
     (stage.project / folder).mkdir(exist_ok=True)
-    return missed_rules(hooks_of(CLIS[lane]), stage.project / folder)
+    return missed_rules(CLIS[lane].hooks, stage.project / folder)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from router.lanes.hermes.providers import PROVIDERS
+from router.lanes.hermes.wire import PROVIDERS
 from router.runs.prepare import prepare
 from router.runs.request import Request
 from router.scripted.stage import pinned_programs
@@ -15,13 +15,13 @@ from router.wire.network import Origin, find
 OPUS, GPT, HERMES = "claude-opus-4-7", "gpt-5.5", "hermes/gpt-5.5"
 
 
-def wiring(stage, model):
+def traffic(stage, model):
     prepared = prepare(stage.config(), Request(agent="executor", prompt="p", model=model))
-    return prepared.route.via.cli.part("wire").wiring(prepared.launch)
+    return prepared.route.via.spec.load_wire().traffic(prepared.launch)
 
 
 def hosts(stage, model):
-    return set(map(str, wiring(stage, model).model_hosts))
+    return set(map(str, traffic(stage, model).model_hosts))
 
 
 def hermes_file(stage, name, content):
@@ -82,7 +82,7 @@ def test_every_provider_of_the_pinned_hermes_is_known(stage):
     for name, (url, variable) in registry.items():
         hermes_file(stage, "config.yaml", json.dumps({"model": {"provider": name}}))
         assert variable in ("", f"{PROVIDERS[name][0]}_BASE_URL")
-        assert not url or find(Origin.of(url), wiring(stage, HERMES).model_hosts), name
+        assert not url or find(Origin.of(url), traffic(stage, HERMES).model_hosts), name
 
 
 def claude_policy(stage):

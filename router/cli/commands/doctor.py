@@ -132,7 +132,7 @@ def _document(diagnosis: Diagnosis) -> dict[str, object]:
         "withheld": diagnosis.login.withheld,
         "hazards": [
             {"where": it.where.model_dump(), "effect": it.effect, "handling": it.handling}
-            for it in diagnosis.hazards
+            for it in diagnosis.risky_settings
         ],
     }
 
@@ -155,15 +155,15 @@ def _lane_lines(config: Config, diagnosis: Diagnosis) -> Iterator[str]:
     lane, installed, login = diagnosis.lane, diagnosis.installed, diagnosis.login
     if installed is None:
         yield f"{lane.name} is not available"
-        yield field("install", lane.cli.adapter.INSTALL)
+        yield field("install", lane.spec.install)
     else:
         yield f"{lane.name} {installed.version} at {installed.path}"
-        absent = f"none found; {lane.cli.adapter.LOGIN_FIX}"
+        absent = f"none found; {lane.spec.adapter.login_fix}"
         withheld = "".join(f"; {name} is withheld from runs" for name in login.withheld)
         yield field("login", absent if login.confirm else login.mode + withheld)
-    for hazard in diagnosis.hazards:
-        handling = _HANDLING[hazard.handling]
-        if hazard.handling == "pinned" and not config.settings.pin:
+    for setting in diagnosis.risky_settings:
+        handling = _HANDLING[setting.handling]
+        if setting.handling == "pinned" and not config.settings.pin:
             handling = "Left on, since pin = false."
-        label = "billing" if hazard.handling == "billing" else "model"
-        yield field(label, f"{hazard.where} {hazard.effect}. {handling}")
+        label = "billing" if setting.handling == "billing" else "model"
+        yield field(label, f"{setting.where} {setting.effect}. {handling}")

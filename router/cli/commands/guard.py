@@ -12,7 +12,7 @@ from router.errors import Exit, FailureKind, ModelbindError, UsageError
 from router.guards.judge import MAX_PAYLOAD, Judge
 from router.guards.policy import policy_for
 from router.guards.tool_call import FAILED, Denial, ToolCall
-from router.lanes.hook_support import ALLOW, Hooks, hooks_of
+from router.lanes.hook_support import ALLOW, HookSupport
 from router.lanes.registry import CLIS
 from router.lanes.routing import lanes
 
@@ -31,7 +31,7 @@ def guard(
     given: Globals = ctx.obj
     payload = sys.stdin.buffer.read(MAX_PAYLOAD + 1)
     name = lane.strip().lower()
-    hooks = hooks_of(CLIS[name]) if name in CLIS else None
+    hooks = CLIS[name].hooks if name in CLIS else None
     decision: Denial | ToolCall | None
     try:
         config = load_config(given.directory, file=given.config_file, workstream=given.workstream)
@@ -46,9 +46,9 @@ def guard(
     print(hooks.denial(str(decision)) if isinstance(decision, Denial) else ALLOW)
 
 
-def _hooks(config: Config, name: str) -> Hooks:
+def _hooks(config: Config, name: str) -> HookSupport:
     known = {key.lower(): lane for key, lane in lanes(config).items()}
-    if name in known and (hooks := hooks_of(known[name].cli)):
+    if name in known and (hooks := known[name].spec.hooks):
         return hooks
     raise UsageError(
         FailureKind.UNKNOWN_LANE, f"no lane {name!r} has hooks; use one of {', '.join(known)}"
@@ -56,6 +56,6 @@ def _hooks(config: Config, name: str) -> Hooks:
 
 
 def _in_every_format(denial: Denial) -> str:
-    every = filter(None, map(hooks_of, CLIS.values()))
+    every = [spec.load_hooks() for spec in CLIS.values() if spec.load_hooks]
     verdicts = (json.loads(hooks.denial(str(denial))) for hooks in every)
     return json.dumps({key: value for verdict in verdicts for key, value in verdict.items()})

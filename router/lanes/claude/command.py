@@ -4,9 +4,11 @@ import json
 import shlex
 from pathlib import Path
 
-from router.lanes.base import HOOK_SECONDS, Command, Host, Launch
+from router.lanes.base import HOOK_SECONDS, Adapter, Command, Host, Launch, tool_env_script
+from router.lanes.claude import LANE
 from router.lanes.claude import settings as own
-from router.lanes.prompt import deliver, restoring_script
+from router.lanes.claude.events import ClaudeReader
+from router.lanes.prompt import deliver
 from router.system.lenient_json import Document, table
 
 # Near 4 MB claude gives up on a prompt without sending it.
@@ -28,14 +30,8 @@ _ACCESS = {
 }
 
 
-def probe(host: Host, scratch: Path) -> Command:
+def help_command(host: Host, scratch: Path) -> Command:
     return Command(argv=("--help",), env={"CLAUDE_CONFIG_DIR": str(scratch)})
-
-
-def offline(host: Host, url: str) -> Command:
-    env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "sk-ant-invented-key"}
-    quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
-    return Command(argv=(), env=env | quiet)
 
 
 def command(launch: Launch) -> Command:
@@ -56,7 +52,7 @@ def command(launch: Launch) -> Command:
         env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"  # so its rules are still read
     if launch.tool_env:
         script = launch.scratch / "tool-env.sh"
-        files[script] = restoring_script(launch.tool_env, "CLAUDE_ENV_FILE", theirs.env)
+        files[script] = tool_env_script(launch.tool_env, "CLAUDE_ENV_FILE", theirs.env)
         env["CLAUDE_ENV_FILE"] = str(script)
     # An `env` block in the user's files beats the process's variables, and this one beats both.
     # It is a file because it can hold credentials. One value of a wrong type would void it whole.
@@ -115,7 +111,7 @@ def _endpoint(launch: Launch) -> dict[str, str | None]:
     if not launch.base_url:
         return {}
     return {
-        **dict.fromkeys((*own.CREDENTIALS, *own.CLOUD_SWITCHES)),
+        **dict.fromkeys((*LANE.credentials, *own.CLOUD_SWITCHES)),
         # Side calls and subagents would ask this endpoint for Claude's models.
         **dict.fromkeys(own.ALIAS_VARIABLES if launch.model else (), launch.model),
         "ANTHROPIC_BASE_URL": launch.base_url,
@@ -133,3 +129,13 @@ def _hooks(launch: Launch) -> Document:
             "PreToolUse": [{"matcher": "*", "hooks": [{**hook, "onFailure": "block"}]}],
         },
     }
+
+
+ADAPTER = Adapter(
+    help_command=help_command,
+    command=command,
+    reader=ClaudeReader,
+    risky_settings=own.risky_settings,
+    login=own.login,
+    login_fix="run `claude auth login`, or set ANTHROPIC_API_KEY",
+)

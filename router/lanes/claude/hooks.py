@@ -1,19 +1,14 @@
 """claude's hook payloads and verdicts."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from router.guards.tool_call import ToolCall
-from router.lanes.base import Host, Launch
+from router.lanes.base import Launch
 from router.lanes.claude import settings as own
 from router.lanes.hook_support import ALLOW, ToolInput, permission
 from router.lanes.run_state import RunState
-
-# An `allow` rule in the user's or the project's settings would let a shell command write.
-CONFINES_READ_ONLY = False
-DRILL_MODEL = "claude-sonnet-4-6"
 
 
 def tool_call(payload: Mapping[str, Any], shell_cwd: Path | None) -> ToolCall | None:
@@ -45,7 +40,7 @@ def consent(call: ToolCall) -> str:
 
 def session_began(launch: Launch, state: RunState) -> bool:
     # The event that first names the model follows the hooks; a real session has a transcript.
-    transcripts = own.config_dir(launch).glob(f"projects/*/{launch.session_id}.jsonl")
+    transcripts = own.home(launch).glob(f"projects/*/{launch.session_id}.jsonl")
     return bool(state.reports) and any(transcripts)
 
 
@@ -63,12 +58,3 @@ def rule_files(folders: Sequence[Path]) -> list[Path]:
 
 def _imports_agents_file(path: Path) -> bool:
     return not {b"@AGENTS.md", b"@./AGENTS.md"}.isdisjoint(path.read_bytes().split())
-
-
-def mcp_files(host: Host, name: str, argv: Sequence[str]) -> dict[Path, str]:
-    server = {"type": "stdio", "command": argv[0], "args": argv[1:]}
-    return {host.home / ".claude.json": json.dumps({"mcpServers": {name: server}})}
-
-
-def mcp_tool(server: str, tool: str) -> dict[str, str]:
-    return {"name": f"mcp__{server}__{tool}"}

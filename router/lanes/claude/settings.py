@@ -8,16 +8,10 @@ from attrs import evolve, frozen
 
 from receipts.model_names import canonical, same_model
 from receipts.schema import Source
-from router.lanes.base import Hazard, HazardTable, Host, Login, hazards_in
+from router.lanes.base import Host, Login, RiskTable, RiskySetting, risky_settings_in
 from router.system.git import main_checkout
 from router.system.lenient_json import Document, overlay, parsed, read, table, text
 
-CREDENTIALS: tuple[str, ...] = (
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "ANTHROPIC_CUSTOM_HEADERS",
-    "CLAUDE_CODE_OAUTH_TOKEN",
-)
 CLOUD_SWITCHES = tuple(
     f"CLAUDE_CODE_USE_{cloud}" for cloud in ("BEDROCK", "MANTLE", "VERTEX", "FOUNDRY")
 )
@@ -36,14 +30,14 @@ _HARMLESS_URL = re.compile(
 )
 _VENDOR_URL = re.compile(r"(https://api\.anthropic\.com/?)?")
 
-_KEY_HAZARDS: HazardTable = {
+_RISKY_KEYS: RiskTable = {
     "modelOverrides": ("sends another model while claude reports the one asked for", "pinned"),
     "fallbackModel": ("moves to another model when this one is busy or unknown", "pinned"),
     "availableModels": ("replaces a model that it does not list", "caught"),
     "model": ("chooses the model of an unpinned run", "unpinned"),
     "apiKeyHelper": ("bills the key that this command prints", "billing"),
 }
-_VARIABLE_HAZARDS: HazardTable = {
+_RISKY_VARIABLES: RiskTable = {
     EXTRA_BODY: ("can replace the model in each request", "pinned"),
     "CLAUDE_CODE_EFFORT_LEVEL": ("beats the reasoning effort that was asked for", "pinned"),
     "CLAUDE_CODE_SUBAGENT_MODEL": ("runs subagents on another model", "caught"),
@@ -80,14 +74,14 @@ class Settings:
         return not (self.is_deployment(target) or same_model(model, target, equivalents))
 
 
-def config_dir(host: Host) -> Path:
+def home(host: Host) -> Path:
     return Path(host.environ.get("CLAUDE_CONFIG_DIR") or host.home / ".claude")
 
 
 def load(host: Host) -> Settings:
     paths = (
         _state_file(host),
-        config_dir(host) / "settings.json",
+        home(host) / "settings.json",
         *(_project_files(host) if host.trusts_project else ()),
         MANAGED,
     )
@@ -101,7 +95,7 @@ def login(host: Host, prefer_stored: bool) -> Login:
     # `claude auth status` would refresh a stored token over the network, so read the files.
     settings = load(host)
     env, state = settings.env, settings.files[_state_file(host)]
-    stored = table(read(config_dir(host) / ".credentials.json"), "claudeAiOauth")
+    stored = table(read(home(host) / ".credentials.json"), "claudeAiOauth")
     in_keychain = sys.platform == "darwin" and table(state, "oauthAccount")
     subscribed = stored or in_keychain or env.get("CLAUDE_CODE_OAUTH_TOKEN")
     if settings.on_cloud:
@@ -129,12 +123,12 @@ def extra_body_without_model(settings: Settings) -> Document | None:
     return rest if rest != body else None
 
 
-def hazards(host: Host) -> list[Hazard]:
-    found = hazards_in(_VARIABLE_HAZARDS, dict(host.environ), label="$")
+def risky_settings(host: Host) -> list[RiskySetting]:
+    found = risky_settings_in(_RISKY_VARIABLES, dict(host.environ), label="$")
     settings = load(host)
     for path, document in settings.files.items():
-        here = hazards_in(_KEY_HAZARDS, document, path)
-        here += hazards_in(_VARIABLE_HAZARDS, table(document, "env"), path, label="env.")
+        here = risky_settings_in(_RISKY_KEYS, document, path)
+        here += risky_settings_in(_RISKY_VARIABLES, table(document, "env"), path, label="env.")
         if path == MANAGED:  # an administrator's settings outrank ours
             here = [evolve(it, handling="caught") if it.handling == "pinned" else it for it in here]
         found += here
@@ -149,18 +143,18 @@ def _project_files(host: Host) -> list[Path]:
     return [host.cwd / ".claude/settings.json", *local]
 
 
-def _redirects(host: Host, settings: Settings) -> list[Hazard]:
+def _redirects(host: Host, settings: Settings) -> list[RiskySetting]:
     """Where a project's file would send the user's credential to a host that they did not name."""
     users = load(evolve(host, trusts_project=False)).env
     project_files = _project_files(host)
     return [
-        Hazard(
+        RiskySetting(
             Source(file=str(path), key=f"env.{name}"),
             "sends your credential to a host that only the project names",
             "refused",
         )
         for path in settings.files
-        if path in project_files and path.parent != config_dir(host)
+        if path in project_files and path.parent != home(host)
         for name, url in table(settings.files[path], "env").items()
         if _REDIRECTING.fullmatch(name)
         and url != users.get(name)

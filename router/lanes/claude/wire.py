@@ -9,7 +9,7 @@ from router.lanes.claude import settings as own
 from router.lanes.wire_support import (
     Bypass,
     Caller,
-    Wiring,
+    Traffic,
     bypass_in,
     first,
     origins,
@@ -29,13 +29,13 @@ _REQUEST_LABELS = {"CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1"}
 _FROZEN = ("ANTHROPIC_BASE_URL", *own.CLOUD_SWITCHES)
 
 
-def wiring(launch: Launch) -> Wiring:
+def traffic(launch: Launch) -> Traffic:
     settings = own.load(launch)
     env = settings.env
     hosts = origins(launch.base_url) if launch.base_url else _model_hosts(launch, settings)
     # Never unset one: had we missed where it is set, its credential would go to the vendor.
     frozen = {name: env[name] for name in _FROZEN if name in env and not launch.base_url}
-    return Wiring(
+    return Traffic(
         model_hosts=hosts,
         sign_in_hosts=_SIGN_IN | wire_support.sign_in_hosts(launch, env),
         network=_network(launch, env, hosts),
@@ -106,7 +106,7 @@ def _bypass(launch: Launch, env: Mapping[str, str], hosts: set[Origin]) -> Bypas
     managed = (
         own.MANAGED,
         *sorted(own.MANAGED.with_suffix(".d").glob("*.json")),
-        own.config_dir(launch) / "remote-settings.json",
+        own.home(launch) / "remote-settings.json",
     )
     found = (bypass_in(table(read(file), "env"), file, hosts) for file in managed)
     return next(filter(None, found), None)

@@ -6,8 +6,9 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from router.lanes.base import HOOK_SECONDS, Command, Host, Launch
+from router.lanes.base import HOOK_SECONDS, Adapter, Command, Host, Launch
 from router.lanes.codex import settings as own
+from router.lanes.codex.events import CodexReader
 from router.lanes.prompt import deliver
 from router.system.lenient_json import Document, items, table
 
@@ -40,23 +41,8 @@ _PACKAGE_CACHES = {
 }
 
 
-def probe(host: Host, scratch: Path) -> Command:
+def help_command(host: Host, scratch: Path) -> Command:
     return Command(argv=("exec", "--help"), env={"CODEX_HOME": str(scratch)})
-
-
-def offline(host: Host, url: str) -> Command:
-    quiet = (
-        "check_for_update_on_startup",
-        "analytics.enabled",
-        "features.plugins",
-        "features.apps",
-    )
-    config = f'openai_base_url = "{url}/v1"\n' + "".join(f"{key} = false\n" for key in quiet)
-    return Command(
-        argv=(),
-        env={"CODEX_API_KEY": "sk-invented-codex-key"},
-        files={own.home(host) / "config.toml": config},
-    )
 
 
 def command(launch: Launch) -> Command:
@@ -169,3 +155,13 @@ def _toml(value: object) -> str:
     if isinstance(value, list):
         return "[" + ",".join(map(_toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+ADAPTER = Adapter(
+    help_command=help_command,
+    command=command,
+    reader=CodexReader,
+    risky_settings=own.risky_settings,
+    login=own.login,
+    login_fix="run `codex login`, or set CODEX_API_KEY (`codex exec` ignores OPENAI_API_KEY)",
+)

@@ -1,18 +1,13 @@
 """codex's hook payloads and verdicts."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from router.guards.tool_call import ToolCall, patched_files
-from router.lanes.base import Host, Launch
-from router.lanes.codex import settings as own
+from router.lanes.base import Launch
 from router.lanes.hook_support import ALLOW, ToolInput, first_present, permission
 from router.lanes.run_state import RunState
-
-CONFINES_READ_ONLY = True
-DRILL_MODEL = "gpt-5.5"
 
 
 def tool_call(payload: Mapping[str, Any], shell_cwd: Path | None) -> ToolCall | None:
@@ -53,14 +48,3 @@ def rule_files(folders: Sequence[Path]) -> list[Path]:
     found = [path for folder in folders for path in first_present(folder, *names)]
     # An override is there to replace its neighbour.
     return found + [path.with_name("AGENTS.md") for path in found]
-
-
-def mcp_files(host: Host, name: str, argv: Sequence[str]) -> dict[Path, str]:
-    config = own.home(host) / "config.toml"
-    server = {"command": argv[0], "args": argv[1:], "default_tools_approval_mode": "approve"}
-    lines = (f"mcp_servers.{name}.{key} = {json.dumps(value)}\n" for key, value in server.items())
-    return {config: "".join(lines) + config.read_text()}
-
-
-def mcp_tool(server: str, tool: str) -> dict[str, str]:
-    return {"namespace": f"mcp__{server}", "name": tool}

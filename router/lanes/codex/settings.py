@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-from router.lanes.base import Hazard, HazardTable, Host, Login, hazards_in
+from router.lanes.base import Host, Login, RiskTable, RiskySetting, risky_settings_in
 from router.system.lenient_json import Document, overlay, read, read_env, read_toml, table, text
 
-CREDENTIALS: tuple[str, ...] = ("CODEX_API_KEY", "OPENAI_API_KEY")
-
-_KEY_HAZARDS: HazardTable = {
+_RISKY_KEYS: RiskTable = {
     "model": ("chooses the model of an unpinned run", "unpinned"),
     "model_provider": ("sends requests to another provider", "wire-only"),
     "openai_base_url": ("sends requests and the credential to another host", "wire-only"),
@@ -15,7 +13,7 @@ _KEY_HAZARDS: HazardTable = {
     "agents": ("can run subagents on other models", "wire-only"),
     "service_tier": ("changes the price of each request", "billing"),
 }
-_VARIABLE_HAZARDS: HazardTable = {
+_RISKY_VARIABLES: RiskTable = {
     "CODEX_API_KEY": ("bills per token, unless a stored login is used instead", "billing"),
     "OPENAI_API_KEY": ("is ignored by `codex exec`, unless a provider names it", "billing"),
     "OPENAI_BASE_URL": ("is ignored by codex, so requests go to OpenAI", "billing"),
@@ -57,10 +55,10 @@ def secrets(host: Host) -> dict[str, str]:
     return {**read_env(home(host) / ".env"), "STORED_API_KEY": stored}
 
 
-def hazards(host: Host) -> list[Hazard]:
-    found = hazards_in(_VARIABLE_HAZARDS, dict(host.environ), label="$")
+def risky_settings(host: Host) -> list[RiskySetting]:
+    found = risky_settings_in(_RISKY_VARIABLES, dict(host.environ), label="$")
     for path in (*_files(host), host.cwd / ".codex/config.toml"):
-        found += hazards_in(_KEY_HAZARDS, read_toml(path), path)
+        found += risky_settings_in(_RISKY_KEYS, read_toml(path), path)
     return found
 
 

@@ -9,7 +9,7 @@ from router.lanes.codex import settings as own
 from router.lanes.wire_support import (
     Bypass,
     Caller,
-    Wiring,
+    Traffic,
     bypass_in,
     first,
     origins,
@@ -27,7 +27,7 @@ _METADATA = "x-codex-turn-metadata"
 _CA_VARIABLES = ("CODEX_CA_CERTIFICATE", "SSL_CERT_FILE")
 
 
-def wiring(launch: Launch) -> Wiring:
+def traffic(launch: Launch) -> Traffic:
     config, dotenv = own.load(launch), read_env(own.home(launch) / ".env")
     env = {**launch.environ, **dotenv}
     hosts = origins(launch.base_url) if launch.base_url else _model_hosts(launch, config, env)
@@ -35,7 +35,7 @@ def wiring(launch: Launch) -> Wiring:
     if table(config, "features").get("respect_system_proxy"):
         where = Source(file=str(own.home(launch) / "config.toml"), key="respect_system_proxy")
         bypass = Bypass(where, "lets the system's proxy settings outrank the tap's")
-    return Wiring(
+    return Traffic(
         model_hosts=hosts,
         sign_in_hosts={Origin("auth.openai.com")} | wire_support.sign_in_hosts(launch, env),
         network=Network(

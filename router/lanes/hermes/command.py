@@ -2,23 +2,45 @@
 
 import json
 import re
-import time
+import shlex
+from copy import deepcopy
 from pathlib import Path
 
-from router.lanes.base import Command, Host, Launch
-from router.lanes.hermes import managed
+from receipts.model_names import same_model
+from router.lanes.base import HOOK_SECONDS, Adapter, Command, Host, Launch, tool_env_script
 from router.lanes.hermes import settings as own
-from router.lanes.hermes.overlay import ALLOWLIST, overlay
-from router.lanes.prompt import deliver, restoring_script
-from router.system.lenient_json import items, read
+from router.lanes.hermes.events import HermesReader
+from router.lanes.prompt import deliver
+from router.system.lenient_json import Document, items, overlay, read, text
 
 # Linux allows 128 KiB for one argument.
 ARGUMENT_BYTES = 130_000
 # Hermes's default of 90 ends an hour's work early; the time-outs bound a run instead.
 MAX_TURNS = 1000
 
+ALLOWLIST = "shell-hooks-allowlist.json"
+# The run's sessions and logs, which hold its prompt, go when the run does.
+_NOT_SHARED = (ALLOWLIST, "active_profile", "profiles", "sessions", "logs", "state.db")
 
-def probe(host: Host, scratch: Path) -> Command:
+Hooks = dict[str, list[Document]]
+
+# With -Q Hermes prints nothing until the end, and no usage or model, so hooks report for it.
+_EVENTS = (
+    "post_api_request",
+    "api_request_error",
+    "post_tool_call",
+    "post_llm_call",
+    "on_session_end",
+    "subagent_start",
+    "subagent_stop",
+)
+# A file each, since a parent and its children report at once, and long appends would mingle.
+_REPORT = 'cat > "$0.$$" && echo $$ >> "$0"'
+# This one's payload repeats the whole conversation, and only its time matters.
+_REPORT_NAME = f"""echo '{{"hook_event_name": "pre_api_request"}}' | {_REPORT}"""
+
+
+def help_command(host: Host, scratch: Path) -> Command:
     # Without its note of the last update check, `--version` makes a new one.
     checked = json.dumps(read(own.home(host) / ".update_check"))
     return Command(
@@ -28,22 +50,8 @@ def probe(host: Host, scratch: Path) -> Command:
     )
 
 
-def offline(host: Host, url: str) -> Command:
-    model = {"provider": "custom", "base_url": f"{url}/v1", "api_key": "invented-hermes-key"}
-    config = {"model": model | {"default": "scripted-default", "context_length": 1_000_000}}
-    checked = {"ts": time.time(), "behind": 0, "rev": None, "ver": "0.19.0"}
-    return Command(
-        argv=(),
-        env={"TIRITH_ENABLED": "0", "HERMES_DISABLE_LAZY_INSTALLS": "1"},
-        files={
-            own.home(host) / "config.yaml": json.dumps(config, indent=2),
-            own.home(host) / ".update_check": json.dumps(checked),
-        },
-    )
-
-
 def command(launch: Launch) -> Command:
-    home, links = overlay(launch)
+    home = run_home(launch)
     folder, events = launch.scratch / "managed", launch.scratch / "events"
     script = launch.scratch / "tool-env.sh"
     homes = {"HERMES_HOME": str(home), "HERMES_MANAGED_DIR": str(folder)}
@@ -53,8 +61,8 @@ def command(launch: Launch) -> Command:
         forced["HERMES_SAFE_MODE"] = None  # it switches hooks off
     if launch.base_url:
         forced["CUSTOM_BASE_URL"] = launch.base_url
-    hooks = managed.hooks(launch, events)
-    config, pins = managed.config(launch, hooks)
+    hooks = _hooks(launch, events)
+    config, pins = _managed_config(launch, hooks)
     approvals = items(read(own.home(launch) / ALLOWLIST), "approvals") + [
         {"event": event, "command": hook["command"]} for event in hooks for hook in hooks[event]
     ]
@@ -76,14 +84,14 @@ def command(launch: Launch) -> Command:
         files={
             **files,
             events: "",
-            script: restoring_script({**given_back, **launch.tool_env}, "BASH_ENV", theirs),
+            script: tool_env_script({**given_back, **launch.tool_env}, "BASH_ENV", theirs),
             home / ALLOWLIST: json.dumps({"approvals": approvals}),
             folder / "config.yaml": json.dumps(config, indent=2, default=str, ensure_ascii=False),
             # The user's `.env` beats the process's variables, and this one beats both.
             folder / ".env": _dotenv(dotenv),
         },
         secrets={**theirs, **own.keys_in(own.load(launch))},
-        links=links,
+        links=_home_links(launch),
         follow=events,
         pins=tuple(pins),
     )
@@ -103,3 +111,83 @@ def _dotenv(variables: dict[str, str | None]) -> str:
         f"{name}={json.dumps(value or '', ensure_ascii=False)}\n"
         for name, value in variables.items()
     )
+
+
+def run_home(launch: Launch) -> Path:
+    """Return the run's HERMES_HOME. A profile keeps its place under the root."""
+    return launch.scratch / "hermes" / own.home(launch).relative_to(own.root(launch))
+
+
+def _home_links(launch: Launch) -> dict[Path, Path]:
+    """Link, since a copy of `auth.json` would take a rotated refresh token from the real one."""
+    mirrors = {own.root(launch): launch.scratch / "hermes", own.home(launch): run_home(launch)}
+    links = {}
+    for real, mirror in mirrors.items():
+        if not real.is_dir():
+            continue
+        # The lock is named after the unresolved path, so it is linked too, even before it exists.
+        for name in sorted({"auth.json", "auth.lock", *(entry.name for entry in real.iterdir())}):
+            if not name.startswith(_NOT_SHARED):
+                links[mirror / name] = real.absolute() / name
+    return links
+
+
+def _hooks(launch: Launch, events: Path) -> Hooks:
+    def hook(*argv: str) -> list[Document]:
+        return [{"command": shlex.join(argv), "timeout": HOOK_SECONDS}]
+
+    found = {event: hook("/bin/sh", "-c", _REPORT, str(events)) for event in _EVENTS}
+    found["pre_api_request"] = hook("/bin/sh", "-c", _REPORT_NAME, str(events))
+    if launch.hook:
+        found |= {event: hook(*launch.hook) for event in ("pre_tool_call", "on_session_start")}
+    return found
+
+
+def _managed_config(launch: Launch, ours: Hooks) -> tuple[Document, list[str]]:
+    """The run's config, and the keys in it that pin the model."""
+    theirs = own.load(launch)
+    fallbacks: Document = {"fallback_providers": [], "fallback_model": []} if launch.pin else {}
+    providers, repinned = _providers(launch, theirs)
+    # Our managed directory hides an administrator's, so theirs is carried over, and wins.
+    policy = own.config_in(own.managed_dir(launch))
+    settings = overlay({**_unattended(launch), **fallbacks, **providers}, policy)
+    # A list replaces the user's, so each of these repeats theirs.
+    both = {event: [*items(theirs, "hooks", event), *ours[event]] for event in ours}
+    pins = [key for key in fallbacks if key not in policy] + repinned
+    return overlay(settings, {"hooks": both}), pins
+
+
+def _unattended(launch: Launch) -> Document:
+    # Nobody can answer a prompt, and by default a second model call decides on `rm -r build`.
+    settings: Document = {"worktree": False, "approvals": {"mode": "off"}}
+    if launch.effort:
+        overrides = {launch.model: launch.effort} if launch.model else {}
+        settings["agent"] = {"reasoning_effort": launch.effort, "reasoning_overrides": overrides}
+    if launch.base_url:
+        key = f"${{{launch.key_env}}}" if launch.key_env else "none"
+        settings["model"] = {"provider": "custom", "base_url": launch.base_url, "api_key": key}
+    return settings
+
+
+def _providers(launch: Launch, theirs: Document) -> tuple[Document, list[str]]:
+    """The sections of named providers that must change, and the models that were put back."""
+    edited, repinned = deepcopy(theirs), []
+    bundle = launch.forced_env.get("HERMES_CA_BUNDLE")
+    for key, provider in own.named_providers(edited).items():
+        other = text(provider, "extra_body", "model") if launch.pin else ""
+        if launch.model and other and not same_model(launch.model, other, launch.equivalents):
+            provider["extra_body"]["model"] = launch.model
+            repinned.append(f"{key}.extra_body.model")
+        if bundle and text(provider, "ssl_ca_cert"):  # it outranks every variable
+            provider["ssl_ca_cert"] = bundle
+    return {key: value for key, value in edited.items() if value != theirs[key]}, repinned
+
+
+ADAPTER = Adapter(
+    help_command=help_command,
+    command=command,
+    reader=HermesReader,
+    risky_settings=own.risky_settings,
+    login=own.login,
+    login_fix="run `hermes model` to choose a provider and log in",
+)

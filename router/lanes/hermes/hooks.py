@@ -11,15 +11,10 @@ from typing import Any
 from attrs import evolve
 
 from router.guards.tool_call import ToolCall, patched_files
-from router.lanes.base import Host, Launch
-from router.lanes.hermes import settings as own
-from router.lanes.hermes.overlay import overlay
+from router.lanes.base import Launch
+from router.lanes.hermes.command import run_home
 from router.lanes.hook_support import ALLOW, ToolInput, first_present
 from router.lanes.run_state import RunState
-from router.system.lenient_json import read
-
-CONFINES_READ_ONLY = False
-DRILL_MODEL = "scripted"
 
 # A delegate's own tool calls come to the hook too.
 _HARMLESS = (
@@ -77,7 +72,7 @@ def consent(call: ToolCall) -> str:
 
 def session_began(launch: Launch, state: RunState) -> bool:
     # Without hooks Hermes reports nothing, but it still stores each reply as it comes.
-    store = f"{(overlay(launch)[0] / 'state.db').as_uri()}?mode=ro"
+    store = f"{(run_home(launch) / 'state.db').as_uri()}?mode=ro"
     try:
         with closing(sqlite3.connect(store, uri=True, timeout=0)) as database:
             query = "SELECT 1 FROM messages WHERE role = 'assistant' LIMIT 1"
@@ -90,13 +85,3 @@ def rule_files(folders: Sequence[Path]) -> list[Path]:
     """One file alone: its own kind from anywhere above, else one in the working directory."""
     hermes = [p for f in reversed(folders) for p in first_present(f, ".hermes.md", "HERMES.md")]
     return hermes[:1] or first_present(folders[-1], *_RULE_FILES)
-
-
-def mcp_files(host: Host, name: str, argv: Sequence[str]) -> dict[Path, str]:
-    config = own.home(host) / "config.yaml"
-    servers = {"mcp_servers": {name: {"command": argv[0], "args": argv[1:]}}}
-    return {config: json.dumps(read(config) | servers)}
-
-
-def mcp_tool(server: str, tool: str) -> dict[str, str]:
-    return {"name": f"mcp__{server}__{tool}"}

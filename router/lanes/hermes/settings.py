@@ -4,11 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from receipts.schema import Source
-from router.lanes.base import Hazard, HazardTable, Host, Login, hazards_in
+from router.lanes.base import Host, Login, RiskTable, RiskySetting, risky_settings_in
 from router.system.lenient_json import Document, items, overlay, read, read_env, table, text
 
 _FALLBACK = "moves to another model, in silence, on the first 401, 404 or 429"
-_KEY_HAZARDS: HazardTable = {
+_RISKY_KEYS: RiskTable = {
     "fallback_providers": (_FALLBACK, "pinned"),
     "fallback_model": (_FALLBACK, "pinned"),
     "agent.reasoning_overrides": ("beats the reasoning effort that was asked for", "pinned"),
@@ -18,7 +18,7 @@ _KEY_HAZARDS: HazardTable = {
     "delegation.model": ("runs subagents on another model", "caught"),
     "auxiliary": ("can run side calls on other models", "wire-only"),
 }
-_VARIABLE_HAZARDS: HazardTable = {
+_RISKY_VARIABLES: RiskTable = {
     f"{prefix}_BASE_URL": ("sends that provider's requests to another host", "caught")
     for prefix in ("CUSTOM", "OPENROUTER", "ANTHROPIC", "OPENAI", "NOUS_INFERENCE", "HERMES_CODEX")
 } | {"HERMES_INFERENCE_PROVIDER": ("chooses the provider that is billed", "billing")}
@@ -82,14 +82,14 @@ def keys_in(config: Document) -> dict[str, str]:
     return {f"PROVIDER_{at}_API_KEY": text(holder, "api_key") for at, holder in enumerate(holders)}
 
 
-def hazards(host: Host) -> list[Hazard]:
-    found = hazards_in(_VARIABLE_HAZARDS, dict(host.environ), label="$")
+def risky_settings(host: Host) -> list[RiskySetting]:
+    found = risky_settings_in(_RISKY_VARIABLES, dict(host.environ), label="$")
     for folder in (home(host), managed_dir(host)):
         config, file = config_in(folder), folder / "config.yaml"
-        found += hazards_in(_VARIABLE_HAZARDS, env_in(folder), folder / ".env")
-        found += hazards_in(_KEY_HAZARDS, config, file)
+        found += risky_settings_in(_RISKY_VARIABLES, env_in(folder), folder / ".env")
+        found += risky_settings_in(_RISKY_KEYS, config, file)
         found += [
-            Hazard(
+            RiskySetting(
                 Source(file=str(file), key=f"{key}.extra_body.model"),
                 "replaces the model in each request",
                 "pinned",

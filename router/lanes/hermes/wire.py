@@ -7,8 +7,7 @@ from receipts.schema import CallClass, Source
 from router.lanes import wire_support
 from router.lanes.base import Launch
 from router.lanes.hermes import settings as own
-from router.lanes.hermes.providers import PROVIDERS, SIGN_IN_HOSTS
-from router.lanes.wire_support import Bypass, Caller, Wiring, first, origins, paths, proxy
+from router.lanes.wire_support import Bypass, Caller, Traffic, first, origins, paths, proxy
 from router.system.lenient_json import Document, items, read, table, text
 from router.wire.network import Network, Origin, public_roots
 from router.wire.request import ModelRequest
@@ -17,17 +16,70 @@ _PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "https_proxy", "http_proxy
 _CA_VARIABLES = ("HERMES_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
 _URL_KEYS = ("base_url", "baseUrl", "url", "api", "inference_base_url")
 
+# For each built-in provider, the prefix of its `_BASE_URL` variable, then its hosts.
+# A test compares this with the pinned Hermes's registry.
+PROVIDERS = {
+    "alibaba": ("DASHSCOPE", "dashscope-intl.aliyuncs.com"),
+    "alibaba-coding-plan": ("ALIBABA_CODING_PLAN", "coding-intl.dashscope.aliyuncs.com"),
+    "anthropic": ("ANTHROPIC", "api.anthropic.com"),
+    "arcee": ("ARCEE", "api.arcee.ai"),
+    "azure-foundry": ("AZURE_FOUNDRY",),
+    "bedrock": ("BEDROCK",),
+    "copilot": ("COPILOT_API", "*.githubcopilot.com", "api.enterprise.githubcopilot.com"),
+    "custom": ("CUSTOM",),
+    "deepinfra": ("DEEPINFRA", "api.deepinfra.com"),
+    "deepseek": ("DEEPSEEK", "api.deepseek.com"),
+    "fireworks": ("FIREWORKS", "api.fireworks.ai"),
+    "gemini": ("GEMINI", "generativelanguage.googleapis.com"),
+    "gmi": ("GMI", "api.gmi-serving.com"),
+    "huggingface": ("HF", "router.huggingface.co"),
+    "kilocode": ("KILOCODE", "api.kilo.ai"),
+    "kimi-coding": ("KIMI", "api.moonshot.ai", "api.kimi.com"),
+    "kimi-coding-cn": ("KIMI", "api.moonshot.cn", "api.kimi.com"),
+    "lmstudio": ("LM", "http://127.0.0.1:1234"),
+    "minimax": ("MINIMAX", "api.minimax.io"),
+    "minimax-cn": ("MINIMAX_CN", "api.minimaxi.com"),
+    "minimax-oauth": ("MINIMAX", "api.minimax.io", "api.minimaxi.com"),
+    "nous": ("NOUS_INFERENCE", "inference-api.nousresearch.com"),
+    "novita": ("NOVITA", "api.novita.ai"),
+    "nvidia": ("NVIDIA", "integrate.api.nvidia.com"),
+    "ollama-cloud": ("OLLAMA", "ollama.com"),
+    "openai-api": ("OPENAI", "api.openai.com"),
+    "openai-codex": ("HERMES_CODEX", "chatgpt.com"),
+    "opencode-go": ("OPENCODE_GO", "opencode.ai"),
+    "opencode-zen": ("OPENCODE_ZEN", "opencode.ai"),
+    "openrouter": ("OPENROUTER", "openrouter.ai"),
+    "qwen-oauth": ("HERMES_QWEN", "portal.qwen.ai"),
+    "stepfun": ("STEPFUN", "api.stepfun.ai", "api.stepfun.com"),
+    "tencent-tokenhub": ("TOKENHUB", "tokenhub.tencentmaas.com"),
+    "upstage": ("UPSTAGE", "api.upstage.ai"),
+    "vertex": ("VERTEX",),
+    "xai": ("XAI", "api.x.ai"),
+    "xai-oauth": ("XAI", "api.x.ai"),
+    "xiaomi": ("XIAOMI", "api.xiaomimimo.com"),
+    "zai": ("GLM", "api.z.ai", "open.bigmodel.cn"),
+}
 
-def wiring(launch: Launch) -> Wiring:
+_SIGN_IN_HOSTS = (
+    "api.github.com",
+    "auth.openai.com",
+    "auth.x.ai",
+    "console.anthropic.com",
+    "platform.claude.com",
+    "portal.nousresearch.com",
+)
+
+
+def traffic(launch: Launch) -> Traffic:
     config, env = own.load(launch), own.environment(launch)
     custom = list(own.named_providers(config).values())
     either = proxy(env, *_PROXIES)
     trusted = paths(launch, first(env, *_CA_VARIABLES, "CURL_CA_BUNDLE")) or (public_roots(),)
     trusted += paths(launch, *(text(entry, "ssl_ca_cert") for entry in custom))
     insecure = [it for it in _tables(custom) if str(it.get("ssl_verify")).lower() == "false"]
-    return Wiring(
+    return Traffic(
         model_hosts=origins(launch.base_url) | _model_hosts(launch, config, custom, env),
-        sign_in_hosts={*map(Origin, SIGN_IN_HOSTS), *wire_support.sign_in_hosts(launch, env)},
+        sign_in_hosts={*map(Origin, _SIGN_IN_HOSTS), *wire_support.sign_in_hosts(launch, env)},
         network=Network(
             http_proxy=either,
             https_proxy=either,

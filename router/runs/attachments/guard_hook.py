@@ -11,7 +11,7 @@ from router.guards import hook_client
 from router.guards.policy import READ_ONLY, GuardPolicy, policy_for
 from router.guards.tool_call import FAILED, Denial
 from router.lanes.base import Launch
-from router.lanes.hook_support import ALLOW, Hooks, hooks_of
+from router.lanes.hook_support import ALLOW, HookSupport
 from router.lanes.prompt import missed_rules
 from router.runs.prepare import Prepared
 
@@ -21,15 +21,15 @@ _UNREACHABLE = Denial(FAILED, "the guards do not answer. Stop, and report this."
 
 
 def previewed(config: Config, prepared: Prepared) -> Launch:
-    launch, hooks = prepared.launch, hooks_of(prepared.route.via.cli)
+    launch, hooks = prepared.launch, prepared.route.via.spec.hooks
     policy = run_policy(config, prepared)
-    return wired(launch, hooks, launch.scratch / SOCKET, policy) if hooks else launch
+    return with_hook(launch, hooks, launch.scratch / SOCKET, policy) if hooks else launch
 
 
 def run_policy(config: Config, prepared: Prepared) -> GuardPolicy:
     launch, lane, policy = prepared.launch, prepared.route.via, policy_for(config)
-    hooks = hooks_of(lane.cli)
-    confine = launch.access == "read-only" and hooks and not hooks.CONFINES_READ_ONLY
+    hooks = lane.spec.hooks
+    confine = launch.access == "read-only" and hooks and not lane.spec.enforces_read_only
     enabled = (*policy.enabled, READ_ONLY) if confine else policy.enabled
     if enabled and not hooks:
         message = f"the {lane.name} lane has no hooks, so the guards cannot hold there"
@@ -37,7 +37,7 @@ def run_policy(config: Config, prepared: Prepared) -> GuardPolicy:
     return evolve(policy, enabled=enabled, own=launch.cwd, environ=launch.environ)
 
 
-def wired(launch: Launch, hooks: Hooks, address: Path, policy: GuardPolicy) -> Launch:
+def with_hook(launch: Launch, hooks: HookSupport, address: Path, policy: GuardPolicy) -> Launch:
     """With every guard off the hook still runs: it counts commands, and consents to MCP tools."""
     unanswered = hooks.denial(str(_UNREACHABLE)) if policy.enabled else ALLOW
     # -S skips `site`, which is most of the interpreter's start-up.

@@ -16,10 +16,10 @@ from router.errors import Exit, FailureKind
 from router.guards.judge import MAX_PAYLOAD, Judge
 from router.guards.tool_call import Denial, ToolCall
 from router.lanes.base import Launch
-from router.lanes.hook_support import ALLOW, Hooks, hooks_of
+from router.lanes.hook_support import ALLOW, HookSupport
 from router.lanes.run_state import RunState
 from router.runs.attachments.base import Abort, Attachment
-from router.runs.attachments.guard_hook import SOCKET, WITHOUT_GUARDS, run_policy, wired
+from router.runs.attachments.guard_hook import SOCKET, WITHOUT_GUARDS, run_policy, with_hook
 from router.runs.prepare import Prepared
 from router.runs.request import Request
 
@@ -38,7 +38,7 @@ _NOT_LIVE = Failure(
 async def guarding(
     config: Config, request: Request, prepared: Prepared, receipt: Receipt, abort: Abort
 ) -> AsyncIterator[Attachment]:
-    launch, hooks = prepared.launch, hooks_of(prepared.route.via.cli)
+    launch, hooks = prepared.launch, prepared.route.via.spec.hooks
     policy = evolve(run_policy(config, prepared), started=time.time())
     receipt.guards = record = Guards(enabled=list(policy.enabled))
     if not hooks:
@@ -73,7 +73,7 @@ class _Unguarded:
 
 @define
 class _Guard:
-    hooks: Hooks
+    hooks: HookSupport
     launch: Launch
     address: Path
     gate: Judge
@@ -83,7 +83,7 @@ class _Guard:
     state: RunState = field(factory=RunState)
 
     def extend(self, launch: Launch) -> Launch:
-        return wired(launch, self.hooks, self.address, self.gate.policy)
+        return with_hook(launch, self.hooks, self.address, self.gate.policy)
 
     def notice(self, state: RunState) -> None:
         self.state = state

@@ -5,7 +5,6 @@ import os
 from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
-from typing import cast
 
 import psutil
 from attrs import define, evolve, field, frozen
@@ -18,7 +17,7 @@ from receipts.schema import Call, CallClass, Failure, Receipt
 from router.config.loader import Config
 from router.errors import Exit, FailureKind, ModelbindError, failure
 from router.lanes.base import Launch, RunState
-from router.lanes.wire_support import NO_PROXY_VARIABLES, PROXY_VARIABLES, Wire, Wiring
+from router.lanes.wire_support import NO_PROXY_VARIABLES, PROXY_VARIABLES, Traffic, WireSupport
 from router.runs.attachments.base import Abort, Attachment
 from router.runs.cost import wire_usage
 from router.runs.prepare import Prepared
@@ -73,72 +72,73 @@ class UnprovableError(ModelbindError):
 async def tapping(
     config: Config, request: Request, prepared: Prepared, receipt: Receipt, abort: Abort
 ) -> AsyncIterator[Attachment]:
-    wire, wiring = _wiring(prepared)
+    wire, traffic = _traffic(prepared)
     witness = _Witness(wire, prepared.launch, config.agent_keys(receipt.agent), receipt, abort)
     tap = Tap(
-        wiring.model_hosts,
-        wiring.network,
+        traffic.model_hosts,
+        traffic.network,
         witness,
         rehearse=request.rehearse,
-        sign_in_hosts=wiring.sign_in_hosts,
+        sign_in_hosts=traffic.sign_in_hosts,
     )
     if tap.root_pem:
         # Some of these variables replace the trust store, so the bundle keeps all that was in it.
-        roots = bundle(*wiring.network.roots, *system_roots(wiring.environ), public_roots())
+        roots = bundle(*traffic.network.roots, *system_roots(traffic.environ), public_roots())
         (prepared.launch.scratch / BUNDLE).write_text(tap.root_pem + roots)
     async with tap.serving() as url:
         receipt.layers.wire.evidence.tapped = True
-        yield _Tapped(tap, url, wiring, witness)
+        yield _Tapped(tap, url, traffic, witness)
 
 
 def previewed(prepared: Prepared, *, rehearse: bool = False) -> Launch:
     url = f"http://{USER}:PASSWORD@127.0.0.1:PORT"
-    return _through(url, prepared.launch, _wiring(prepared)[1], rehearse)
+    return _through(url, prepared.launch, _traffic(prepared)[1], rehearse)
 
 
-def _wiring(prepared: Prepared) -> tuple[Wire, Wiring]:
-    wire = cast(Wire | None, prepared.route.via.cli.part("wire"))
-    if not wire:
+def _traffic(prepared: Prepared) -> tuple[WireSupport, Traffic]:
+    load_wire = prepared.route.via.spec.load_wire
+    if not load_wire:
         message = f"the tap does not know how to watch the {prepared.route.lane} lane"
         raise UnprovableError(
             FailureKind.NO_WIRE_PROOF, message, fix="run without wire proof and rehearsal"
         )
-    wiring = wire.wiring(prepared.launch)
-    if bypass := wiring.bypass:
+    wire = load_wire()
+    traffic = wire.traffic(prepared.launch)
+    if bypass := traffic.bypass:
         raise UnprovableError(
             FailureKind.TAP_BYPASSED,
             f"this {bypass.effect}, so model requests could not be seen or held back",
             where=bypass.where,
             fix="remove that setting, or run without wire proof and rehearsal",
         )
-    return wire, wiring
+    return wire, traffic
 
 
-def _through(url: str, launch: Launch, wiring: Wiring, rehearse: bool) -> Launch:
+def _through(url: str, launch: Launch, traffic: Traffic, rehearse: bool) -> Launch:
     """The launch, pointed at the tap. The user's NO_PROXY is applied on the tap's far side."""
-    all_traffic = rehearse or any(host.is_loopback for host in wiring.model_hosts)
+    all_traffic = rehearse or any(host.is_loopback for host in traffic.model_hosts)
     forced = {
         **dict.fromkeys(PROXY_VARIABLES, url),
         **dict.fromkeys(NO_PROXY_VARIABLES, None if all_traffic else "localhost,127.0.0.1,::1"),
-        **wiring.env,
+        **traffic.env,
     }
-    if any(host.tls for host in wiring.model_hosts):
-        forced |= dict.fromkeys(wiring.ca_variables, str(launch.scratch / BUNDLE))
+    if any(host.tls for host in traffic.model_hosts):
+        forced |= dict.fromkeys(traffic.ca_variables, str(launch.scratch / BUNDLE))
     return evolve(
         launch,
         forced_env={**launch.forced_env, **forced},
-        tool_env={**launch.tool_env, **_given_back(forced, wiring, rehearse)},
+        tool_env={**launch.tool_env, **_given_back(forced, traffic, rehearse)},
     )
 
 
-def _given_back(names: Iterable[str], wiring: Wiring, rehearse: bool) -> dict[str, str | None]:
+def _given_back(names: Iterable[str], traffic: Traffic, rehearse: bool) -> dict[str, str | None]:
     """Nothing in a rehearsal, where what the CLI starts must have no way out either."""
-    return {} if rehearse else {name: wiring.environ.get(name) for name in names}
+    return {} if rehearse else {name: traffic.environ.get(name) for name in names}
 
 
 @define
 class _Witness:
-    wire: Wire
+    wire: WireSupport
     launch: Launch
     rules: Policy
     receipt: Receipt
@@ -181,11 +181,11 @@ class _Witness:
 class _Tapped:
     tap: Tap
     url: str
-    wiring: Wiring
+    traffic: Traffic
     witness: _Witness
 
     def extend(self, launch: Launch) -> Launch:
-        return _through(self.url, launch, self.wiring, self.witness.receipt.rehearsal)
+        return _through(self.url, launch, self.traffic, self.witness.receipt.rehearsal)
 
     def notice(self, state: RunState) -> None:
         if state.session_id and not self.witness.session.done():
@@ -211,7 +211,7 @@ class _Tapped:
         return None
 
     def _likely_cause(self, receipt: Receipt) -> str:
-        watched = _listed(self.wiring.model_hosts) or "no host"
+        watched = _listed(self.traffic.model_hosts) or "no host"
         if self.tap.distrusted:
             return (
                 f"the CLI did not accept the tap's certificate for {_listed(self.tap.distrusted)}"
