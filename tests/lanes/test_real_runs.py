@@ -156,3 +156,12 @@ def test_codex_tools_know_their_parent_under_a_narrow_environment_policy(stage, 
     stage.provider.play([Step(shell="echo $MODELBIND_PARENT_MODEL > parent")])
     dispatch(CODEX)
     assert (stage.project / "parent").read_text() == "gpt-5.5\n"
+
+
+def test_codex_reads_its_toml_flags_as_they_were_meant(stage, dispatch):
+    # The hook's path is in a flag, and codex skips a hook whose hash differs by one character.
+    folder = stage.root / 'a "b" \\ é \x1b \x7f'
+    folder.mkdir()
+    stage.environ["TMPDIR"] = str(folder)
+    stage.provider.play([Step(shell="cat .env"), Step(shell="true")])
+    assert dispatch(CODEX).receipt.guards.denials == {"block-read-secrets": 1}

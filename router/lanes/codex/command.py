@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+import tomlkit
+
 from router.lanes.base import HOOK_SECONDS, Adapter, Command, Host, Launch
 from router.lanes.codex import settings as own
 from router.lanes.codex.events import CodexReader
@@ -142,19 +144,10 @@ def _trust(groups: dict[str, Document]) -> Iterator[tuple[str, Document]]:
 
 
 def _toml(value: object) -> str:
-    """An inline TOML value. Strings, numbers and booleans are spelled as in JSON."""
-    if isinstance(value, dict):
-        return (
-            "{"
-            + ",".join(
-                f"{key if key.isidentifier() else _toml(key)}={_toml(item)}"
-                for key, item in value.items()
-            )
-            + "}"
-        )
-    if isinstance(value, list):
-        return "[" + ",".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    """Return a value as one line of TOML."""
+    array = tomlkit.array()  # inside an array, tomlkit writes every table inline
+    array.append(value)
+    return array.as_string().removeprefix("[").removesuffix("]")
 
 
 ADAPTER = Adapter(
