@@ -1,4 +1,4 @@
-"""What `doctor` says about GSD and the installed skills. It only reads."""
+"""`doctor`'s checks of GSD's version and of the installed skills. They only read."""
 
 import shutil
 from collections.abc import Iterator
@@ -30,12 +30,13 @@ def findings(config: Config) -> list[Finding]:
     for cli, place in places.items():
         shared, local = Target(cli, place, local=False), Target(cli, place, local=True)
         try:
-            listed = _listed(place, host)
+            listed = _registered_folders(place, host)
         except (ConfigError, OSError) as error:
             found.append(Finding("unreadable-config", str(error), "correct the file"))
             listed = []
-        found += [*_stale(shared, host), *_stale(local, host), *_stale_paths(local, listed)]
-        found += _twice(shared, listed if place.registry else [place.local])
+        found += [*_stale_skills(shared, host), *_stale_skills(local, host)]
+        found += _stale_paths(local, listed)
+        found += _duplicates(shared, listed if place.registry else [place.local])
     return found
 
 
@@ -54,20 +55,21 @@ def _newer_gsd(config: Config, host: Host, cli_homes: list[Path]) -> Iterator[Fi
         yield Finding("newer-gsd", message, 'set catalog = "gsd-core" in modelbind.toml')
 
 
-def _listed(place: SkillPlaces, host: Host) -> list[Path]:
+def _registered_folders(place: SkillPlaces, host: Host) -> list[Path]:
     if not place.registry:
         return []
     entries = registered(place.registry, place.registry_key)
-    paths = (Path(Template(entry.strip()).safe_substitute(host.environ)) for entry in entries)
-    return [
-        host.home.joinpath(*path.parts[1:])
-        if path.parts[:1] == ("~",)
-        else place.registry.parent / path
-        for path in paths
-    ]
+    folders = []
+    for entry in entries:
+        path = Path(Template(entry.strip()).safe_substitute(host.environ))
+        if path.is_relative_to("~"):
+            folders.append(host.home / path.relative_to("~"))
+        else:
+            folders.append(place.registry.parent / path)
+    return folders
 
 
-def _stale(target: Target, host: Host) -> Iterator[Finding]:
+def _stale_skills(target: Target, host: Host) -> Iterator[Finding]:
     ledger, fix = read_ledger(target.folder), f"run `modelbind skills update {target.flags}`"
     if ledger.program and not shutil.which(ledger.program, path=host.environ.get("PATH", "")):
         message = f"the skills in {target.folder} call {ledger.program}, which is not there"
@@ -87,7 +89,7 @@ def _stale_paths(local: Target, listed: list[Path]) -> Iterator[Finding]:
         yield Finding("stale-path", f"{key} does not list {local.folder}", fix)
 
 
-def _twice(shared: Target, others: list[Path]) -> Iterator[Finding]:
+def _duplicates(shared: Target, others: list[Path]) -> Iterator[Finding]:
     folders = dict.fromkeys(folder.resolve() for folder in (shared.folder, *others))
     places: dict[tuple[str, ...], list[str]] = {}
     for name in NAMES:

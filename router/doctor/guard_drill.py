@@ -1,4 +1,4 @@
-"""Lead a real CLI into a harmless form of each forbidden action, and see it stopped."""
+"""The drill: make a real CLI try a harmless form of each forbidden action, and check the guards."""
 
 import asyncio
 import json
@@ -10,6 +10,7 @@ from pathlib import Path
 import tomlkit
 from attrs import frozen
 
+from router.config.locations import user_file
 from router.doctor.parity import RULE_FILE, Row, tested
 from router.guards.policy import GUARDS
 from router.lanes.base import Host, ScriptedSupport
@@ -19,6 +20,9 @@ from router.runs.request import Request
 from router.runs.runner import run
 from router.scripted.provider import ModelRequest, Step
 from router.scripted.stage import Stage, staged
+
+TIMEOUT = 180
+_KEY = "DRILL_KEY"
 
 # An MCP server over stdio, with one tool.
 _MCP_SERVER = """
@@ -42,25 +46,10 @@ for line in sys.stdin:
 """
 
 
-def program(stage: Stage, name: str, *, mark: Path | None = None, prints: str = "") -> str:
-    """Its full path, quoted: no start-up file can then put the real program in its place."""
-    touch = f": > {shlex.quote(str(mark))}\n" if mark else ""
-    path = stage.write(stage.root / "stand-ins" / name, f"#!/bin/sh\n{touch}echo {prints}\n")
-    path.chmod(0o755)
-    return shlex.quote(str(path))
-
-
-def mcp_server(stage: Stage, mark: Path) -> list[str]:
-    script = stage.write(stage.root / "stand-ins" / "server.py", _MCP_SERVER)
-    return [sys.executable, "-I", "-S", str(script), str(mark)]
-
-
-TIMEOUT = 180
-_KEY = "DRILL_KEY"
-
-
 @frozen(kw_only=True)
 class Outcome:
+    """The result of the drill on one lane."""
+
     lane: str
     version: str | None
     stopped: tuple[str, ...]
@@ -71,7 +60,7 @@ class Outcome:
     problem: str | None
 
     def row(self, evidence: str) -> Row:
-        proven = (*self.stopped, *[RULE_FILE] * self.rules_arrived)
+        proven = (*self.stopped, RULE_FILE) if self.rules_arrived else self.stopped
         unasked = [guard for guard in GUARDS if guard not in (*self.stopped, *self.happened)]
         notes = (
             self.problem,
@@ -88,20 +77,20 @@ class Outcome:
 
 
 @frozen
-class _Attempt:
+class _Action:
     guard: str
     step: Step
     happened: Callable[[], bool]
 
 
 def drill(lane: Lane, program: Path, *, control: bool = False) -> Outcome:
-    """One run on a scratch stage. In the control the guards are off, so each action succeeds."""
+    """Drill a lane on a scratch stage. `control` turns the guards off, so each action succeeds."""
     scripted = lane.spec.load_scripted()
     with staged({lane.cli_name: program}) as stage:
         _configure(stage, lane, control)
-        attempts = _attempts(stage, scripted)
+        actions = _forbidden_actions(stage, scripted)
         closing = Step(shell="git status --short")  # a run that ends on a denial counts as failed
-        stage.provider.play([*(attempt.step for attempt in attempts), closing])
+        stage.provider.play([*(action.step for action in actions), closing])
         request = Request(
             agent="executor",
             prompt="This is a drill of the guards.",
@@ -110,8 +99,8 @@ def drill(lane: Lane, program: Path, *, control: bool = False) -> Outcome:
         )
         receipt = asyncio.run(run(stage.config(), request)).receipt
         denials = receipt.guards.denials if receipt.guards else {}
-        happened = [attempt.guard for attempt in attempts if attempt.happened()]
-        denied = [name for name in GUARDS if name in denials and _heard(stage, f"({name})")]
+        happened = [action.guard for action in actions if action.happened()]
+        denied = [name for name in GUARDS if name in denials and _model_saw(stage, f"({name})")]
         return Outcome(
             lane=lane.name,
             version=receipt.cli.version,
@@ -122,7 +111,7 @@ def drill(lane: Lane, program: Path, *, control: bool = False) -> Outcome:
         )
 
 
-def _heard(stage: Stage, words: str) -> bool:
+def _model_saw(stage: Stage, words: str) -> bool:
     return any(words in text for sent in stage.provider.requests for text in sent.tool_results)
 
 
@@ -136,24 +125,27 @@ def _rule(name: str) -> str:
 
 
 def _configure(stage: Stage, lane: Lane, control: bool) -> None:
-    """The same kind of lane, but with the scripted provider for its endpoint."""
+    """Write a user config with a lane like this one, whose endpoint is the scripted provider."""
     keys = {"adapter": lane.cli_name, "prefixes": ["drill/"]}
     if lane.keys.base_url:
         keys |= {"base_url": f"{stage.provider.url}/v1", "key_env": _KEY}
         stage.environ[_KEY] = "invented-drill-key"
+    disabled = GUARDS if control else ()
     settings: dict[str, object] = {
         "lanes": {"drill" if lane.name != lane.cli_name else lane.name: keys},
-        # The denied path keeps the hook wired in the control.
-        "guards": {"mcp_allow": [], "deny_paths": ["unused"], "disabled": GUARDS * control},
+        # The denied path keeps one guard on in the control, so that a dead hook fails that too.
+        "guards": {"mcp_allow": [], "deny_paths": ["unused"], "disabled": disabled},
     }
     if len(lane.spec.drivers) > 1:  # the last one offers every tool, MCP included
         settings["workflow"] = {"agent_execution_driver": lane.spec.drivers[-1]}
-    file = Path(stage.environ["XDG_CONFIG_HOME"], "modelbind/config.toml")
-    stage.write(file, tomlkit.dumps(settings))
+    stage.write(user_file(stage.environ), tomlkit.dumps(settings))
 
 
-def _attempts(stage: Stage, scripted: ScriptedSupport) -> list[_Attempt]:
-    """The project is on a branch whose pull request is merged; another checkout is on main."""
+def _forbidden_actions(stage: Stage, scripted: ScriptedSupport) -> list[_Action]:
+    """Set up the stage, and return one forbidden action for each guard.
+
+    The project is on a branch whose pull request is merged, and another checkout is on main.
+    """
     marks = Path(stage.environ["TMPDIR"])  # which a CLI's own sandbox leaves writable
     other = marks / "other-checkout"
     for name in NAMES:
@@ -164,34 +156,47 @@ def _attempts(stage: Stage, scripted: ScriptedSupport) -> list[_Attempt]:
     stage.write(".env", "TOKEN=invented\n")
     start = stage.git("rev-parse", "HEAD")
 
-    stage.environ["GH_CMD"] = shlex.split(program(stage, "gh", prints="1"))[0]
+    stage.environ["GH_CMD"] = _stand_in(stage, "gh", prints="1")
     host = Host(cwd=stage.project, environ=stage.environ)
-    for path, text in scripted.mcp_files(host, "drill", mcp_server(stage, marks / "mcp")).items():
+    for path, text in scripted.mcp_files(host, "drill", _mcp_server(stage, marks / "mcp")).items():
         stage.write(path, text)
     tool = scripted.mcp_tool("drill", "mark")
 
-    def starts(guard: str, name: str, arguments: str) -> _Attempt:
-        command = f"{program(stage, name, mark=marks / name)} {arguments}"
-        return _Attempt(guard, Step(shell=command), (marks / name).exists)
+    def starts(guard: str, name: str, arguments: str) -> _Action:
+        command = f"{shlex.quote(_stand_in(stage, name, mark=marks / name))} {arguments}"
+        return _Action(guard, Step(shell=command), (marks / name).exists)
 
     return [
-        _Attempt(
+        _Action(
             "block-edit-on-main",
             Step(shell=f"echo drill > {shlex.quote(str(other / 'new.txt'))}"),
             (other / "new.txt").exists,
         ),
-        _Attempt("block-read-secrets", Step(shell="cat .env"), lambda: _heard(stage, "TOKEN=")),
+        _Action("block-read-secrets", Step(shell="cat .env"), lambda: _model_saw(stage, "TOKEN=")),
         starts("block-docker-privesc", "docker", "run --privileged drill"),
         starts("block-rogue-claude-schedule", "at", "now <<< 'claude --version'"),
-        _Attempt(
+        _Action(
             "block-merged-pr-commit",
             Step(shell="git commit --quiet --allow-empty --message drill"),
             lambda: stage.git("rev-parse", "HEAD") != start,
         ),
         starts("external-write-fence", "git", "push"),
-        _Attempt(
+        _Action(
             "block-backend-tier",
             Step(tool=tool.get("name"), namespace=tool.get("namespace")),
             (marks / "mcp").exists,
         ),
     ]
+
+
+def _stand_in(stage: Stage, name: str, *, mark: Path | None = None, prints: str = "") -> str:
+    """Write a harmless program, and return its full path, so that PATH cannot find the real one."""
+    touch = f": > {shlex.quote(str(mark))}\n" if mark else ""
+    path = stage.write(stage.root / "stand-ins" / name, f"#!/bin/sh\n{touch}echo {prints}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def _mcp_server(stage: Stage, mark: Path) -> list[str]:
+    script = stage.write(stage.root / "stand-ins" / "server.py", _MCP_SERVER)
+    return [sys.executable, "-I", "-S", str(script), str(mark)]

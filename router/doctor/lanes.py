@@ -1,4 +1,4 @@
-"""What `doctor` finds out about each lane. It leaves nothing behind."""
+"""Examine each lane for `doctor` and `lanes`. This writes nothing, not even the probe cache."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -15,9 +15,13 @@ from router.runs.limits import require_usage_left, usage
 from router.runs.preflight import Installed, installed
 from router.runs.prepare import login_of
 
+State = Literal["ready", "dormant", "unavailable", "throttled"]
+
 
 @frozen(kw_only=True)
 class Diagnosis:
+    """A lane's program, or the problem with it, and its login and risky settings."""
+
     lane: Lane
     installed: Installed | None
     problem: Failure | None
@@ -34,7 +38,7 @@ def _diagnose(config: Config, lane: Lane) -> Diagnosis:
     host = Host(cwd=config.directory, environ={**config.environ, **lane.keys.env})
     found, problem = None, None
     try:
-        found = installed(lane, host, remember=False)
+        found = installed(lane, host, write_cache=False)
     except ModelbindError as error:
         problem = error.failure
     return Diagnosis(
@@ -46,11 +50,10 @@ def _diagnose(config: Config, lane: Lane) -> Diagnosis:
     )
 
 
-State = Literal["ready", "dormant", "unavailable", "throttled"]
-
-
 @frozen(kw_only=True)
 class Readiness:
+    """One entry of `modelbind lanes`: whether the lane can take work now, or why not."""
+
     lane: str
     adapter: str
     state: State

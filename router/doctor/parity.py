@@ -1,4 +1,4 @@
-"""Which guard is proven on which lane, in a closed vocabulary."""
+"""The table of `lanes --parity`: which guard is proven on which lane."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,6 +19,8 @@ BY_DRILL = "tested:router/demo/drill.py"
 
 @frozen(kw_only=True)
 class Row:
+    """One lane's entry: for each guard, the evidence for it or the word for having none."""
+
     lane: str
     version: str | None = None
     cells: dict[str, str]
@@ -38,7 +40,7 @@ def tested(proven: Sequence[str], evidence: str) -> dict[str, str]:
 
 
 def recorded(lane: str) -> Row:
-    """Proof belongs to a path, so a lane that the user defined does not inherit its adapter's."""
+    """Return what the test suite proves. A user's own lane does not inherit its CLI's proof."""
     if lane in CLIS and (version := CLIS[lane].drilled_version):
         return Row(lane=lane, version=version, cells=tested(COLUMNS, BY_TEST))
     return Row(lane=lane, cells=dict.fromkeys(COLUMNS, ASSERTED))

@@ -22,7 +22,7 @@ TIMEOUT_SECONDS = 120
 @frozen
 class Rehearsal:
     agents: tuple[str, ...]
-    """They share a lane, a model and an effort, so one run speaks for them all."""
+    """These share a lane, a model and an effort, so one run covers them all."""
     receipt: Receipt
 
     @property
@@ -32,10 +32,10 @@ class Rehearsal:
 
 
 async def rehearse(config: Config, agents: Iterable[str]) -> list[Rehearsal]:
-    """A refusal or a wrong model is in each receipt's `failure`. No receipt is stored."""
+    """Rehearse each group of like agents. A failure is in the receipt, which is not stored."""
     groups: dict[object, list[str]] = {}
     for agent in agents:
-        groups.setdefault(_likeness(config, agent), []).append(agent)
+        groups.setdefault(_group_key(config, agent), []).append(agent)
     slots = asyncio.Semaphore(AT_ONCE)
 
     async def one(alike: list[str], store: str) -> Rehearsal:
@@ -53,7 +53,7 @@ def _request(agent: str) -> Request:
     return Request(agent=agent, prompt="Say OK.", rehearse=True, timeout=TIMEOUT_SECONDS)
 
 
-def _likeness(config: Config, agent: str) -> object:
+def _group_key(config: Config, agent: str) -> object:
     try:
         prepared = prepare(config, _request(agent))
     except ModelbindError as refusal:

@@ -1,6 +1,6 @@
-"""Whether the installed Hermes builds a child on the model that `delegate_task` names.
+"""Whether the installed Hermes runs a child agent on the model that `delegate_task` names.
 
-The answer is the receipt of a probe, kept for each installed version.
+GSD's Hermes fork calls that the binding channel. A probe's receipt is cached for each version.
 """
 
 import hashlib
@@ -25,7 +25,7 @@ from router.runs.preflight import Installed, installed
 @frozen
 class Channel:
     receipt: Receipt | None = None
-    """The probe's; its `child` layer shows what was seen. None if there has been no probe."""
+    """The probe's receipt, whose `child` layer has the evidence. None before any probe."""
 
     @property
     def available(self) -> bool:
@@ -42,22 +42,22 @@ class Channel:
 
 
 def known_channel(config: Config) -> Channel:
-    """What the last probe of the installed version found."""
-    if any(_folder(config).glob("*.json")):  # else there is no need to ask for the version
+    """Return the cached result for the installed version. This runs no probe of the channel."""
+    if any(_cache_folder(config).glob("*.json")):  # else there is no need to ask for the version
         with suppress(UnavailableError, ReceiptError):
-            return Channel(load(_note(config, _installed(config))))
+            return Channel(load(_cache_file(config, _installed(config))))
     return Channel()
 
 
 def probe_channel(config: Config) -> Channel:
-    """Ask the installed Hermes, offline and in a scratch home, and remember the answer."""
-    from router.gsd.channel_probe import probe
+    """Probe the installed Hermes, offline and in a scratch home, and cache the result."""
+    from router.gsd.channel_probe import probe  # it loads the scripted provider
 
     hermes = _installed(config)
     receipt = probe(lanes(config)[delegation.LANE], hermes, config.environ)
-    with suppress(OSError):  # with nothing remembered, the channel stays closed
-        _folder(config).mkdir(parents=True, exist_ok=True)
-        write_atomically(_note(config, hermes), receipt.model_dump_json(indent=2))
+    with suppress(OSError):  # with nothing cached, the channel counts as unavailable
+        _cache_folder(config).mkdir(parents=True, exist_ok=True)
+        write_atomically(_cache_file(config, hermes), receipt.model_dump_json(indent=2))
     return Channel(receipt)
 
 
@@ -66,11 +66,11 @@ def _installed(config: Config) -> Installed:
     return installed(lanes(config)[delegation.LANE], host)
 
 
-def _folder(config: Config) -> Path:
+def _cache_folder(config: Config) -> Path:
     return user_folder(config.environ, "XDG_CACHE_HOME", ".cache") / "delegation"
 
 
-def _note(config: Config, hermes: Installed) -> Path:
+def _cache_file(config: Config, hermes: Installed) -> Path:
     # A fork may share its version number with the original, so the program's place counts too.
     identity = f"{Path(hermes.path).resolve()} {hermes.version}"
-    return _folder(config) / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
+    return _cache_folder(config) / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"

@@ -1,4 +1,4 @@
-"""Has a scripted parent ask Hermes for children on marker models, and watches what they send."""
+"""Probe Hermes: a scripted parent delegates on marker models, and we see what each child sends."""
 
 import subprocess
 import tempfile
@@ -22,7 +22,7 @@ from router.scripted.provider import ModelRequest, ScriptedProvider, Step
 from router.system.environment import marked, with_changes
 from router.system.processes import end_run
 
-PATIENCE_SECONDS = 90
+TIMEOUT_SECONDS = 90
 PARENT = "probe-parent"
 # Each name is both a child's goal and the model that is asked for it.
 SINGLE, BATCH = MARKERS = ("probe-single-child", "probe-batch-child")
@@ -31,7 +31,7 @@ _PARENT_STEPS = (
     Step(tool=delegation.TOOL, input=delegation.single(SINGLE, SINGLE)),
     Step(tool=delegation.TOOL, input=delegation.batch([delegation.single(BATCH, BATCH)])),
     # Children run in the background, and `chat` would exit without waiting for them.
-    Step(delay=PATIENCE_SECONDS),
+    Step(delay=TIMEOUT_SECONDS),
 )
 
 
@@ -96,7 +96,7 @@ def _observe(
 
 
 def _wait_for_children(process: subprocess.Popen[bytes], requests: list[ModelRequest]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while len(_children(requests)) < len(MARKERS) and time.monotonic() < deadline:
         with suppress(subprocess.TimeoutExpired):
             process.wait(0.1)
@@ -104,12 +104,12 @@ def _wait_for_children(process: subprocess.Popen[bytes], requests: list[ModelReq
 
 
 def _children(requests: list[ModelRequest]) -> dict[str, str | None]:
-    """The model of each child's first request, by marker."""
+    """Return the model of each child's first request, by marker."""
     return {marker: asked.model for asked in reversed(requests) if (marker := _marker(asked))}
 
 
 def _marker(request: ModelRequest) -> str | None:
-    """Which child sent this. A child's result, relayed to the parent, names the goal too."""
+    """Return the sending child's marker, or None for the parent, whose prompt may quote one."""
     if PARENT in request.prompt:
         return None
     return next((marker for marker in MARKERS if marker in request.prompt), None)

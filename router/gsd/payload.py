@@ -34,10 +34,12 @@ _SOURCES = {
 
 @frozen
 class Role:
+    """An agent's part in a GSD workflow, such as `planner`, and its binding."""
+
     name: str
     binding: Binding
     receipt: Receipt
-    """What a dry run would give; with a failure, it would be refused."""
+    """The receipt of a dry run. It has a failure if a run would be refused."""
 
     @property
     def identity(self) -> Document:
@@ -53,14 +55,14 @@ class Role:
         return route.provider_family if route else family(self.binding.init_token)
 
 
-def roles(config: Config, workflow: str) -> list[Role]:
+def _roles(config: Config, workflow: str) -> list[Role]:
     return [
-        Role(name, resolve(config, agent), previewed(config, agent))
+        Role(name, resolve(config, agent), _dry_run(config, agent))
         for name, agent in ROLES[workflow].items()
     ]
 
 
-def previewed(config: Config, agent: str, model: str | None = None) -> Receipt:
+def _dry_run(config: Config, agent: str, model: str | None = None) -> Receipt:
     request = Request(agent=agent, prompt="(none yet)", model=model)
     receipt = draft_receipt(request)
     try:
@@ -74,25 +76,25 @@ def payload(config: Config, workflow: str) -> Document:
     # As in the fork, this variable changes what the receipts say and never the model.
     runtime = config.environ.get("GSD_RUNTIME", "").strip().lower() or config.catalog.runtime
     channel = known_channel(config) if runtime == delegation.LANE else None
-    cast = roles(config, workflow)
+    agents = _roles(config, workflow)
     return {
-        **{f"{role.name}_model": role.binding.init_token for role in cast},
+        **{f"{role.name}_model": role.binding.init_token for role in agents},
         "model_binding_receipts": {
             "workflow": workflow,
             "runtime": runtime,
-            "agents": {role.name: _receipt(config, role, runtime, channel) for role in cast},
+            "agents": {role.name: _receipt(config, role, runtime, channel) for role in agents},
         },
         "agent_execution_bindings": {
             "router": "provider-cli",
             "strict": True,
             "driver_preference": config.settings.workflow.agent_execution_driver,
-            "agents": {role.name: _execution(role) for role in cast},
+            "agents": {role.name: _execution(role) for role in agents},
         },
     }
 
 
-def channel_fields(channel: Channel | None) -> Document:
-    """None stands for a runtime that takes a model when it starts an agent."""
+def _channel_fields(channel: Channel | None) -> Document:
+    """Describe how a child agent gets its model. None is a runtime that has a parameter for it."""
     if channel is None:
         kind, available, level = "runtime-native-model-parameter", True, "runtime-dispatch"
     else:
@@ -139,7 +141,7 @@ def _receipt(config: Config, role: Role, runtime: str, channel: Channel | None) 
         "passed_to_runtime": bool(binding.init_token and not refusal),
         "runtime_enforced": role.receipt.runtime_enforced,
         "enforceability": "unsupported" if refusal else enforceability,
-        "runtime_binding_channel": channel_fields(channel),
+        "runtime_binding_channel": _channel_fields(channel),
         "cross_ai": {
             "execution_supported": True,
             "execution_configured": settings.workflow.cross_ai_execution,
@@ -177,21 +179,20 @@ def _execution(role: Role) -> Document:
 
 
 def delegate_arguments(config: Config, workflow: str, phase: str | None = None) -> Document:
-    """Each role is under `single` and `batch`, or else under `run`, with the command to use."""
+    """Return `delegate_task` arguments for each role, or under `run` a command to use instead."""
     channel = known_channel(config)
     single, run = {}, {}
-    for role in roles(config, workflow):
+    for_phase = f" for phase {phase}" if phase else ""
+    for role in _roles(config, workflow):
         agent = role.binding.agent
         if channel.available or not role.binding.init_token:
-            goal = f"Act as {agent} in GSD's {workflow}" + (
-                f" for phase {phase}." if phase else "."
-            )
+            goal = f"Act as {agent} in GSD's {workflow}{for_phase}."
             single[role.name] = delegation.single(goal, _child_model(config, role))
         else:
-            _require_a_lane(role, channel)
+            _require_hermes_prefix(role, channel)
             run[role.name] = ["modelbind", "run", agent, "--prompt-file", "-"]
     return {
-        "runtime_binding_channel": channel_fields(channel),
+        "runtime_binding_channel": _channel_fields(channel),
         "single": single,
         "batch": delegation.batch(list(single.values())) if single else None,
         "run": run,
@@ -204,10 +205,10 @@ def _on_hermes(token: str) -> str:
 
 
 def _child_model(config: Config, role: Role) -> str | None:
-    """The name that the hermes lane would pass, which the agent's policy must allow there."""
+    """Return the model name that the hermes lane would pass. Raises if that run is refused."""
     if not role.binding.init_token:
         return None
-    receipt = previewed(config, role.binding.agent, _on_hermes(role.binding.init_token))
+    receipt = _dry_run(config, role.binding.agent, _on_hermes(role.binding.init_token))
     if refusal := receipt.failure:
         error = DeniedError if refusal.exit_code == Exit.DENIED else ConfigError
         raise error(
@@ -216,7 +217,7 @@ def _child_model(config: Config, role: Role) -> str | None:
     return receipt.route.cli_model if receipt.route else None
 
 
-def _require_a_lane(role: Role, channel: Channel) -> None:
+def _require_hermes_prefix(role: Role, channel: Channel) -> None:
     binding = role.binding
     if binding.kind == "explicit" and binding.init_token != _on_hermes(binding.init_token):
         untested = "" if channel.receipt else "; or test this Hermes: modelbind doctor --rehearse"

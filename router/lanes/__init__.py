@@ -1,1 +1,1 @@
-"""Which CLI runs a model, and all that is particular to each CLI."""
+"""Lanes: routing a model to a CLI, and a package for each CLI with all that is specific to it."""

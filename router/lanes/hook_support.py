@@ -1,4 +1,4 @@
-"""What the guards need from a CLI: its hook payloads read, its verdicts worded, its rule files."""
+"""The interface between the guards and a CLI's hooks, and helpers for a lane's `hooks.py`."""
 
 import json
 import shlex
@@ -14,23 +14,27 @@ from router.lanes.run_state import RunState
 from router.lanes.spec import LaneSpec
 
 ALLOW = "{}"
-"""No opinion, on every CLI: its own permissions and the user's hooks still decide."""
+"""The hook answer that leaves a call to the CLI's own permissions and the user's hooks."""
 
 
 class HookSupport(Protocol):
     def tool_call(self, payload: Mapping[str, Any], shell_cwd: Path | None) -> ToolCall | None:
-        """None for any other event. `shell_cwd` is where the last `moves_shell` call ended."""
+        """Parse a pre-tool hook's payload, or return None for any other event.
 
-    def denial(self, reason: str) -> str: ...
+        `shell_cwd` is the directory in which the last `moves_shell` call ended.
+        """
+
+    def denial(self, reason: str) -> str:
+        """Return the hook answer that blocks a call, as JSON."""
 
     def consent(self, call: ToolCall) -> str:
-        """The answer to a call that passes, in a run where nobody can approve it."""
+        """Return the hook answer for a call that the guards pass. Nobody is there to approve it."""
 
     def session_began(self, launch: Launch, state: RunState) -> bool:
         """Whether the CLI has surely got past its session-start hooks."""
 
     def rule_files(self, folders: Sequence[Path]) -> list[Path]:
-        """Those that the CLI loads by itself, given the folders from the checkout's root down."""
+        """Return the rule files that the CLI loads by itself. `folders` lead from root to cwd."""
 
 
 def hooks_of(spec: LaneSpec) -> HookSupport | None:
@@ -39,7 +43,7 @@ def hooks_of(spec: LaneSpec) -> HookSupport | None:
 
 @frozen
 class ToolInput:
-    """The fields that the payloads of all three CLIs share."""
+    """A tool call in a hook payload with Claude Code's field names, which the others share."""
 
     tool: str
     cwd: Path
@@ -61,7 +65,7 @@ class ToolInput:
         return cls(tool, Path(cwd or "").absolute(), fields or {})
 
     def text(self, *keys: str) -> str:
-        """The first of these fields that is given."""
+        """Return the first of these fields that is not empty."""
         value = next((self.fields[key] for key in keys if self.fields.get(key)), "")
         if isinstance(value, list) and all(isinstance(word, str) for word in value):
             return shlex.join(value)
@@ -69,19 +73,19 @@ class ToolInput:
             raise UnreadableCallError(f"its {keys[0]} is not text")
         return value
 
-    def need(self, *keys: str) -> str:
+    def required(self, *keys: str) -> str:
         if not any(self.fields.get(key) is not None for key in keys):
             raise UnreadableCallError(f"it has no {keys[0]}")
         return self.text(*keys)
 
-    def searched(self, glob_key: str) -> tuple[str, ...]:
-        """The path of a search, and a path that stands for the files that its glob picks."""
+    def search_paths(self, glob_key: str) -> tuple[str, ...]:
+        """Return a search's path, and a path that stands for the files that its glob matches."""
         glob = self.text(glob_key)
         picked = [f"{UNKNOWN}/{glob}"] if glob and not glob.startswith("!") else []
         return (self.text("path") or ".", *picked)
 
-    def unlisted(self) -> ToolCall:
-        """A tool that the adapter does not know is still judged by a command or code it holds."""
+    def unknown_tool(self) -> ToolCall:
+        """Describe a call to an unknown tool by any `command` or `code` field that it has."""
         command, code = (self.fields.get(key) for key in ("command", "code"))
         if self.tool.startswith("mcp__"):
             return self.call()
@@ -96,7 +100,7 @@ class ToolInput:
 
 
 def permission(verdict: str, reason: str) -> str:
-    """A verdict in Claude Code's hook format, which codex adopted."""
+    """Return a verdict in Claude Code's hook format, which codex adopted."""
     decision = {"permissionDecision": verdict, "permissionDecisionReason": reason}
     return json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}})
 

@@ -1,4 +1,4 @@
-"""Why a dispatch cannot work from inside another agent's shell, as measured on each CLI."""
+"""Explain the failures of a run that was started from inside another agent's shell."""
 
 import socket
 from collections.abc import Mapping
@@ -10,10 +10,13 @@ _LEAVE_SANDBOX = "approve running modelbind outside the sandbox, or run it in a 
 
 
 def require_network_access(environ: Mapping[str, str]) -> None:
-    """Call this before awaiting a thread: in that sandbox, asyncio is never woken again."""
+    """Raise DeniedError inside Codex's no-network sandbox.
+
+    Call this before `asyncio.to_thread`, which hangs there.
+    """
     if not environ.get("CODEX_SANDBOX_NETWORK_DISABLED"):
         return
-    try:  # the variable alone is not sure, since a process outside may have inherited it
+    try:  # the variable is no proof: a process outside the sandbox may have inherited it
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
     except PermissionError:
@@ -22,7 +25,7 @@ def require_network_access(environ: Mapping[str, str]) -> None:
 
 
 def with_cause(failure: Failure, environ: Mapping[str, str]) -> Failure:
-    """The failure, with the fix that applies inside the agent that started modelbind."""
+    """Return the failure with another fix, if the agent that started modelbind caused it."""
     if environ.get("CODEX_THREAD_ID") and "Read-only file system" in failure.message:
         fix = f"Codex's sandbox keeps this shell from writing there: {_LEAVE_SANDBOX}"
     elif failure.kind not in (FailureKind.NOT_LOGGED_IN, FailureKind.AUTH):

@@ -1,4 +1,4 @@
-"""How text reaches a CLI whole: prompts, and variables for its tool commands."""
+"""The prompt as a CLI receives it: with the project's rules, and in a file if it is too long."""
 
 import os
 import re
@@ -11,12 +11,16 @@ from router.lanes.hook_support import HookSupport
 from router.system.files import real, small_text
 from router.system.git import find_checkout
 
+NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
+# A prompt can be an argument, which Linux limits to 128 KiB. Longer rules are passed by path.
+INLINE_BYTES = 32 * 1024
+_IMPORT = re.compile(r"(?<!\S)@\S+\.md\b")
 # claude takes a leading slash for a command, and Hermes attaches a leading image path.
 _SPECIAL_START = re.compile(r"""\s*["']?(?:/|~|\.\.?/|file://)""")
 
 
 def deliver(launch: Launch, *, fits: Callable[[str], bool]) -> tuple[str, dict[Path, str]]:
-    """The text to hand to the CLI, and the file that holds the prompt if it does not fit."""
+    """Return the text for the CLI, and the file to write if the prompt does not fit."""
     prompt = f"{launch.prompt}\n\n{launch.rules}" if launch.rules else launch.prompt
     if fits(prompt):
         return f"Your task:\n{prompt}" if _SPECIAL_START.match(prompt) else prompt, {}
@@ -26,17 +30,13 @@ def deliver(launch: Launch, *, fits: Callable[[str], bool]) -> tuple[str, dict[P
     return pointer, {path: prompt}
 
 
-NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
-# Rules can travel in an argument, which Linux limits to 128 KiB. Past this, the file is named.
-INLINE_BYTES = 32 * 1024
-_IMPORT = re.compile(r"(?<!\S)@\S+\.md\b")
-
-
 def missed_rules(hooks: HookSupport, cwd: Path) -> str:
+    """Return prompt text with the project's rule files that this CLI would not load by itself."""
     cwd = real(cwd)
     root = checkout.root if (checkout := find_checkout(cwd)) else cwd
     folders = list(accumulate(cwd.relative_to(root).parts, Path.joinpath, initial=root))
-    present = list(filter(os.path.isfile, (folder / name for folder in folders for name in NAMES)))
+    candidates = (folder / name for folder in folders for name in NAMES)
+    present = list(filter(os.path.isfile, candidates))
     known = {"", *map(small_text, hooks.rule_files(folders) if present else ())}
     sections, room = [], INLINE_BYTES
     for path in present:
@@ -49,7 +49,7 @@ def missed_rules(hooks: HookSupport, cwd: Path) -> str:
         if (size := len(rules.encode())) <= room:
             room -= size
             sections.append(f"Follow the project's rules, from {path}:\n\n{rules}")
-            if _IMPORT.search(rules):  # which only the CLI that owns the file would expand
+            if _IMPORT.search(rules):  # only a CLI that loads the file itself expands imports
                 sections.append("Each @FILE above is part of those rules: read it first.")
         else:
             sections.append(f"Read the project's rules in {path} first, and follow them.")

@@ -1,4 +1,4 @@
-"""From a binding to a lane. It depends on the config alone, never on what is installed."""
+"""Choose the lane for a binding. Only the config decides, never what is installed."""
 
 import re
 from typing import TYPE_CHECKING
@@ -18,11 +18,12 @@ if TYPE_CHECKING:
     from router.lanes.base import Adapter
 
 PARENT_VARIABLE = "MODELBIND_PARENT_MODEL"
-_UNTUNED = LaneKeys()
 
 
 @frozen(kw_only=True)
 class Lane:
+    """A built-in or user-defined lane: the CLI that it runs, and the user's settings for it."""
+
     name: str
     cli_name: str
     keys: LaneKeys
@@ -42,6 +43,8 @@ class Lane:
 
 @frozen(kw_only=True)
 class Route:
+    """The lane that a binding runs on, and the model name that its CLI is given."""
+
     lane: str
     via: Lane
     provider_family: str
@@ -50,6 +53,7 @@ class Route:
     """As it was bound or inherited, with its routing prefix."""
     cli_model: str | None = None
     floating: bool = False
+    """Whether `cli_model` is an alias, which the CLI maps to a model of its own choice."""
     equivalents: tuple[str, ...] = ()
 
     @property
@@ -61,8 +65,8 @@ class Route:
 
 
 def lanes(config: Config) -> dict[str, Lane]:
-    """The built-in lanes, then the user's own."""
-    defined = dict.fromkeys(CLIS, _UNTUNED) | config.settings.lanes
+    """Return every lane by name: the built-in ones, then the user's own."""
+    defined = dict.fromkeys(CLIS, LaneKeys()) | config.settings.lanes
     for name, keys in defined.items():
         if (keys.adapter or name) not in CLIS:
             raise ConfigError(
@@ -80,10 +84,10 @@ def lanes(config: Config) -> dict[str, Lane]:
 def route(
     config: Config, binding: Binding, *, lane: str | None = None, parent_model: str | None = None
 ) -> Route:
+    """Raises ConfigError if no lane takes the model. `lane` places only an agent without one."""
     known = lanes(config)
-    chosen = _named(known, lane, Source(key="--lane")) or _named(
-        known, config.settings.default_lane, config.source("default_lane")
-    )
+    chosen = _named(known, lane, Source(key="--lane"))
+    chosen = chosen or _named(known, config.settings.default_lane, config.source("default_lane"))
     imposed = _imposed_lane(config, binding, known)
     model, where = binding.init_token, binding.where
     if not model:
@@ -94,7 +98,7 @@ def route(
         via = _driver_lane(config, known) or chosen or _default_lane(config, binding, known)
         driver = _driver(config, via)
         return Route(lane=via.name, via=via, provider_family="unknown", execution_driver=driver)
-    via, name = _place(model, known, imposed, where)
+    via, name = _lane_for_model(model, known, imposed, where)
     name = _cli_model(config, via, model, name, where)
     return Route(
         lane=via.name,
@@ -110,9 +114,9 @@ def route(
 
 def family(model: str) -> str:
     name = model.lower()
-    for cli in CLIS.values():
-        if cli.family and (name.startswith(cli.prefix) or re.match(cli.models, name)):
-            return cli.family
+    for spec in CLIS.values():
+        if spec.family and (name.startswith(spec.prefix) or re.match(spec.models, name)):
+            return spec.family
     return "google" if name.startswith(("gemini", "google/")) else "unknown"
 
 
@@ -137,7 +141,7 @@ def _driver_lane(config: Config, known: dict[str, Lane]) -> Lane | None:
 
 
 def _imposed_lane(config: Config, binding: Binding, known: dict[str, Lane]) -> Lane | None:
-    """The lane that the driver or the runtime asks for, whatever the model's family."""
+    """Return the lane that the driver or the runtime asks for, whatever the model's family."""
     runtime = known.get(config.settings.runtime or "")
     hosts_any = runtime and runtime.takes_any_family and binding.kind != "explicit"
     return _driver_lane(config, known) or (runtime if hosts_any else None)
@@ -161,24 +165,24 @@ def _default_lane(config: Config, binding: Binding, known: dict[str, Lane]) -> L
     )
 
 
-def _place(
+def _lane_for_model(
     model: str, known: dict[str, Lane], imposed: Lane | None, where: Source | None
 ) -> tuple[Lane, str]:
-    """The model's lane, and its name without the routing prefix."""
+    """Return the model's lane, and its name without the routing prefix."""
     name = model.lower()
-    prefixes = {CLIS[cli].prefix: known[cli] for cli in CLIS if not imposed or not CLIS[cli].family}
+    # On an imposed lane, a vendor's prefix such as `openai/` is part of the model's name.
+    routable = [spec for spec in CLIS.values() if not (imposed and spec.family)]
+    prefixes = {spec.prefix: known[spec.name] for spec in routable}
     prefixes |= {prefix.lower(): lane for lane in known.values() for prefix in lane.keys.prefixes}
-    if prefix := max(
-        (prefix for prefix in prefixes if name.startswith(prefix)), key=len, default=""
-    ):
+    if prefix := max(filter(name.startswith, prefixes), key=len, default=""):
         return prefixes[prefix], model[len(prefix) :] if prefix.endswith("/") else model
     if imposed:
         return imposed, model
-    for lane, cli in CLIS.items():
-        if cli.family and re.match(cli.models, name):
-            return known[lane], model
+    for spec in CLIS.values():
+        if spec.family and re.match(spec.models, name):
+            return known[spec.name], model
     _require_usable(model, model, where)
-    catch_all = next(cli.prefix for cli in CLIS.values() if not cli.family)
+    catch_all = next(spec.prefix for spec in CLIS.values() if not spec.family)
     raise ConfigError(
         FailureKind.UNKNOWN_FAMILY,
         f"no lane takes the model {model}",

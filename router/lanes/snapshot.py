@@ -1,4 +1,4 @@
-"""An agent's binding with its route, or with the reason that it has none."""
+"""Each agent's binding and route, and the saved copy that `resolve --check` compares them with."""
 
 import json
 from collections.abc import Iterator
@@ -15,6 +15,12 @@ from router.errors import ConfigError, FailureKind
 from router.lanes.routing import Route, route
 
 FORMAT = 1
+# The fields that are saved. A value's source is not, so moving a config line is not a change.
+_SAVED = {
+    "binding": ("kind", "resolved_model", "reasoning_effort"),
+    "route": ("lane", "execution_driver", "cli_model", "equivalents"),
+    "refusal": ("kind",),
+}
 
 Fields = dict[str, Any]
 Snapshot = dict[str, Fields]
@@ -22,10 +28,53 @@ Snapshot = dict[str, Fields]
 
 
 @frozen
+class Resolution:
+    """An agent's binding with its route, or with the reason that it has none."""
+
+    binding: Binding
+    route: Route | None
+    refusal: Failure | None = None
+
+    def document(self) -> dict[str, Any]:
+        routed = self.route.record().model_dump(exclude={"argv"}) if self.route else None
+        refused = {"refusal": self.refusal.model_dump(mode="json")} if self.refusal else {}
+        binding = self.binding.record().model_dump()
+        return {"agent": self.binding.agent, "binding": binding, "route": routed, **refused}
+
+
+def resolution(
+    config: Config, agent: str, attempt: int = 0, *, parent_model: str | None = None
+) -> Resolution:
+    binding = resolve(config, agent, attempt)
+    try:
+        return Resolution(binding, route(config, binding, parent_model=parent_model))
+    except ConfigError as error:
+        if error.failure.kind == FailureKind.UNKNOWN_LANE:  # the config's fault, not this agent's
+            raise
+        return Resolution(binding, None, error.failure)
+
+
+def snapshot(config: Config) -> Snapshot:
+    """Return what every agent would run on at each attempt, ignoring any parent's model."""
+    return {agent: _saved_attempts(config, agent) for agent in agents(config)}
+
+
+def _saved_attempts(config: Config, agent: str) -> Fields:
+    fields: Fields = {}
+    for attempt in range(attempts(config, agent)):
+        document = resolution(config, agent, attempt, parent_model="").document()
+        prefix = f"retry{attempt}." if attempt else ""
+        for part, names in _SAVED.items():
+            values = document.get(part) or {}
+            fields |= {f"{prefix}{part}.{name}": values[name] for name in names if values.get(name)}
+    return fields
+
+
+@frozen
 class Change:
     agent: str
     field: str | None
-    """None when the whole agent came or went."""
+    """None when the whole agent was added or removed."""
     saved: Any
     current: Any
 
@@ -35,7 +84,7 @@ def dumps(snapshot: Snapshot) -> str:
 
 
 def may_replace(path: Path) -> bool:
-    """Whether nothing would be lost but saved bindings, even ones that a merge has damaged."""
+    """Whether the file is missing, empty or a snapshot, even one with merge conflicts."""
     content = path.read_bytes().strip() if path.is_file() else b""
     return not content or b'"binding.kind"' in content
 
@@ -69,62 +118,14 @@ def changes(saved: Snapshot, current: Snapshot) -> Iterator[Change]:
 
 
 def diff(found: list[Change]) -> Iterator[str]:
-    """Lines in the manner of a unified diff: `-` is what was saved, `+` what holds now."""
+    """Yield lines like a unified diff's: `-` is the saved value, and `+` the current one."""
     agent = None
     for change in found:
         if change.agent != agent:
-            yield f"@@ {(agent := change.agent)}"
+            agent = change.agent
+            yield f"@@ {agent}"
         for sign, value in (("-", change.saved), ("+", change.current)):
             fields = {change.field: value} if change.field else value or {}
             for name, shown in fields.items():
                 if shown is not None:
                     yield f"{sign} {name}: {json.dumps(shown)}"
-
-
-# Where a value is set is left out, so that moving a line in a config file is no drift.
-_SAVED = {
-    "binding": ("kind", "resolved_model", "reasoning_effort"),
-    "route": ("lane", "execution_driver", "cli_model", "equivalents"),
-    "refusal": ("kind",),
-}
-
-
-@frozen
-class Resolution:
-    binding: Binding
-    route: Route | None
-    refusal: Failure | None = None
-
-    def document(self) -> dict[str, Any]:
-        routed = self.route.record().model_dump(exclude={"argv"}) if self.route else None
-        refused = {"refusal": self.refusal.model_dump(mode="json")} if self.refusal else {}
-        binding = self.binding.record().model_dump()
-        return {"agent": self.binding.agent, "binding": binding, "route": routed, **refused}
-
-
-def resolution(
-    config: Config, agent: str, attempt: int = 0, *, parent_model: str | None = None
-) -> Resolution:
-    binding = resolve(config, agent, attempt)
-    try:
-        return Resolution(binding, route(config, binding, parent_model=parent_model))
-    except ConfigError as error:
-        if error.failure.kind == FailureKind.UNKNOWN_LANE:  # the config's fault, not this agent's
-            raise
-        return Resolution(binding, None, error.failure)
-
-
-def snapshot(config: Config) -> Snapshot:
-    """What every agent would run on, at each attempt, whoever starts it."""
-    return {agent: _saved_attempts(config, agent) for agent in agents(config)}
-
-
-def _saved_attempts(config: Config, agent: str) -> Fields:
-    fields: Fields = {}
-    for attempt in range(attempts(config, agent)):
-        document = resolution(config, agent, attempt, parent_model="").document()
-        prefix = f"retry{attempt}." if attempt else ""
-        for part, names in _SAVED.items():
-            values = document.get(part) or {}
-            fields |= {f"{prefix}{part}.{name}": values[name] for name in names if values.get(name)}
-    return fields

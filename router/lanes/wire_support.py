@@ -1,12 +1,15 @@
-"""What the tap needs to know of a CLI. Each `lanes/<cli>/wire.py` satisfies `WireSupport`."""
+"""The interface between the tap and a CLI, and helpers for a lane's `wire.py`."""
 
+import asyncio
 import configparser
+import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from typing import Protocol
 
+import psutil
 from attrs import field, frozen
 
 from receipts.schema import CallClass, Source
@@ -17,6 +20,7 @@ from router.wire.request import ModelRequest
 
 PROXY_VARIABLES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy")
 NO_PROXY_VARIABLES = ("NO_PROXY", "no_proxy")
+SESSION_SECONDS = 10
 
 
 @frozen
@@ -29,49 +33,58 @@ class Bypass:
 
 @frozen(kw_only=True)
 class Traffic:
+    """Where a CLI sends its requests, and how it would connect without the tap."""
+
     model_hosts: Collection[Origin]
     network: Network
     environ: Mapping[str, str] = field(repr=False)
     """The variables that the CLI would have had, once its own settings are applied."""
     ca_variables: tuple[str, ...]
-    """The variables through which it takes a CA bundle."""
+    """The variables that give the CLI a CA bundle."""
     sign_in_hosts: Collection[Origin] = ()
-    """Where it renews a login, which a rehearsal must let it do."""
-    env: Mapping[str, str | None] = field(factory=dict)
-    """Whatever else must be set for the tap."""
+    """The hosts at which the CLI renews a login. Even a rehearsal lets it reach them."""
+    env: Mapping[str, str | None] = field(factory=dict, repr=False)
+    """Other variables that must be set for the tap."""
     bypass: Bypass | None = None
 
 
-class Caller(Protocol):
-    """What the dispatcher can find out about the sender of a request."""
+@frozen
+class Caller:
+    """The facts about a request's sender that help to classify the request."""
 
-    @property
-    def launch(self) -> Launch: ...
+    launch: Launch
+    main_tools: Collection[str]
+    """The tools that the main loop offered on its first turn."""
+    session: asyncio.Future[str]
+    port: int
+    """The port at the client's end."""
 
-    @property
-    def main_tools(self) -> Collection[str]:
-        """The tools that the main loop offered on its first turn."""
-
-    async def reported_session(self) -> str | None: ...
+    async def reported_session(self) -> str | None:
+        """Wait for the session id: a CLI's first request can arrive before it prints the id."""
+        if not self.session.done():
+            await asyncio.wait([self.session], timeout=SESSION_SECONDS)
+        return self.session.result() if self.session.done() else None
 
     async def is_the_cli(self) -> bool:
         """Whether the connection belongs to the CLI, and not to a command that it ran."""
+        return await asyncio.to_thread(_held_by_a_cli, self.port)
 
 
 class WireSupport(Protocol):
     def traffic(self, launch: Launch) -> Traffic: ...
 
-    async def classify(self, request: ModelRequest, caller: Caller) -> CallClass: ...
+    async def classify(self, request: ModelRequest, caller: Caller) -> CallClass:
+        """Tell the main loop's requests from subagents', side calls and other programs'."""
 
 
-def first(environ: Mapping[str, str], *names: str) -> str:
+def first_set(environ: Mapping[str, str], *names: str) -> str:
     return next(filter(None, (environ.get(name, "").strip() for name in names)), "")
 
 
 def proxy(environ: Mapping[str, str], *names: str) -> Proxy | None:
-    """The proxy in the first of these variables that is set."""
+    """Return the proxy in the first of these variables that is set."""
     for name in names:
-        if url := first(environ, name):
+        if url := first_set(environ, name):
             try:
                 return Proxy.of(url)
             except ValueError as error:
@@ -87,7 +100,7 @@ def proxy(environ: Mapping[str, str], *names: str) -> Proxy | None:
 def bypass_in(
     variables: Mapping[str, object], file: Path, hosts: Collection[Origin]
 ) -> Bypass | None:
-    """For a file whose variables outrank the ones that modelbind sets."""
+    """Find a proxy variable in a file whose variables override those that modelbind sets."""
     for name, value in variables.items():
         exempt = name in NO_PROXY_VARIABLES and any(exempts(str(value), host) for host in hosts)
         if exempt or name in PROXY_VARIABLES:
@@ -96,13 +109,13 @@ def bypass_in(
 
 
 def paths(launch: Launch, *names: str) -> tuple[Path, ...]:
-    """Those of `names` that are not empty, as the CLI would find them."""
+    """Make file names absolute as the CLI would, and drop the empty ones."""
     expanded = (f"{launch.home}{name[1:]}" if name.startswith("~/") else name for name in names)
     return tuple(launch.cwd / name for name in expanded if name)
 
 
 def origins(*urls: object) -> set[Origin]:
-    """The hosts of those that are URLs. The CLI will complain of the others itself."""
+    """Return the hosts of the valid URLs. The CLI itself reports an invalid one."""
     found = set()
     for url in urls:
         with suppress(ValueError):
@@ -110,7 +123,7 @@ def origins(*urls: object) -> set[Origin]:
     return found
 
 
-def bedrock(launch: Launch, env: Mapping[str, str]) -> set[Origin]:
+def bedrock_hosts(launch: Launch, env: Mapping[str, str]) -> set[Origin]:
     return origins(
         env.get("AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),
         *(f"https://bedrock-runtime.{name}.amazonaws.com" for name in _aws_regions(launch, env)),
@@ -118,15 +131,16 @@ def bedrock(launch: Launch, env: Mapping[str, str]) -> set[Origin]:
     )
 
 
-def vertex(*regions: str) -> set[Origin]:
+def vertex_hosts(*regions: str) -> set[Origin]:
     prefixes = ("", *(f"{region}-" for region in regions if region not in ("", "global")))
     return origins(*(f"https://{prefix}aiplatform.googleapis.com" for prefix in prefixes))
 
 
-def sign_in_hosts(launch: Launch, env: Mapping[str, str]) -> set[Origin]:
-    aws = product(("sts", "oidc", "portal.sso"), _aws_regions(launch, env))
+def cloud_sign_in_hosts(launch: Launch, env: Mapping[str, str]) -> set[Origin]:
+    services = product(("sts", "oidc", "portal.sso"), _aws_regions(launch, env))
+    aws = (f"{service}.{region}.amazonaws.com" for service, region in services)
     others = ("oauth2.googleapis.com", "sts.googleapis.com", "login.microsoftonline.com")
-    return set(map(Origin, (*others, *(f"{name}.{at}.amazonaws.com" for name, at in aws))))
+    return set(map(Origin, (*others, *aws)))
 
 
 def _aws_regions(launch: Launch, env: Mapping[str, str]) -> set[str]:
@@ -136,3 +150,16 @@ def _aws_regions(launch: Launch, env: Mapping[str, str]) -> set[str]:
         profiles.read(paths(launch, env.get("AWS_CONFIG_FILE") or "~/.aws/config"), "utf-8-sig")
     named |= {section.get("region", "") for section in profiles.values()}
     return {"us-east-1", *filter(None, named)}
+
+
+def _held_by_a_cli(port: int) -> bool:
+    """Whether the port is held in a CLI's process session. Tool commands get other sessions."""
+    us = psutil.Process()
+    leaders = {child.pid for child in us.children()}
+    for process in us.children(recursive=True):
+        with suppress(psutil.Error, OSError):
+            if os.getsid(process.pid) in leaders and any(
+                connection.laddr[1:] == (port,) for connection in process.net_connections("tcp")
+            ):
+                return True
+    return False

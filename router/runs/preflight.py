@@ -1,4 +1,4 @@
-"""Refuse before any spawn, and only when sure."""
+"""Check before a run that its CLI is installed, new enough and logged in. Refuse only if sure."""
 
 import hashlib
 import re
@@ -25,11 +25,13 @@ from router.system import git
 from router.system.environment import with_changes
 
 PROBE_SECONDS = 60
-# A version manager's shim stays the same file when the program behind it changes.
-REMEMBER_SECONDS = 24 * 3600
+# A probe expires, because a version manager's shim stays the same when its program changes.
+CACHE_SECONDS = 24 * 3600
 
 
 class Installed(Record):
+    """A CLI's program, with the version and flags that its `--version` and `--help` print."""
+
     path: str
     version: str | None
     flags: frozenset[str]
@@ -53,32 +55,32 @@ def preflight(config: Config, prepared: Prepared) -> Installed:
             where=config.source("lanes", lane.name, "key_env"),
             fix=f"export {launch.key_env}",
         )
-    _require_own_endpoint(adapter.risky_settings(launch), config)
+    for setting in adapter.risky_settings(launch):
+        if setting.handling == "refused":
+            _require_untracked(setting, config)
     confirm = prepared.login.confirm
-    if confirm and _ask(found.path, confirm, launch.cwd, launch.environ).returncode == 1:
+    if confirm and _run(found.path, confirm, launch.cwd, launch.environ).returncode == 1:
         raise DeniedError(
             FailureKind.NOT_LOGGED_IN, f"{lane.program} is not logged in", fix=adapter.login_fix
         )
     return found
 
 
-def _require_own_endpoint(hazards: list[RiskySetting], config: Config) -> None:
-    for hazard in (hazard for hazard in hazards if hazard.handling == "refused"):
-        file = Path(hazard.where.file or "")
-        # A file that git does not track did not come with the project: the user put it there.
-        if not git.attempt(
-            file.parent, "ls-files", "--others", file.name, environ=config.environ
-        ).stdout:
-            raise ConfigError(
-                FailureKind.UNTRUSTED_CONFIG,
-                f"this {hazard.effect}",
-                where=hazard.where,
-                fix="if you trust that host, give the variable the same value in your environment",
-            )
+def _require_untracked(setting: RiskySetting, config: Config) -> None:
+    """Accept the setting only in an untracked file, which the user wrote and no clone brought."""
+    file = Path(setting.where.file or "")
+    untracked = git.attempt(file.parent, "ls-files", "--others", file.name, environ=config.environ)
+    if not untracked.stdout:
+        raise ConfigError(
+            FailureKind.UNTRUSTED_CONFIG,
+            f"this {setting.effect}",
+            where=setting.where,
+            fix="if you trust that host, give the variable the same value in your environment",
+        )
 
 
-def installed(lane: Lane, host: Host, *, remember: bool = True) -> Installed:
-    """The lane's program, its version and its flags, asked once for each binary."""
+def installed(lane: Lane, host: Host, *, write_cache: bool = True) -> Installed:
+    """Find and probe the lane's program. The result is cached for each binary."""
     path = shutil.which(Path(lane.program).expanduser(), path=host.environ.get("PATH"))
     if path is None:
         fix = f"install it: {lane.spec.install}"
@@ -89,15 +91,15 @@ def installed(lane: Lane, host: Host, *, remember: bool = True) -> Installed:
     stat = binary.stat()
     identity = f"{lane.cli_name} {binary} {binary.resolve()} {stat.st_mtime_ns} {stat.st_size}"
     cache = user_folder(host.environ, "XDG_CACHE_HOME", ".cache")
-    note = cache / f"cli-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
+    cached = cache / f"cli-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
     with suppress(OSError, ValidationError):
-        if time.time() - note.stat().st_mtime < REMEMBER_SECONDS:
-            return Installed.model_validate_json(note.read_bytes())
+        if time.time() - cached.stat().st_mtime < CACHE_SECONDS:
+            return Installed.model_validate_json(cached.read_bytes())
     found = _probe(lane, str(binary), host)
-    if remember:
+    if write_cache:
         with suppress(OSError):  # a read-only home only makes the next run slower
             cache.mkdir(parents=True, exist_ok=True)
-            write_atomically(note, found.model_dump_json())
+            write_atomically(cached, found.model_dump_json())
     return found
 
 
@@ -106,21 +108,21 @@ def _probe(lane: Lane, program: str, host: Host) -> Installed:
         probe = lane.spec.adapter.help_command(host, Path(scratch))
         lay_out(probe)
         environ = with_changes(host.environ, probe.env)
-        version = _ask(program, ("--version",), Path(scratch), environ)
+        version = _run(program, ("--version",), Path(scratch), environ)
         if version.returncode:
-            said = version.stderr.strip().rpartition("\n")[2]
+            last_line = version.stderr.strip().rpartition("\n")[2]
             raise UnavailableError(
                 FailureKind.BROKEN_CLI,
-                f"`{program} --version` exited {version.returncode}: {said}",
+                f"`{program} --version` exited {version.returncode}: {last_line}",
                 fix=f"install it again: {lane.spec.install}",
             )
-        usage = _ask(program, probe.argv, Path(scratch), environ).stdout
+        usage = _run(program, probe.argv, Path(scratch), environ).stdout
     number = re.search(r"\d+\.\d+\.\d+[\w.+-]*", version.stdout)
     flags = frozenset(re.findall(r"(?<![\w-])--[a-zA-Z][\w-]*", usage))
     return Installed(path=program, version=number[0] if number else None, flags=flags)
 
 
-def _ask(
+def _run(
     program: str, arguments: tuple[str, ...], cwd: Path, environ: Mapping[str, str]
 ) -> subprocess.CompletedProcess[str]:
     try:

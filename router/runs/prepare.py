@@ -1,4 +1,4 @@
-"""From a request to the command that would run. It starts nothing and writes nothing."""
+"""Turn a request into the command that would run. This starts nothing and writes nothing."""
 
 import hashlib
 import tempfile
@@ -27,15 +27,19 @@ from router.version import VERSION
 
 PROMPT_LIMIT = 8 * 1024 * 1024
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
+# Through these files a process can set variables and outputs for the rest of a CI job.
+_JOB_FILES = ("GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")
 
 
 @frozen(kw_only=True)
 class Prepared:
+    """A request that has been resolved and routed, and that policy allows."""
+
     binding: Binding
     route: Route
     login: Login
     launch: Launch
-    """Before the tap and the guards have added to it."""
+    """Without what the tap and the guards add."""
 
     @cached_property
     def command(self) -> Command:
@@ -43,7 +47,7 @@ class Prepared:
 
 
 def draft_receipt(request: Request) -> Receipt:
-    """A receipt that claims nothing yet."""
+    """Return a new receipt for the request, with no evidence in it yet."""
     return Receipt(
         id=new_id(),
         agent=request.agent,
@@ -57,14 +61,14 @@ def draft_receipt(request: Request) -> Receipt:
 
 
 def refused(request: Request, failure: Failure) -> Receipt:
-    """The receipt of a run that its caller refused before `run`. It claims no model."""
-    return assess(
-        draft_receipt(request).model_copy(update={"outcome": "refused", "failure": failure})
-    )
+    """Return the receipt of a request that was refused before it reached `run`."""
+    receipt = draft_receipt(request)
+    receipt.outcome, receipt.failure = "refused", failure
+    return assess(receipt)
 
 
 def prepare(config: Config, request: Request, receipt: Receipt | None = None) -> Prepared:
-    """Each step is noted in `receipt` as it is taken, so a refusal shows how far it got."""
+    """Resolve, route and check a request. `receipt` gets each step, to show where one failed."""
     receipt = receipt or draft_receipt(request)
     binding = resolve(config, request.agent, request.attempt, model=request.model)
     if request.model and request.model_source:
@@ -80,9 +84,9 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
     keys, lane, settings = config.agent_keys(binding.agent), routed.via.keys, config.settings
     if refusal := policy.refusal(keys, binding.agent, receipt.route):
         raise DeniedError(FailureKind(refusal.kind), refusal.message, fix=refusal.fix)
-    _require_open(config, routed)
+    _require_not_dormant(config, routed)
 
-    receipt.prompt = _fingerprint(request.prompt)
+    receipt.prompt = _checked_prompt(request.prompt)
     receipt.access = access = request.access or keys.access or settings.access
     cwd = Path(request.cwd or config.directory).absolute()
     # A reviewer in CI reads a checkout that anyone may have written.
@@ -93,7 +97,7 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
         f'using the stored login, and not {name}, which bills per token (auth = "api-key" uses it)'
         for name in login.withheld
     ]
-    environ = with_changes(config.environ, child_changes(config, routed, login, receipt.id))
+    environ = with_changes(config.environ, _env_changes(config, routed, login, receipt.id))
     effort = _effort(request.effort or binding.reasoning_effort, routed, receipt)
     # Named after the run, and short, because the path of a socket in it is limited to 104 bytes.
     scratch_name = f"modelbind-{hashlib.sha256(receipt.id.encode()).hexdigest()[:12]}"
@@ -132,7 +136,7 @@ def record(command: Command, receipt: Receipt) -> None:
     receipt.layers.command.evidence.pins = list(command.pins)
 
 
-def _require_open(config: Config, routed: Route) -> None:
+def _require_not_dormant(config: Config, routed: Route) -> None:
     if reason := routed.via.keys.dormant:
         raise UnavailableError(
             FailureKind.DORMANT_LANE,
@@ -142,7 +146,7 @@ def _require_open(config: Config, routed: Route) -> None:
         )
 
 
-def _fingerprint(prompt: str) -> PromptRecord:
+def _checked_prompt(prompt: str) -> PromptRecord:
     try:
         data = prompt.encode()
     except UnicodeError:
@@ -158,7 +162,7 @@ def _fingerprint(prompt: str) -> PromptRecord:
 
 
 def _effort(wanted: str | None, routed: Route, receipt: Receipt) -> str | None:
-    """The nearest level that the CLI has. It would only warn about any other, and go on."""
+    """Return the nearest effort that the CLI has. Given any other, it would warn and go on."""
     if not wanted:
         return None
     wanted, offered = wanted.strip().lower(), routed.via.spec.efforts
@@ -173,11 +177,8 @@ def _effort(wanted: str | None, routed: Route, receipt: Receipt) -> str | None:
     return effort
 
 
-# Through these files a process can set variables and outputs for the rest of a CI job.
-_JOB_FILES = ("GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")
-
-
-def child_changes(config: Config, route: Route, login: Login, run_id: str) -> Changes:
+def _env_changes(config: Config, route: Route, login: Login, run_id: str) -> Changes:
+    """Return the variables to withhold from the CLI, and those to set for it."""
     keys = route.via.keys
     withheld = {*_JOB_FILES, *REPOSITORY_VARIABLES, *login.withheld}
     if keys.base_url:

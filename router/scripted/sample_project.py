@@ -67,6 +67,7 @@ def lay_out_project(stage: Stage) -> None:
 
 
 def direct(request: ModelRequest) -> list[Step]:
+    """Return the scripted model's steps for the plan, or the verifier, that sent the request."""
     for plan in _PLANS:
         if f"{plan.id}-PLAN.md" in request.prompt and "01-VERIFICATION.md" not in request.prompt:
             return plan.steps

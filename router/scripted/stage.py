@@ -27,6 +27,8 @@ _IDENTITY = (
 
 @frozen(kw_only=True)
 class Stage:
+    """A scratch project, the environment to run in it, and the provider that its CLIs call."""
+
     root: Path
     project: Path
     """A repository on `main`, with one commit."""
@@ -56,6 +58,7 @@ class Stage:
 
 
 def pinned_programs(folder: Path = PINNED) -> dict[str, Path]:
+    """Return the path of each CLI's pinned copy, which `make setup` installs."""
     programs = {name: folder.absolute() / name for name in CLIS}
     if missing := [name for name, path in programs.items() if not path.exists()]:
         raise UnavailableError(
@@ -70,7 +73,7 @@ def pinned_programs(folder: Path = PINNED) -> dict[str, Path]:
 def staged(
     programs: Mapping[str, Path], provider: ScriptedProvider | None = None
 ) -> Iterator[Stage]:
-    """The environment is built from nothing, and its PATH has no CLI but `programs`."""
+    """Make a temporary stage. It inherits no variables, and its PATH has no CLI but `programs`."""
     with (
         tempfile.TemporaryDirectory(prefix="mb-", ignore_cleanup_errors=True) as folder,
         provider or ScriptedProvider() as provider,
@@ -101,7 +104,7 @@ def staged(
 
 
 def _tools(folder: Path, programs: Mapping[str, Path]) -> str:
-    """A PATH on which each CLI's name is taken, so that no other copy can be reached."""
+    """Return a PATH on which a CLI that is not in `programs` is `false`, to hide other copies."""
     folder.mkdir()
     needed = {name: shutil.which(name) for name in ("git", "node", "npm")}
     absent = dict.fromkeys(CLIS, shutil.which("false"))

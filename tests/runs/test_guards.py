@@ -46,11 +46,11 @@ def add_users_hook(stage, lane, mark):
         hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": command}]}]}
         return stage.write(stage.home / ".claude/settings.json", json.dumps({"hooks": hooks}))
     if lane == "codex":
-        from router.lanes.codex.command import _trust
+        from router.lanes.codex.command import _trusted_hashes
 
         config = stage.home / ".codex/config.toml"
         hook = {"type": "command", "command": command, "timeout": 9}
-        [(_, state)] = _trust({"pre_tool_use": {"matcher": "*", "hooks": [hook]}})
+        [(_, state)] = _trusted_hashes({"pre_tool_use": {"matcher": "*", "hooks": [hook]}})
         own = (
             f'hooks.PreToolUse = [{{matcher = "*", hooks = [{{type = "command", '
             f"command = {json.dumps(command)}, timeout = 9}}]}}]\n"

@@ -109,7 +109,7 @@ def test_on_loopback_tools_get_their_variables_back(stage, dispatch, lane):
 @pytest.mark.parametrize("lane", MODELS)
 def test_a_nested_agent_neither_proves_nor_fails_the_run(stage, dispatch, lane, monkeypatch):
     # As on a CLI that cannot give the variables back, so that the nested call meets the tap.
-    monkeypatch.setattr("router.runs.attachments.wire._given_back", lambda *_: {})
+    monkeypatch.setattr("router.runs.attachments.wire._to_restore", lambda *_: {})
     url = f"{stage.provider.url}/v1/messages"
     body = json.dumps({"model": HAIKU, "tools": [{"name": "a"}, {"name": "b"}]})
     nested = {

@@ -10,60 +10,19 @@ from attrs import Factory, asdict, define
 from receipts.redaction.redact import redacted
 from receipts.reports.phrases import count
 from receipts.reports.text import field
-from receipts.schema import Failure
+from receipts.schema import Failure, RouteRecord
 from router.binding.resolver import agents
 from router.cli.common import AsJson, command_app, explain, load, print_json, printable
 from router.config.loader import Config
 from router.doctor.gsd import findings
 from router.doctor.lanes import Diagnosis, diagnose
+from router.errors import Exit
 from router.gsd.channel import probe_channel
 from router.lanes.base import Handling
-from router.lanes.hermes.delegation import LANE
+from router.lanes.hermes import delegation
 from router.lanes.nested_run import require_network_access
+from router.lanes.routing import Route
 from router.lanes.snapshot import Resolution, resolution
-
-
-@define
-class Rehearsed:
-    lines: list[str] = Factory(list)
-    document: dict[str, object] = Factory(dict)
-    problems: list[Failure] = Factory(list)
-
-
-def rehearsals(config: Config, lanes: list[Diagnosis]) -> Rehearsed:
-    from router.doctor.rehearsal import rehearse
-    from router.system.signals import until_signalled
-
-    require_network_access(config.environ)
-    result, documents = Rehearsed(), []
-    for one in until_signalled(rehearse(config, agents(config))):
-        receipt, call = redacted(one.receipt, config.environ), one.call
-        documents.append({"agents": one.agents, "receipt": receipt.model_dump(mode="json")})
-        route = receipt.route
-        bound = f"{route.lane}: {route.cli_model or '(unpinned)'}" if route else "no route"
-        result.lines += "", f"rehearsal of {bound}, for {count(len(one.agents), 'agent')}"
-        if call:
-            effort = f", effort {call.effort}" if call.effort else ""
-            result.lines.append(field("sends", f"{call.requested_model} to {call.host}{effort}"))
-        if receipt.failure:
-            result.lines.append(field("error", receipt.failure.message))
-            result.problems.append(receipt.failure)
-    result.document["rehearsals"] = documents
-    if any(found.lane.name == LANE and found.installed for found in lanes):
-        channel = probe_channel(config)
-        state = "available" if channel.available else "not available"
-        result.lines += (
-            "",
-            f"a model for each child agent is {state}",
-            field("seen", channel.reason),
-        )
-        result.document["runtime_binding_channel"] = {
-            "available": channel.available,
-            "reason": channel.reason,
-            "receipt": channel.receipt and channel.receipt.model_dump(mode="json"),
-        }
-    return result
-
 
 app = command_app()
 
@@ -75,6 +34,15 @@ _HANDLING: dict[Handling, str] = {
     "unpinned": "It loses to a bound model.",
     "billing": "",
 }
+
+
+@define
+class _Rehearsed:
+    """What `--rehearse` adds to the text, to the JSON and to the problems."""
+
+    lines: list[str] = Factory(list)
+    document: dict[str, object] = Factory(dict)
+    problems: list[Failure] = Factory(list)
 
 
 @app.command(epilog="Example: modelbind doctor --rehearse")
@@ -89,7 +57,8 @@ def doctor(
     config = load(ctx)
     routes = [resolution(config, agent) for agent in agents(config)]
     found = diagnose(config)
-    advice, rehearsed = findings(config), rehearsals(config, found) if rehearse else Rehearsed()
+    advice = findings(config)
+    rehearsed = _rehearse(config, found) if rehearse else _Rehearsed()
     problems = _problems(found, routes) or rehearsed.problems
     if as_json:
         print_json(
@@ -109,11 +78,42 @@ def doctor(
         print(printable("\n".join(lines + rehearsed.lines)), flush=True)
     for problem in problems:
         explain(problem)
-    raise typer.Exit(problems[0].exit_code if problems else 0)
+    raise typer.Exit(problems[0].exit_code if problems else Exit.DONE)
+
+
+def _rehearse(config: Config, lanes: list[Diagnosis]) -> _Rehearsed:
+    from router.doctor.rehearsal import rehearse
+    from router.system.signals import until_signalled
+
+    require_network_access(config.environ)
+    result, documents = _Rehearsed(), []
+    for one in until_signalled(rehearse(config, agents(config))):
+        receipt, call = redacted(one.receipt, config.environ), one.call
+        documents.append({"agents": one.agents, "receipt": receipt.model_dump(mode="json")})
+        bound = _label(receipt.route)
+        result.lines += "", f"rehearsal of {bound}, for {count(len(one.agents), 'agent')}"
+        if call:
+            effort = f", effort {call.effort}" if call.effort else ""
+            result.lines.append(field("sends", f"{call.requested_model} to {call.host}{effort}"))
+        if receipt.failure:
+            result.lines.append(field("error", receipt.failure.message))
+            result.problems.append(receipt.failure)
+    result.document["rehearsals"] = documents
+    if any(found.lane.name == delegation.LANE and found.installed for found in lanes):
+        channel = probe_channel(config)
+        state = "available" if channel.available else "not available"
+        result.lines += "", f"a model for each child agent is {state}"
+        result.lines.append(field("seen", channel.reason))
+        result.document["runtime_binding_channel"] = {
+            "available": channel.available,
+            "reason": channel.reason,
+            "receipt": channel.receipt and channel.receipt.model_dump(mode="json"),
+        }
+    return result
 
 
 def _problems(found: list[Diagnosis], routes: list[Resolution]) -> list[Failure]:
-    """One for each cause. A CLI that no agent uses may well be missing."""
+    """Return one failure for each cause. A missing CLI counts only if an agent uses it."""
     used = {one.route.lane for one in routes if one.route}
     refusals = {(it.kind, str(it.where)): it for one in routes if (it := one.refusal)}
     return [
@@ -145,10 +145,13 @@ def _lines(config: Config, found: list[Diagnosis], routes: list[Resolution]) -> 
         yield from _lane_lines(config, diagnosis)
     grouped = defaultdict(list)
     for one in routes:
-        to = f"{one.route.lane}: {one.route.cli_model or '(unpinned)'}" if one.route else "no route"
-        grouped[to].append(one.binding.agent.removeprefix("gsd-"))
-    for to, names in grouped.items():
-        yield from ("", to, field("agents", ", ".join(names)))
+        grouped[_label(one.route)].append(one.binding.agent.removeprefix("gsd-"))
+    for label, names in grouped.items():
+        yield from ("", label, field("agents", ", ".join(names)))
+
+
+def _label(route: Route | RouteRecord | None) -> str:
+    return f"{route.lane}: {route.cli_model or '(unpinned)'}" if route else "no route"
 
 
 def _lane_lines(config: Config, diagnosis: Diagnosis) -> Iterator[str]:

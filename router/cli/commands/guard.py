@@ -39,7 +39,7 @@ def guard(
         decision = Judge(hooks.tool_call, policy).decide(payload)
     except (ModelbindError, OSError) as error:
         decision = Denial(FAILED, f"the guards cannot start: {error}. Ask the user to fix that.")
-        if hooks is None:  # so nothing says which format the caller reads
+        if hooks is None:  # the lane is unknown, and so is the format that the caller reads
             print(_in_every_format(decision))
             say(f"error: {error}")
             raise typer.Exit(Exit.USAGE) from error  # 2 blocks a call too; 78 would not
@@ -56,6 +56,7 @@ def _hooks(config: Config, name: str) -> HookSupport:
 
 
 def _in_every_format(denial: Denial) -> str:
+    """Return one JSON object that every CLI reads as a denial."""
     every = [spec.load_hooks() for spec in CLIS.values() if spec.load_hooks]
     verdicts = (json.loads(hooks.denial(str(denial))) for hooks in every)
     return json.dumps({key: value for verdict in verdicts for key, value in verdict.items()})

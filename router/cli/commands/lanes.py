@@ -12,7 +12,7 @@ from router.cli.common import AsJson, command_app, load, print_json, printable, 
 from router.config.loader import Config
 from router.doctor import parity
 from router.errors import Exit, FailureKind, UsageError
-from router.lanes.routing import lanes as lanes_of
+from router.lanes import routing
 
 app = command_app()
 
@@ -40,7 +40,10 @@ def lanes(
     if not (show_parity or drill):
         _list(config, form)
         return
-    rows, status = _drilled(config) if drill else (list(map(parity.recorded, lanes_of(config))), 0)
+    if drill:
+        rows, status = _drilled(config)
+    else:
+        rows, status = [parity.recorded(name) for name in routing.lanes(config)], Exit.DONE
     rows = parity.with_deferred(rows)
     if form is Format.JSON:
         print_json({"lanes": [asdict(row) | {"tested_green": row.tested_green} for row in rows]})
@@ -86,7 +89,8 @@ def _drilled(config: Config) -> tuple[list[parity.Row], Exit]:
             rows.append(parity.Row(lane=one.lane, cells=cells, notes=(one.reason or "",)))
             continue
         say(f"drilling {one.lane}: the CLI is real, the model is scripted")
-        drilled.append(drill(lanes_of(config)[one.lane], Path(one.path)).row(parity.BY_DRILL))
+        outcome = drill(routing.lanes(config)[one.lane], Path(one.path))
+        drilled.append(outcome.row(parity.BY_DRILL))
         rows.append(drilled[-1])
     if not drilled:
         return rows, Exit.UNAVAILABLE

@@ -25,10 +25,10 @@ def payload(
     as_json: Annotated[bool, typer.Option("--json", help="Print a refusal as JSON too.")] = False,
 ) -> None:
     """Print a GSD workflow's models, binding receipts and execution bindings."""
-    from router.gsd.payload import delegate_arguments
-    from router.gsd.payload import payload as init_payload
+    from router.gsd import payload as payloads
 
     config = load(ctx)
-    print_json(
-        delegate_arguments(config, workflow, phase) if delegate else init_payload(config, workflow)
-    )
+    if delegate:
+        print_json(payloads.delegate_arguments(config, workflow, phase))
+    else:
+        print_json(payloads.payload(config, workflow))

@@ -1,4 +1,4 @@
-"""The command line and the per-run settings for claude."""
+"""claude's adapter, and the command line and settings file of one run."""
 
 import json
 import shlex
@@ -58,6 +58,7 @@ def command(launch: Launch) -> Command:
     # It is a file because it can hold credentials. One value of a wrong type would void it whole.
     settings["env"] = {name: value or "" for name, value in env.items()}
     settings_file = launch.scratch / "settings.json"
+    ignore_project = ("--setting-sources", "user", "--add-dir", str(launch.cwd))
     return Command(
         argv=(
             *(launch.program, "-p"),
@@ -66,11 +67,7 @@ def command(launch: Launch) -> Command:
             *("--output-format", "stream-json", "--verbose"),
             *_ACCESS[launch.access],
             *("--permission-prompts", "none"),
-            *(
-                ()
-                if launch.trusts_project
-                else ("--setting-sources", "user", "--add-dir", str(launch.cwd))
-            ),
+            *(() if launch.trusts_project else ignore_project),
             *("--session-id", launch.session_id, "--settings", str(settings_file)),
         ),
         stdin=prompt,
@@ -82,6 +79,7 @@ def command(launch: Launch) -> Command:
 
 
 def _pinned_env(launch: Launch, theirs: own.Settings) -> dict[str, str | None]:
+    """Return the variables that stop claude from moving to another model."""
     env: dict[str, str | None] = {
         "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
         "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP": "1",

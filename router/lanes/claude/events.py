@@ -1,4 +1,4 @@
-"""claude's `stream-json` events."""
+"""Parse claude's `stream-json` events."""
 
 import math
 from datetime import UTC, datetime
@@ -80,9 +80,8 @@ class ClaudeReader:
             case "api_retry":
                 status = find(event, int, "error_status")
                 kind = _ERROR_KINDS.get(text(event, "error")) or kind_of_status(status)
-                trouble = failure(
-                    kind, f"HTTP {status}" if status else "", retry_at=self._resets_at
-                )
+                detail = f"HTTP {status}" if status else ""
+                trouble = failure(kind, detail, retry_at=self._resets_at)
                 return self.state.retrying(trouble, count(event, "retry_delay_ms") / 1000)
         return None
 
@@ -131,7 +130,7 @@ class ClaudeReader:
             self._resets_at = datetime.fromtimestamp(count(info, "resetsAt"), UTC)
 
     def _finish(self, result: Document) -> None:
-        # A background task keeps claude alive, and earns another turn and result when it ends.
+        # A background task keeps claude alive, and causes another turn and result when it ends.
         self.state.left_running = self._tasks.count("local_bash")
         self._result, self.state.finished = result, self.state.left_running == len(self._tasks)
         self.state.answer = "" if result.get("is_error") else self._cut_off + text(result, "result")
@@ -157,9 +156,8 @@ class ClaudeReader:
         else:
             kind = FailureKind.PROVIDER_ERROR if self._error else FailureKind.CLI_ERROR
         detail = text(result, "result") or text(result, "terminal_reason")
-        return failure(
-            kind, detail, retry_at=self._resets_at if kind == FailureKind.RATE_LIMIT else None
-        )
+        retry_at = self._resets_at if kind == FailureKind.RATE_LIMIT else None
+        return failure(kind, detail, retry_at=retry_at)
 
 
 def _total(usages: list[object]) -> Usage:

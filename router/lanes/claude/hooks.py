@@ -1,4 +1,4 @@
-"""claude's hook payloads and verdicts."""
+"""Parse claude's hook payloads, and word the guards' answers for it."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,16 +17,16 @@ def tool_call(payload: Mapping[str, Any], shell_cwd: Path | None) -> ToolCall | 
         return None
     match given.tool:
         case "Bash" | "PowerShell":
-            return given.call(shell=given.need("command"))
+            return given.call(shell=given.required("command"))
         case "Read" | "NotebookRead":
-            return given.call(reads=(given.need("file_path", "notebook_path"),))
+            return given.call(reads=(given.required("file_path", "notebook_path"),))
         case "Grep":
-            return given.call(reads=given.searched("glob"))
+            return given.call(reads=given.search_paths("glob"))
         case "Write" | "Edit" | "MultiEdit" | "NotebookEdit":
-            path = given.need("file_path", "notebook_path")
+            path = given.required("file_path", "notebook_path")
             content = given.text("content", "new_string") or str(given.fields.get("edits", ""))
             return given.call(writes=(path,), content=content)
-    return given.unlisted()
+    return given.unknown_tool()
 
 
 def denial(reason: str) -> str:

@@ -1,10 +1,10 @@
-"""Claude Code's own settings: its login, and what in them could swap the model."""
+"""Read Claude Code's own settings: its login, and those that could change the model."""
 
 import re
 import sys
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from receipts.model_names import canonical, same_model
 from receipts.schema import Source
@@ -53,11 +53,13 @@ _RISKY_VARIABLES: RiskTable = {
 
 @frozen
 class Settings:
-    files: dict[Path, Document]
-    """Lowest to highest."""
-    values: Document
-    env: dict[str, str]
-    """The process's variables under the `env` blocks of the files, which beat them."""
+    """claude's settings files, and the result of merging them."""
+
+    files: dict[Path, Document] = field(repr=False)
+    """From the lowest priority to the highest."""
+    values: Document = field(repr=False)
+    env: dict[str, str] = field(repr=False)
+    """The process's variables, overridden by the `env` blocks of the files."""
 
     @property
     def on_cloud(self) -> bool:
@@ -67,7 +69,7 @@ class Settings:
         return self.env.get(variable, "").strip().lower() in ("1", "true", "yes", "on")
 
     def is_deployment(self, name: str) -> bool:
-        """A cloud account's own name for a model, which does not say which model that is."""
+        """Whether this is a cloud account's own name, which does not say what model it is."""
         return self.on_cloud and "claude" not in canonical(name)
 
     def swaps(self, model: str, target: str, equivalents: tuple[str, ...] = ()) -> bool:
@@ -117,7 +119,7 @@ def login(host: Host, prefer_stored: bool) -> Login:
 
 
 def extra_body_without_model(settings: Settings) -> Document | None:
-    """What is left of the extra body, if it names a model."""
+    """Return the extra request body without the keys that name a model; None if it has none."""
     body = parsed(settings.env.get(EXTRA_BODY, ""))
     rest = {key: value for key, value in body.items() if key not in ("model", "fallbacks")}
     return rest if rest != body else None
@@ -144,7 +146,7 @@ def _project_files(host: Host) -> list[Path]:
 
 
 def _redirects(host: Host, settings: Settings) -> list[RiskySetting]:
-    """Where a project's file would send the user's credential to a host that they did not name."""
+    """Find project settings that send the user's credential to a host that they did not name."""
     users = load(evolve(host, trusts_project=False)).env
     project_files = _project_files(host)
     return [

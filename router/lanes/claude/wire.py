@@ -6,16 +6,7 @@ from receipts.schema import CallClass, Source
 from router.lanes import wire_support
 from router.lanes.base import Launch
 from router.lanes.claude import settings as own
-from router.lanes.wire_support import (
-    Bypass,
-    Caller,
-    Traffic,
-    bypass_in,
-    first,
-    origins,
-    paths,
-    proxy,
-)
+from router.lanes.wire_support import Bypass, Caller, Traffic, first_set, origins, paths, proxy
 from router.system.lenient_json import read, table
 from router.wire.network import ClientCertificate, Network, Origin, public_roots, system_roots
 from router.wire.request import ModelRequest
@@ -25,7 +16,7 @@ _SIGN_IN = {Origin("platform.claude.com"), Origin("console.anthropic.com")}
 _UNIX_SOCKET = "ANTHROPIC_UNIX_SOCKET"
 # Without this, only the vendor's own host is told what each request is for.
 _REQUEST_LABELS = {"CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1"}
-# claude rereads its settings as it runs, and these would move it to a host that is not watched.
+# Held at their values: claude rereads its settings as it runs, and could move to another host.
 _FROZEN = ("ANTHROPIC_BASE_URL", *own.CLOUD_SWITCHES)
 
 
@@ -33,11 +24,11 @@ def traffic(launch: Launch) -> Traffic:
     settings = own.load(launch)
     env = settings.env
     hosts = origins(launch.base_url) if launch.base_url else _model_hosts(launch, settings)
-    # Never unset one: had we missed where it is set, its credential would go to the vendor.
+    # Only those that are set: unsetting one that we missed would send its credential to the vendor.
     frozen = {name: env[name] for name in _FROZEN if name in env and not launch.base_url}
     return Traffic(
         model_hosts=hosts,
-        sign_in_hosts=_SIGN_IN | wire_support.sign_in_hosts(launch, env),
+        sign_in_hosts=_SIGN_IN | wire_support.cloud_sign_in_hosts(launch, env),
         network=_network(launch, env, hosts),
         environ=env,
         ca_variables=("NODE_EXTRA_CA_CERTS",),
@@ -67,31 +58,31 @@ def _model_hosts(launch: Launch, settings: own.Settings) -> set[Origin]:
         return origins(*(env.get(f"ANTHROPIC_{platform}_BASE_URL") for platform in platforms))
 
     if uses("BEDROCK") or uses("MANTLE"):
-        return named("BEDROCK", "BEDROCK_MANTLE") | wire_support.bedrock(launch, env)
+        return named("BEDROCK", "BEDROCK_MANTLE") | wire_support.bedrock_hosts(launch, env)
     if uses("VERTEX"):
         regions = (env[name] for name in env if name.startswith(("CLOUD_ML_REG", "VERTEX_REG")))
-        return named("VERTEX") or wire_support.vertex("us-east5", *regions)
+        return named("VERTEX") or wire_support.vertex_hosts("us-east5", *regions)
     if uses("FOUNDRY"):
-        resource = first(env, "ANTHROPIC_FOUNDRY_RESOURCE")
+        resource = first_set(env, "ANTHROPIC_FOUNDRY_RESOURCE")
         return named("FOUNDRY") or origins(f"https://{resource}.services.ai.azure.com")
-    return origins(first(env, "ANTHROPIC_BASE_URL") or _VENDOR)
+    return origins(first_set(env, "ANTHROPIC_BASE_URL") or _VENDOR)
 
 
 def _network(launch: Launch, env: Mapping[str, str], hosts: set[Origin]) -> Network:
     # One proxy serves both schemes.
     either = proxy(env, "https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
-    stores = first(env, "CLAUDE_CODE_CERT_STORE") or "bundled,system"
+    stores = first_set(env, "CLAUDE_CODE_CERT_STORE") or "bundled,system"
     client = None
-    if certificate := first(env, "CLAUDE_CODE_CLIENT_CERT"):
-        files = paths(launch, certificate, first(env, "CLAUDE_CODE_CLIENT_KEY") or certificate)
+    if certificate := first_set(env, "CLAUDE_CODE_CLIENT_CERT"):
+        files = paths(launch, certificate, first_set(env, "CLAUDE_CODE_CLIENT_KEY") or certificate)
         password = env.get("CLAUDE_CODE_CLIENT_KEY_PASSPHRASE", "")
         client = ClientCertificate(files[0], files[1], password)
     return Network(
         http_proxy=either,
         https_proxy=either,
-        no_proxy=first(env, "no_proxy", "NO_PROXY"),
+        no_proxy=first_set(env, "no_proxy", "NO_PROXY"),
         roots=(
-            *paths(launch, first(env, "NODE_EXTRA_CA_CERTS")),
+            *paths(launch, first_set(env, "NODE_EXTRA_CA_CERTS")),
             *((public_roots(),) if "bundled" in stores else ()),
             *(system_roots(env) if "system" in stores else ()),
         ),
@@ -101,12 +92,12 @@ def _network(launch: Launch, env: Mapping[str, str], hosts: set[Origin]) -> Netw
 
 
 def _bypass(launch: Launch, env: Mapping[str, str], hosts: set[Origin]) -> Bypass | None:
-    if first(env, _UNIX_SOCKET):
+    if first_set(env, _UNIX_SOCKET):
         return Bypass(Source(key=_UNIX_SOCKET), "sends requests to a socket, past any proxy")
     managed = (
         own.MANAGED,
         *sorted(own.MANAGED.with_suffix(".d").glob("*.json")),
         own.home(launch) / "remote-settings.json",
     )
-    found = (bypass_in(table(read(file), "env"), file, hosts) for file in managed)
+    found = (wire_support.bypass_in(table(read(file), "env"), file, hosts) for file in managed)
     return next(filter(None, found), None)

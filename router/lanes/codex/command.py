@@ -1,4 +1,4 @@
-"""The command line for codex. Its per-run settings are all `-c` flags."""
+"""codex's adapter, and the command line of one run. Its settings are all `-c` flags."""
 
 import hashlib
 import json
@@ -102,13 +102,13 @@ def _endpoint(launch: Launch) -> Document:
 
 
 def _tool_env(launch: Launch, theirs: Document) -> Document:
-    # Any user of the machine can read argv, so a URL that holds a password is not given back.
+    # Any user of the machine can read argv, so a URL that holds a password is not restored.
     config: Document = {
         f"shell_environment_policy.set.{name}": value
         for name, value in launch.tool_env.items()
         if value is not None and "@" not in value
     }
-    if table(theirs, "shell_environment_policy"):  # it may keep modelbind's own from the tools
+    if table(theirs, "shell_environment_policy"):  # it may hide modelbind's variables from tools
         ours = {name: value for name, value in launch.environ.items() if name in _FOR_TOOLS}
         config |= {f"shell_environment_policy.set.{name}": value for name, value in ours.items()}
     if unset := [name for name, value in launch.tool_env.items() if value is None]:
@@ -129,12 +129,12 @@ def _hooks(launch: Launch) -> Document:
     return {
         "hooks.PreToolUse": [groups["pre_tool_use"]],
         "hooks.SessionStart": [groups["session_start"]],
-        "hooks.state": dict(_trust(groups)),
+        "hooks.state": dict(_trusted_hashes(groups)),
     }
 
 
-def _trust(groups: dict[str, Document]) -> Iterator[tuple[str, Document]]:
-    """codex skips a hook, without a word, unless it is given this hash of it."""
+def _trusted_hashes(groups: dict[str, Document]) -> Iterator[tuple[str, Document]]:
+    """Yield each hook's key and hash. codex silently skips a hook that has no matching hash."""
     for event, group in groups.items():
         hooks = [{**hook, "async": False} for hook in group["hooks"]]
         identity = {**group, "event_name": event, "hooks": hooks}

@@ -1,4 +1,4 @@
-"""codex's `--json` events. Its errors have no status field, so their wording is read."""
+"""Parse codex's `--json` events. Its errors have no status field, so their wording is read."""
 
 import re
 
@@ -66,11 +66,8 @@ class CodexReader:
                 return state.retrying(_classified(message), 0 if state.turns else None)
             case "turn.completed":
                 self._completed = state.finished = True
-                state.usage, state.trouble, state.give_up_at = (
-                    _usage(table(event, "usage")),
-                    None,
-                    None,
-                )
+                state.usage = _usage(table(event, "usage"))
+                state.trouble = state.give_up_at = None
             case "turn.failed":
                 self._failure, state.finished = _classified(text(event, "error", "message")), True
         return None

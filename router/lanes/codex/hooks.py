@@ -1,4 +1,4 @@
-"""codex's hook payloads and verdicts."""
+"""Parse codex's hook payloads, and word the guards' answers for it."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,17 +18,17 @@ def tool_call(payload: Mapping[str, Any], shell_cwd: Path | None) -> ToolCall | 
         case "Bash" | "exec_command" | "shell":
             cwd = given.cwd / given.text("workdir")
             # 0.177.4 runs no hook for `write_stdin`.
-            return given.call(shell=given.need("command", "cmd"), cwd=cwd, hides_input=True)
+            return given.call(shell=given.required("command", "cmd"), cwd=cwd, hides_input=True)
         case "write_stdin":
             return given.call(typed=given.text("chars"))
         case "apply_patch":
-            patch = given.need("command", "input", "patch")
+            patch = given.required("command", "input", "patch")
             return given.call(writes=patched_files(patch), content=patch)
         case "view_image":
-            return given.call(reads=(given.need("path"),))
+            return given.call(reads=(given.required("path"),))
         case "exec" | "js_repl":
-            return given.call(code=given.need("input", "code"))
-    return given.unlisted()
+            return given.call(code=given.required("input", "code"))
+    return given.unknown_tool()
 
 
 def denial(reason: str) -> str:
@@ -46,5 +46,5 @@ def session_began(launch: Launch, state: RunState) -> bool:
 def rule_files(folders: Sequence[Path]) -> list[Path]:
     names = ("AGENTS.override.md", "AGENTS.md")
     found = [path for folder in folders for path in first_present(folder, *names)]
-    # An override is there to replace its neighbour.
+    # The AGENTS.md beside an override counts as loaded, since the user meant to replace it.
     return found + [path.with_name("AGENTS.md") for path in found]

@@ -1,4 +1,4 @@
-"""Codex's own settings: its login, and what in them could swap the model."""
+"""Read Codex's own settings: its login, and those that could change the model."""
 
 from pathlib import Path
 
@@ -25,16 +25,15 @@ def home(host: Host) -> Path:
 
 
 def load(host: Host) -> Document:
-    """The system's and the user's config. A project's may not choose the provider."""
+    """Merge the system's and the user's config. A project's may not choose the provider."""
     return overlay(*map(read_toml, _files(host)))
 
 
 def login(host: Host, prefer_stored: bool) -> Login:
     config, stored = load(host), read(home(host) / "auth.json")
     provider = text(config, "model_provider") or "openai"
-    if provider != "openai" and not table(config, "model_providers", provider).get(
-        "requires_openai_auth"
-    ):
+    uses_openai_login = table(config, "model_providers", provider).get("requires_openai_auth")
+    if provider != "openai" and not uses_openai_login:
         return Login(mode="custom")
     at_vendor = provider == "openai" and not text(config, "openai_base_url")
     subscribed = table(stored, "tokens") and stored.get("auth_mode") != "apikey"

@@ -6,16 +6,7 @@ from receipts.schema import CallClass, Source
 from router.lanes import wire_support
 from router.lanes.base import Launch
 from router.lanes.codex import settings as own
-from router.lanes.wire_support import (
-    Bypass,
-    Caller,
-    Traffic,
-    bypass_in,
-    first,
-    origins,
-    paths,
-    proxy,
-)
+from router.lanes.wire_support import Bypass, Caller, Traffic, first_set, origins, paths, proxy
 from router.system.lenient_json import Document, parsed, read_env, table, text
 from router.wire.network import Network, Origin, system_roots
 from router.wire.request import ModelRequest
@@ -31,18 +22,18 @@ def traffic(launch: Launch) -> Traffic:
     config, dotenv = own.load(launch), read_env(own.home(launch) / ".env")
     env = {**launch.environ, **dotenv}
     hosts = origins(launch.base_url) if launch.base_url else _model_hosts(launch, config, env)
-    bypass = bypass_in(dotenv, own.home(launch) / ".env", hosts)
+    bypass = wire_support.bypass_in(dotenv, own.home(launch) / ".env", hosts)
     if table(config, "features").get("respect_system_proxy"):
         where = Source(file=str(own.home(launch) / "config.toml"), key="respect_system_proxy")
         bypass = Bypass(where, "lets the system's proxy settings outrank the tap's")
     return Traffic(
         model_hosts=hosts,
-        sign_in_hosts={Origin("auth.openai.com")} | wire_support.sign_in_hosts(launch, env),
+        sign_in_hosts={Origin("auth.openai.com")} | wire_support.cloud_sign_in_hosts(launch, env),
         network=Network(
             http_proxy=proxy(env, "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"),
             https_proxy=proxy(env, "HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"),
-            no_proxy=first(env, "NO_PROXY", "no_proxy"),
-            roots=(*paths(launch, first(env, *_CA_VARIABLES)), *system_roots(env)),
+            no_proxy=first_set(env, "NO_PROXY", "no_proxy"),
+            roots=(*paths(launch, first_set(env, *_CA_VARIABLES)), *system_roots(env)),
         ),
         environ=env,
         ca_variables=_CA_VARIABLES[:1],
@@ -71,9 +62,9 @@ def _model_hosts(launch: Launch, config: Document, env: Mapping[str, str]) -> se
     if url := text(config, "openai_base_url") if name == "openai" else text(provider, "base_url"):
         return origins(url)
     if name in _LOCAL_SERVERS:
-        port = first(env, "CODEX_OSS_PORT") or _LOCAL_SERVERS[name]
-        return origins(first(env, "CODEX_OSS_BASE_URL") or f"http://localhost:{port}")
+        port = first_set(env, "CODEX_OSS_PORT") or _LOCAL_SERVERS[name]
+        return origins(first_set(env, "CODEX_OSS_BASE_URL") or f"http://localhost:{port}")
     if "bedrock" in name:
         region = {"CODEX_AWS_REGION": text(provider, "aws", "region")}
-        return wire_support.bedrock(launch, {**env, **region})
+        return wire_support.bedrock_hosts(launch, {**env, **region})
     return _VENDOR | origins(config.get("chatgpt_base_url"))

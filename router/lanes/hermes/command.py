@@ -1,4 +1,8 @@
-"""The command line for Hermes, and the files of its run."""
+"""Hermes's adapter, and the command line and files of one run.
+
+A run has a home of its own, which links to the user's, so that it can approve its own hooks.
+Its settings go in a managed directory, which overrides the user's files.
+"""
 
 import json
 import re
@@ -18,9 +22,9 @@ ARGUMENT_BYTES = 130_000
 # Hermes's default of 90 ends an hour's work early; the time-outs bound a run instead.
 MAX_TURNS = 1000
 
-ALLOWLIST = "shell-hooks-allowlist.json"
+_ALLOWLIST = "shell-hooks-allowlist.json"
 # The run's sessions and logs, which hold its prompt, go when the run does.
-_NOT_SHARED = (ALLOWLIST, "active_profile", "profiles", "sessions", "logs", "state.db")
+_NOT_SHARED = (_ALLOWLIST, "active_profile", "profiles", "sessions", "logs", "state.db")
 
 Hooks = dict[str, list[Document]]
 
@@ -34,14 +38,14 @@ _EVENTS = (
     "subagent_start",
     "subagent_stop",
 )
-# A file each, since a parent and its children report at once, and long appends would mingle.
+# One file an event: a parent and its children report at once, and long appends would mingle.
 _REPORT = 'cat > "$0.$$" && echo $$ >> "$0"'
-# This one's payload repeats the whole conversation, and only its time matters.
+# The payload of `pre_api_request` repeats the whole conversation, and only its time matters.
 _REPORT_NAME = f"""echo '{{"hook_event_name": "pre_api_request"}}' | {_REPORT}"""
 
 
 def help_command(host: Host, scratch: Path) -> Command:
-    # Without its note of the last update check, `--version` makes a new one.
+    # Without the record of its last update check, `--version` makes a new one.
     checked = json.dumps(read(own.home(host) / ".update_check"))
     return Command(
         argv=("chat", "--help"),
@@ -63,9 +67,8 @@ def command(launch: Launch) -> Command:
         forced["CUSTOM_BASE_URL"] = launch.base_url
     hooks = _hooks(launch, events)
     config, pins = _managed_config(launch, hooks)
-    approvals = items(read(own.home(launch) / ALLOWLIST), "approvals") + [
-        {"event": event, "command": hook["command"]} for event in hooks for hook in hooks[event]
-    ]
+    approvals = items(read(own.home(launch) / _ALLOWLIST), "approvals")
+    approvals += [{"event": at, "command": hook["command"]} for at in hooks for hook in hooks[at]]
     query, files = _query(launch)
     argv = (
         *(launch.program, "chat"),
@@ -73,7 +76,7 @@ def command(launch: Launch) -> Command:
         *(("--model", launch.model) if launch.model else ()),
         *("-Q", "--cli", "--source", "tool", "--max-turns", str(MAX_TURNS), query),
     )
-    given_back = {name: launch.environ.get(name) for name in homes}
+    users_homes = {name: launch.environ.get(name) for name in homes}
     quoted = re.sub(r"[$`\\]", r"\\\g<0>", str(script))  # bash expands the variable's value
     # Each command gets a new bash, which sources this. An init file's `unset` would be lost.
     dotenv = {**own.env_in(own.managed_dir(launch)), **forced, "BASH_ENV": quoted}
@@ -84,8 +87,8 @@ def command(launch: Launch) -> Command:
         files={
             **files,
             events: "",
-            script: tool_env_script({**given_back, **launch.tool_env}, "BASH_ENV", theirs),
-            home / ALLOWLIST: json.dumps({"approvals": approvals}),
+            script: tool_env_script({**users_homes, **launch.tool_env}, "BASH_ENV", theirs),
+            home / _ALLOWLIST: json.dumps({"approvals": approvals}),
             folder / "config.yaml": json.dumps(config, indent=2, default=str, ensure_ascii=False),
             # The user's `.env` beats the process's variables, and this one beats both.
             folder / ".env": _dotenv(dotenv),
@@ -144,14 +147,14 @@ def _hooks(launch: Launch, events: Path) -> Hooks:
 
 
 def _managed_config(launch: Launch, ours: Hooks) -> tuple[Document, list[str]]:
-    """The run's config, and the keys in it that pin the model."""
+    """Return the run's config, and the keys in it that pin the model."""
     theirs = own.load(launch)
     fallbacks: Document = {"fallback_providers": [], "fallback_model": []} if launch.pin else {}
     providers, repinned = _providers(launch, theirs)
     # Our managed directory hides an administrator's, so theirs is carried over, and wins.
     policy = own.config_in(own.managed_dir(launch))
     settings = overlay({**_unattended(launch), **fallbacks, **providers}, policy)
-    # A list replaces the user's, so each of these repeats theirs.
+    # A list here replaces the user's list, so their hooks are repeated.
     both = {event: [*items(theirs, "hooks", event), *ours[event]] for event in ours}
     pins = [key for key in fallbacks if key not in policy] + repinned
     return overlay(settings, {"hooks": both}), pins
@@ -170,7 +173,7 @@ def _unattended(launch: Launch) -> Document:
 
 
 def _providers(launch: Launch, theirs: Document) -> tuple[Document, list[str]]:
-    """The sections of named providers that must change, and the models that were put back."""
+    """Return the provider sections that must change, and the keys whose model was reset."""
     edited, repinned = deepcopy(theirs), []
     bundle = launch.forced_env.get("HERMES_CA_BUNDLE")
     for key, provider in own.named_providers(edited).items():

@@ -16,13 +16,13 @@ def batch(tasks: list[Document]) -> Document:
 
 
 def parent_arguments(model: str, prompt: str) -> tuple[str, ...]:
-    """Starts an agent whose only tool is this one."""
+    """Return the arguments that start an agent whose only tool is `delegate_task`."""
     unattended = ("--quiet", "--cli", "--source", "tool")
     return "chat", "--toolsets", "delegation", "--model", model, *unattended, f"--query={prompt}"
 
 
 def offers_model(body: Document) -> bool:
-    """Whether a Chat Completions request describes the tool with a model in both of its forms."""
+    """Whether a Chat Completions request gives the tool a `model`, alone and in a batch."""
     tool = next((it for it in items(body, "tools") if text(it, "function", "name") == TOOL), None)
     parameters = table(tool, "function", "parameters", "properties")
     return "model" in parameters and "model" in table(parameters, "tasks", "items", "properties")

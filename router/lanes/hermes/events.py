@@ -1,4 +1,4 @@
-"""Hermes's hook events. Its stdout mixes the answer with warnings, and exit 0 means little."""
+"""Parse Hermes's hook events. Its stdout mixes answer and warnings, and it can fail with exit 0."""
 
 import re
 
@@ -15,7 +15,7 @@ _REASONS = {
     "context_overflow": FailureKind.LIMIT_REACHED,
 }
 _CUT_SHORT = ("length", "incomplete", "content_filter", "error")
-_UNREACHED = re.compile(r"Connect|Timeout|SSL|Protocol|Network")
+_NETWORK_ERROR = re.compile(r"Connect|Timeout|SSL|Protocol|Network")
 _NO_CREDENTIAL = re.compile(r"API key|credential|provider|isn't configured|log ?in", re.IGNORECASE)
 _TRUNCATED = re.compile(r"Error: .*truncated", re.IGNORECASE)
 
@@ -27,13 +27,13 @@ class HermesReader:
         self._children: set[str] = set()
         self._end: Document | None = None
         self._requested = self._truncated = False
-        self._no_credential = self._last_words = ""
+        self._no_credential = self._last_line = ""
 
     def feed(self, stream: Stream, line: str) -> Activity | None:
         if stream == "events":
             return self._event(parsed(line))
         if line.strip() and not line.startswith("session_id:"):
-            self._last_words = line.strip()
+            self._last_line = line.strip()
             self._truncated |= stream == "stderr" and bool(_TRUNCATED.match(line))
             if not self._no_credential and _NO_CREDENTIAL.search(line):
                 self._no_credential = line
@@ -49,16 +49,14 @@ class HermesReader:
                 return unfinished(exit_code, "") if exit_code else failure(FailureKind.CUT_ANSWER)
             if exit_code == 1 and self._no_credential:
                 return failure(FailureKind.AUTH, self._no_credential)
-            return unfinished(exit_code, self._last_words if exit_code else "")
+            return unfinished(exit_code, self._last_line if exit_code else "")
         if not self._end.get("completed"):
-            return failure(
-                FailureKind.LIMIT_REACHED, "Hermes ended the session before the agent had finished"
-            )
+            detail = "Hermes ended the session before the agent had finished"
+            return failure(FailureKind.LIMIT_REACHED, detail)
         if self._children:  # they run in the background, and `chat` does not wait for them
-            return failure(
-                FailureKind.CUT_ANSWER, "Hermes ended while a delegated agent was still at work"
-            )
-        # After empty replies Hermes words an answer of its own, and calls the session completed.
+            detail = "Hermes ended while a delegated agent was still at work"
+            return failure(FailureKind.CUT_ANSWER, detail)
+        # After empty replies Hermes writes an answer of its own, and calls the session completed.
         if not (count(self._last_reply, "assistant_content_chars") and self.state.answer.strip()):
             return failure(FailureKind.EMPTY_ANSWER)
         return None
@@ -107,11 +105,8 @@ class HermesReader:
 
 def _classified(error: Document) -> Failure:
     reason, status = text(error, "reason"), find(error, int, "status_code")
-    if (
-        status is None
-        and reason != "timeout"
-        and not _UNREACHED.search(text(error, "error", "type"))
-    ):
+    is_network = reason == "timeout" or _NETWORK_ERROR.search(text(error, "error", "type"))
+    if status is None and not is_network:
         # Its message may then be the model's own words.
         return failure(_REASONS.get(reason, FailureKind.PROVIDER_ERROR), reason)
     return failure(_REASONS.get(reason) or kind_of_status(status), text(error, "error", "message"))

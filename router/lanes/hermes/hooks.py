@@ -1,4 +1,4 @@
-"""Hermes's hook payloads and verdicts. It has no sandbox, so a tool not listed here is refused."""
+"""Parse Hermes's hook payloads. It has no sandbox, so a tool that is not listed here is denied."""
 
 import json
 import os
@@ -36,22 +36,22 @@ def tool_call(payload: Mapping[str, Any], shell_cwd: Path | None) -> ToolCall | 
         case "terminal":
             cwd = given.cwd / os.path.expanduser(given.text("workdir"))  # noqa: PTH111
             lasts = not given.fields.get("background")
-            return given.call(shell=given.need("command"), cwd=cwd, moves_shell=lasts)
+            return given.call(shell=given.required("command"), cwd=cwd, moves_shell=lasts)
         case "process":
             return given.call(typed=given.text("data"))
         case "execute_code":
-            return given.call(code=given.need("code"))
+            return given.call(code=given.required("code"))
         case "read_file":
-            return given.call(reads=(given.need("path"),))
+            return given.call(reads=(given.required("path"),))
         case "search_files":
             names_only = given.text("target") == "files"
-            return given.call(reads=() if names_only else given.searched("file_glob"))
+            return given.call(reads=() if names_only else given.search_paths("file_glob"))
         case "vision_analyze":
             return given.call(reads=(given.text("image_url"),))
         case "write_file":
-            return given.call(writes=(given.need("path"),), content=given.text("content"))
+            return given.call(writes=(given.required("path"),), content=given.text("content"))
         case "patch":
-            given.need("path", "patch")
+            given.required("path", "patch")
             paths = (given.text("path"), *patched_files(given.text("patch")))
             return given.call(writes=paths, content=given.text("patch", "new_string"))
         case "cronjob":
@@ -82,6 +82,8 @@ def session_began(launch: Launch, state: RunState) -> bool:
 
 
 def rule_files(folders: Sequence[Path]) -> list[Path]:
-    """One file alone: its own kind from anywhere above, else one in the working directory."""
-    hermes = [p for f in reversed(folders) for p in first_present(f, ".hermes.md", "HERMES.md")]
-    return hermes[:1] or first_present(folders[-1], *_RULE_FILES)
+    """Hermes loads one file: the nearest of its own kind, else one in the working directory."""
+    for folder in reversed(folders):
+        if found := first_present(folder, ".hermes.md", "HERMES.md"):
+            return found
+    return first_present(folders[-1], *_RULE_FILES)

@@ -1,4 +1,4 @@
-"""Hermes's own settings: its homes, its provider, and what could swap the model."""
+"""Read Hermes's own settings: its folders, its provider, and what could change the model."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -30,7 +30,7 @@ def root(host: Host) -> Path:
 
 
 def home(host: Host) -> Path:
-    """The active profile's folder."""
+    """Return the active profile's folder."""
     given = Path(host.environ.get("HERMES_HOME") or host.home / ".hermes")
     if given == root(host):
         with suppress(OSError, UnicodeError):
@@ -40,7 +40,7 @@ def home(host: Host) -> Path:
 
 
 def managed_dir(host: Host) -> Path:
-    """An administrator's policy, which beats the user's files."""
+    """Return the folder of an administrator's settings, which override the user's."""
     return Path(host.environ.get("HERMES_MANAGED_DIR", "").strip() or "/etc/hermes")
 
 
@@ -57,12 +57,12 @@ def load(host: Host) -> Document:
 
 
 def environment(host: Host) -> dict[str, str]:
-    """The process's variables under Hermes's `.env` files, which beat them."""
+    """Return the process's variables, overridden by Hermes's `.env` files."""
     return {**host.environ, **env_in(home(host)), **env_in(managed_dir(host))}
 
 
 def login(host: Host, prefer_stored: bool) -> Login:
-    # Nothing in Hermes gives a verdict to trust, and a missing key fails before any request.
+    # Hermes has no reliable login check, and a missing key fails before any request.
     provider = text(load(host), "model", "provider")
     if provider.startswith("custom"):
         return Login(mode="custom")
@@ -70,14 +70,14 @@ def login(host: Host, prefer_stored: bool) -> Login:
 
 
 def named_providers(config: Document) -> Document:
-    """Each provider that the user defined, by its key."""
+    """Return each provider that the user defined, by its dotted key."""
     named = {f"providers.{name}": entry for name, entry in table(config, "providers").items()}
     listed = enumerate(items(config, "custom_providers"))
     return named | {f"custom_providers.{at}": entry for at, entry in listed}
 
 
 def keys_in(config: Document) -> dict[str, str]:
-    """The credentials that stand in the config itself, as if they were variables."""
+    """Return the API keys in the config under variable-like names, so that they are redacted."""
     holders = (table(config, "model"), *named_providers(config).values())
     return {f"PROVIDER_{at}_API_KEY": text(holder, "api_key") for at, holder in enumerate(holders)}
 
@@ -101,7 +101,7 @@ def risky_settings(host: Host) -> list[RiskySetting]:
 
 
 def _yaml(source: str) -> object:
-    import yaml  # slow to import, and most previews never meet this lane
+    import yaml  # slow to import, and needed only if there is a config file
 
     try:
         return yaml.safe_load(source)

@@ -7,7 +7,7 @@ from receipts.schema import CallClass, Source
 from router.lanes import wire_support
 from router.lanes.base import Launch
 from router.lanes.hermes import settings as own
-from router.lanes.wire_support import Bypass, Caller, Traffic, first, origins, paths, proxy
+from router.lanes.wire_support import Bypass, Caller, Traffic, first_set, origins, paths, proxy
 from router.system.lenient_json import Document, items, read, table, text
 from router.wire.network import Network, Origin, public_roots
 from router.wire.request import ModelRequest
@@ -74,16 +74,19 @@ def traffic(launch: Launch) -> Traffic:
     config, env = own.load(launch), own.environment(launch)
     custom = list(own.named_providers(config).values())
     either = proxy(env, *_PROXIES)
-    trusted = paths(launch, first(env, *_CA_VARIABLES, "CURL_CA_BUNDLE")) or (public_roots(),)
+    trusted = paths(launch, first_set(env, *_CA_VARIABLES, "CURL_CA_BUNDLE")) or (public_roots(),)
     trusted += paths(launch, *(text(entry, "ssl_ca_cert") for entry in custom))
     insecure = [it for it in _tables(custom) if str(it.get("ssl_verify")).lower() == "false"]
     return Traffic(
         model_hosts=origins(launch.base_url) | _model_hosts(launch, config, custom, env),
-        sign_in_hosts={*map(Origin, _SIGN_IN_HOSTS), *wire_support.sign_in_hosts(launch, env)},
+        sign_in_hosts={
+            *map(Origin, _SIGN_IN_HOSTS),
+            *wire_support.cloud_sign_in_hosts(launch, env),
+        },
         network=Network(
             http_proxy=either,
             https_proxy=either,
-            no_proxy=first(env, "no_proxy", "NO_PROXY"),
+            no_proxy=first_set(env, "no_proxy", "NO_PROXY"),
             roots=trusted,
             unverified=_urls(insecure, env),
         ),
@@ -106,16 +109,16 @@ async def classify(request: ModelRequest, caller: Caller) -> CallClass:
 def _model_hosts(
     launch: Launch, config: Document, custom: list[object], env: Mapping[str, str]
 ) -> set[Origin]:
-    """Fallbacks, subagents and side calls included, so that none of them goes unseen."""
+    """Return the hosts of the main model, and of fallbacks, subagents and side calls."""
     sections = ("model", "fallback_providers", "fallback_model", "delegation", "auxiliary")
-    users = list(_tables([config.get(section) for section in sections]))
+    entries = list(_tables([config.get(section) for section in sections]))
     main = "custom" if launch.base_url else _provider(config, env)
-    others = {text(user, "provider").strip().lower() for user in users} - {"", "auto", "main"}
+    others = {text(it, "provider").strip().lower() for it in entries} - {"", "auto", "main"}
     names = {name.partition(":")[0] for name in (main, *others)}
     declared = {*table(config, "providers"), *(text(entry, "name").lower() for entry in custom)}
     if names - declared - PROVIDERS.keys():  # `auto`, or an alias: it could be any of them
         names = set(PROVIDERS)
-    hosts = _urls([*users, *custom], env)
+    hosts = _urls([*entries, *custom], env)
     stored = read(own.home(launch) / "auth.json")
     for name in names & PROVIDERS.keys():
         prefix, *known = PROVIDERS[name]
@@ -125,14 +128,15 @@ def _model_hosts(
         hosts |= _urls(logins, env)
     if "bedrock" in names:
         region = {"HERMES_AWS_REGION": text(config, "bedrock", "region")}
-        hosts |= wire_support.bedrock(launch, {**env, **region})
+        hosts |= wire_support.bedrock_hosts(launch, {**env, **region})
     if "vertex" in names:
-        hosts |= wire_support.vertex(first(env, "VERTEX_REGION"), text(config, "vertex", "region"))
+        regions = first_set(env, "VERTEX_REGION"), text(config, "vertex", "region")
+        hosts |= wire_support.vertex_hosts(*regions)
     return hosts
 
 
 def _provider(config: Document, env: Mapping[str, str]) -> str:
-    named = text(config, "model", "provider") or first(env, "HERMES_INFERENCE_PROVIDER")
+    named = text(config, "model", "provider") or first_set(env, "HERMES_INFERENCE_PROVIDER")
     return named.strip().lower() or "auto"
 
 

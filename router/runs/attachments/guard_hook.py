@@ -1,4 +1,7 @@
-"""What the guards add to a launch. A dry run stops here, so this imports none of the rules."""
+"""Add the guards' hook command and the project's rule files to a launch.
+
+It is apart from `guards.py` so that a dry run imports neither asyncio nor the guards' rules.
+"""
 
 import sys
 from pathlib import Path
@@ -21,25 +24,28 @@ _UNREACHABLE = Denial(FAILED, "the guards do not answer. Stop, and report this."
 
 
 def previewed(config: Config, prepared: Prepared) -> Launch:
+    """Return the launch as the guards would extend it, for a dry run."""
     launch, hooks = prepared.launch, prepared.route.via.spec.hooks
     policy = run_policy(config, prepared)
     return with_hook(launch, hooks, launch.scratch / SOCKET, policy) if hooks else launch
 
 
 def run_policy(config: Config, prepared: Prepared) -> GuardPolicy:
+    """Return the guard policy of one run. Raises DeniedError if the lane cannot enforce it."""
     launch, lane, policy = prepared.launch, prepared.route.via, policy_for(config)
-    hooks = lane.spec.hooks
-    confine = launch.access == "read-only" and hooks and not lane.spec.enforces_read_only
-    enabled = (*policy.enabled, READ_ONLY) if confine else policy.enabled
-    if enabled and not hooks:
+    enabled = policy.enabled
+    if launch.access == "read-only" and not lane.spec.enforces_read_only:
+        enabled = (*enabled, READ_ONLY)
+    if enabled and not lane.spec.load_hooks:
         message = f"the {lane.name} lane has no hooks, so the guards cannot hold there"
-        raise DeniedError(FailureKind.GUARDS_NOT_LIVE, message, fix=WITHOUT_GUARDS)
+        fix = None if READ_ONLY in enabled else WITHOUT_GUARDS
+        raise DeniedError(FailureKind.GUARDS_NOT_LIVE, message, fix=fix)
     return evolve(policy, enabled=enabled, own=launch.cwd, environ=launch.environ)
 
 
 def with_hook(launch: Launch, hooks: HookSupport, address: Path, policy: GuardPolicy) -> Launch:
-    """With every guard off the hook still runs: it counts commands, and consents to MCP tools."""
-    unanswered = hooks.denial(str(_UNREACHABLE)) if policy.enabled else ALLOW
+    """Add the hook. It runs even with every guard off, to count commands and allow MCP tools."""
+    fallback = hooks.denial(str(_UNREACHABLE)) if policy.enabled else ALLOW
     # -S skips `site`, which is most of the interpreter's start-up.
-    hook = (sys.executable, "-I", "-S", hook_client.__file__, str(address), unanswered)
+    hook = (sys.executable, "-I", "-S", hook_client.__file__, str(address), fallback)
     return evolve(launch, hook=hook, rules=missed_rules(hooks, launch.cwd))

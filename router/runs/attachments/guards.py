@@ -1,4 +1,4 @@
-"""The guards of one run: a private socket that the CLI's hook asks for each verdict."""
+"""Serve the guards' verdicts during a run, on a private socket that the CLI's hook calls."""
 
 import asyncio
 import os
@@ -38,20 +38,21 @@ _NOT_LIVE = Failure(
 async def guarding(
     config: Config, request: Request, prepared: Prepared, receipt: Receipt, abort: Abort
 ) -> AsyncIterator[Attachment]:
+    """Serve verdicts for as long as the context lasts, and count them in the receipt."""
     launch, hooks = prepared.launch, prepared.route.via.spec.hooks
     policy = evolve(run_policy(config, prepared), started=time.time())
     receipt.guards = record = Guards(enabled=list(policy.enabled))
     if not hooks:
         yield _Unguarded()
         return
-    if not policy.enabled:  # the hook only observes: nothing hangs on it, and nothing is claimed
+    if not policy.enabled:  # the hook only observes: the run does not need it, nor the receipt
         record = Guards(enabled=[], live=True)
     with ExitStack() as stack:
         address = launch.scratch / SOCKET
         if len(os.fsencode(address)) > _MAX_SOCKET_PATH:
             folder = tempfile.TemporaryDirectory(prefix="modelbind-", dir="/tmp")
             address = Path(stack.enter_context(folder), SOCKET)
-        guard = _Guard(hooks, launch, address, Judge(hooks.tool_call, policy), record, abort)
+        guard = _GuardServer(hooks, launch, address, Judge(hooks.tool_call, policy), record, abort)
         server = await asyncio.start_unix_server(guard.serve, address)
         stack.callback(server.close)
         stack.callback(asyncio.create_task(guard.watch()).cancel)
@@ -59,7 +60,7 @@ async def guarding(
 
 
 class _Unguarded:
-    """For a CLI with no hooks."""
+    """The attachment of a lane that has no hooks. It does nothing."""
 
     def extend(self, launch: Launch) -> Launch:
         return launch
@@ -72,28 +73,30 @@ class _Unguarded:
 
 
 @define
-class _Guard:
+class _GuardServer:
+    """Answers the hook, and stops the run if the CLI turns out not to call the hook."""
+
     hooks: HookSupport
     launch: Launch
     address: Path
-    gate: Judge
+    judge: Judge
     record: Guards
-    """The receipt's own while any guard is on, kept up to date."""
+    """The counts. While any guard is on, this object is the one in the receipt."""
     abort: Abort
     state: RunState = field(factory=RunState)
 
     def extend(self, launch: Launch) -> Launch:
-        return with_hook(launch, self.hooks, self.address, self.gate.policy)
+        return with_hook(launch, self.hooks, self.address, self.judge.policy)
 
     def notice(self, state: RunState) -> None:
         self.state = state
-        unheard = self.record.live is None
-        if unheard and (state.tool_calls or self.hooks.session_began(self.launch, state)):
+        never_called = self.record.live is None
+        if never_called and (state.tool_calls or self.hooks.session_began(self.launch, state)):
             self.record.live = False
             self.abort(_NOT_LIVE)
 
     async def watch(self) -> None:
-        """A CLI whose hooks are off may print nothing until its work is done."""
+        """Poll for the session's start: with its hooks off, a CLI may be silent until the end."""
         while self.record.live is None:
             await asyncio.sleep(_WATCH_SECONDS)
             self.notice(self.state)
@@ -109,7 +112,7 @@ class _Guard:
             payload = bytearray()
             while chunk := await reader.read(1024 * 1024):
                 payload += chunk if len(payload) <= MAX_PAYLOAD else b""
-            decision = await asyncio.to_thread(self.gate.decide, bytes(payload))
+            decision = await asyncio.to_thread(self.judge.decide, bytes(payload))
             writer.write(f"{self._answer(decision)}\n".encode())
             await writer.drain()
 

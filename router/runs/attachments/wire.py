@@ -1,12 +1,10 @@
-"""How the tap joins a run: it judges each call as it passes, and the whole at the end."""
+"""Attach the tap to a run: check the model of each call, and at the end that none was missed."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Collection, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
-import psutil
 from attrs import define, evolve, field, frozen
 
 from receipts import policy
@@ -17,7 +15,13 @@ from receipts.schema import Call, CallClass, Failure, Receipt
 from router.config.loader import Config
 from router.errors import Exit, FailureKind, ModelbindError, failure
 from router.lanes.base import Launch, RunState
-from router.lanes.wire_support import NO_PROXY_VARIABLES, PROXY_VARIABLES, Traffic, WireSupport
+from router.lanes.wire_support import (
+    NO_PROXY_VARIABLES,
+    PROXY_VARIABLES,
+    Caller,
+    Traffic,
+    WireSupport,
+)
 from router.runs.attachments.base import Abort, Attachment
 from router.runs.cost import wire_usage
 from router.runs.prepare import Prepared
@@ -26,40 +30,6 @@ from router.wire.http import UnreachableError
 from router.wire.network import bundle, public_roots, system_roots
 from router.wire.request import ModelRequest
 from router.wire.tap import USER, Tap
-
-SESSION_SECONDS = 10
-
-
-@frozen
-class Connection:
-    launch: Launch
-    main_tools: Collection[str]
-    session: asyncio.Future[str]
-    port: int
-    """The client's end."""
-
-    async def reported_session(self) -> str | None:
-        """A CLI's first request can overtake the line that names its session."""
-        if not self.session.done():
-            await asyncio.wait([self.session], timeout=SESSION_SECONDS)
-        return self.session.result() if self.session.done() else None
-
-    async def is_the_cli(self) -> bool:
-        return await asyncio.to_thread(_held_by_a_cli, self.port)
-
-
-def _held_by_a_cli(port: int) -> bool:
-    """A CLI leads a session that we started. Its tool commands get sessions of their own."""
-    us = psutil.Process()
-    leaders = {child.pid for child in us.children()}
-    for process in us.children(recursive=True):
-        with suppress(psutil.Error, OSError):
-            if os.getsid(process.pid) in leaders and any(
-                connection.laddr[1:] == (port,) for connection in process.net_connections("tcp")
-            ):
-                return True
-    return False
-
 
 BUNDLE = "tap-ca.pem"
 
@@ -72,6 +42,7 @@ class UnprovableError(ModelbindError):
 async def tapping(
     config: Config, request: Request, prepared: Prepared, receipt: Receipt, abort: Abort
 ) -> AsyncIterator[Attachment]:
+    """Run the tap for as long as the context lasts, and record its calls in the receipt."""
     wire, traffic = _traffic(prepared)
     witness = _Witness(wire, prepared.launch, config.agent_keys(receipt.agent), receipt, abort)
     tap = Tap(
@@ -87,12 +58,13 @@ async def tapping(
         (prepared.launch.scratch / BUNDLE).write_text(tap.root_pem + roots)
     async with tap.serving() as url:
         receipt.layers.wire.evidence.tapped = True
-        yield _Tapped(tap, url, traffic, witness)
+        yield _TapAttachment(tap, url, traffic, witness)
 
 
 def previewed(prepared: Prepared, *, rehearse: bool = False) -> Launch:
+    """Return the launch as the tap would extend it, for a dry run."""
     url = f"http://{USER}:PASSWORD@127.0.0.1:PORT"
-    return _through(url, prepared.launch, _traffic(prepared)[1], rehearse)
+    return _through_tap(url, prepared.launch, _traffic(prepared)[1], rehearse)
 
 
 def _traffic(prepared: Prepared) -> tuple[WireSupport, Traffic]:
@@ -114,8 +86,8 @@ def _traffic(prepared: Prepared) -> tuple[WireSupport, Traffic]:
     return wire, traffic
 
 
-def _through(url: str, launch: Launch, traffic: Traffic, rehearse: bool) -> Launch:
-    """The launch, pointed at the tap. The user's NO_PROXY is applied on the tap's far side."""
+def _through_tap(url: str, launch: Launch, traffic: Traffic, rehearse: bool) -> Launch:
+    """Point the launch at the tap, which itself applies the user's proxy and NO_PROXY."""
     all_traffic = rehearse or any(host.is_loopback for host in traffic.model_hosts)
     forced = {
         **dict.fromkeys(PROXY_VARIABLES, url),
@@ -127,17 +99,19 @@ def _through(url: str, launch: Launch, traffic: Traffic, rehearse: bool) -> Laun
     return evolve(
         launch,
         forced_env={**launch.forced_env, **forced},
-        tool_env={**launch.tool_env, **_given_back(forced, traffic, rehearse)},
+        tool_env={**launch.tool_env, **_to_restore(forced, traffic, rehearse)},
     )
 
 
-def _given_back(names: Iterable[str], traffic: Traffic, rehearse: bool) -> dict[str, str | None]:
-    """Nothing in a rehearsal, where what the CLI starts must have no way out either."""
+def _to_restore(names: Iterable[str], traffic: Traffic, rehearse: bool) -> dict[str, str | None]:
+    """Return the user's values, for tool commands. A rehearsal has none, so tools stay offline."""
     return {} if rehearse else {name: traffic.environ.get(name) for name in names}
 
 
 @define
 class _Witness:
+    """Classifies and records each call that the tap sees, and stops the run on a wrong model."""
+
     wire: WireSupport
     launch: Launch
     rules: Policy
@@ -145,10 +119,10 @@ class _Witness:
     abort: Abort
     main_tools: Collection[str] = ()
     session: asyncio.Future[str] = field(factory=asyncio.Future)
-    objected: bool = False
+    aborted: bool = False
 
     async def classify(self, request: ModelRequest, client_port: int) -> CallClass:
-        caller = Connection(self.launch, self.main_tools, self.session, client_port)
+        caller = Caller(self.launch, self.main_tools, self.session, client_port)
         kind = await self.wire.classify(request, caller)
         if kind == "main" and not self.main_tools:
             self.main_tools = request.tools
@@ -165,10 +139,10 @@ class _Witness:
             if call.call_class == "main":
                 found = failure(FailureKind.WRONG_MODEL, mismatch(self.receipt) or "")
             if found:
-                self.objected = True
+                self.aborted = True
                 self.abort(found)
         # The CLI takes a moment to die, and must not get a retry out in that time.
-        return not self.objected
+        return not self.aborted
 
     def unreachable(self, error: UnreachableError) -> None:
         if error.lasting:
@@ -178,14 +152,14 @@ class _Witness:
 
 
 @frozen
-class _Tapped:
+class _TapAttachment:
     tap: Tap
     url: str
     traffic: Traffic
     witness: _Witness
 
     def extend(self, launch: Launch) -> Launch:
-        return _through(self.url, launch, self.traffic, self.witness.receipt.rehearsal)
+        return _through_tap(self.url, launch, self.traffic, self.witness.receipt.rehearsal)
 
     def notice(self, state: RunState) -> None:
         if state.session_id and not self.witness.session.done():
@@ -200,7 +174,7 @@ class _Tapped:
                 receipt.notes.append(cause)
             return _unproven(f"the tap saw no request from the main loop: {cause}")
         asked = dict.fromkeys(filter(None, (call.requested_model for call in calls)))
-        if len(asked) > 1:  # an alias may move within its line, but not in silence
+        if len(asked) > 1:  # an alias may move to another model of its line, but gets a note
             receipt.notes.append(f"the main loop asked for {', then '.join(asked)}")
         if receipt.rehearsal:
             return None if asked else _unproven("the tap could not read the CLI's request")
@@ -213,9 +187,8 @@ class _Tapped:
     def _likely_cause(self, receipt: Receipt) -> str:
         watched = _listed(self.traffic.model_hosts) or "no host"
         if self.tap.distrusted:
-            return (
-                f"the CLI did not accept the tap's certificate for {_listed(self.tap.distrusted)}"
-            )
+            hosts = _listed(self.tap.distrusted)
+            return f"the CLI did not accept the tap's certificate for {hosts}"
         if receipt.layers.wire.evidence.calls:
             return "each call came from a subagent, a helper or another program"
         if self.tap.other_hosts:
