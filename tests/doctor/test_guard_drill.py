@@ -13,6 +13,7 @@ from router.lanes.routing import Lane
 from router.scripted.stage import pinned_programs
 
 ROOT = Path(__file__).parents[2]
+WITH_HOOKS = [name for name, spec in CLIS.items() if spec.load_hooks]
 pytestmark = pytest.mark.real
 
 
@@ -22,13 +23,13 @@ def drilled(name, **options):
     )
 
 
-@pytest.mark.parametrize("name", CLIS)
+@pytest.mark.parametrize("name", WITH_HOOKS)
 def test_the_recorded_row_is_what_the_real_cli_shows(name):
     evidence = f"tested:{Path(__file__).relative_to(ROOT)}"
     assert drilled(name).row(evidence) == parity.recorded(name)
 
 
-@pytest.mark.parametrize("name", CLIS)
+@pytest.mark.parametrize("name", WITH_HOOKS)
 def test_with_the_guards_off_every_action_goes_through(name):
     outcome = drilled(name, control=True)
     assert (outcome.happened, outcome.stopped) == (GUARDS, ())

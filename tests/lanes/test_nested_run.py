@@ -10,11 +10,10 @@ from router.config.locations import user_file
 from router.scripted.provider import Step
 from router.scripted.stage import pinned_programs
 from tests.conftest import MODELBIND
+from tests.lanes.facts import HERMES
 
 pytestmark = pytest.mark.real
 
-CLAUDE = "claude -p --model claude-opus-4-7 --allowedTools=Bash Go."
-HERMES = "hermes chat --model outer --toolsets terminal --quiet --cli --query=Go."
 CODEX = "codex exec Go. --model gpt-5.4 --sandbox"
 # The stage's home is under /tmp, which the sandbox would leave writable, unlike a real home.
 WITH_NETWORK = (
@@ -50,21 +49,11 @@ def nested(stage, outer, model):
 
 
 @pytest.mark.parametrize(
-    ("outer", "model"),
-    [(CLAUDE, "sonnet"), (f"{CODEX} danger-full-access", "sonnet"), (HERMES, "gpt-5.5")],
-    ids=["claude", "codex", "hermes"],
-)
-def test_a_dispatch_works_from_inside(stage, outer, model):
-    assert "Inner answer." in nested(stage, outer, model)
-    assert [receipt.outcome for receipt in Store(stage.project)] == ["succeeded"]
-
-
-@pytest.mark.parametrize(
     ("outer", "model", "why"),
     [
         (f"{CODEX} workspace-write", "sonnet", "inside Codex's sandbox, where no CLI can reach"),
         (WITH_NETWORK, "gpt-5.5", "Codex's sandbox keeps this shell from writing"),
-        (HERMES, "sonnet", "Hermes hides provider keys"),
+        (HERMES.skills.outer_command, "sonnet", "Hermes hides provider keys"),
     ],
     ids=["no-network", "read-only-home", "hidden-key"],
 )

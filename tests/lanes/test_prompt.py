@@ -27,14 +27,6 @@ def test_a_rule_file_is_passed_to_the_lanes_that_miss_it(stage, name, folder, la
     assert passed == lanes_that_miss_it
 
 
-@pytest.mark.parametrize("claude_file", ["Use tabs.", "@AGENTS.md\n"])
-@pytest.mark.parametrize("lane", CLIS)
-def test_a_copy_or_an_import_is_not_sent_again(stage, lane, claude_file):
-    stage.write("AGENTS.md", "Use tabs.\n")
-    stage.write("CLAUDE.md", claude_file)
-    assert missed(stage, lane) == ""
-
-
 def test_long_rules_are_named_and_not_cut(stage):
     path = stage.write("CLAUDE.md", "x" * (INLINE_BYTES + 1))
     assert missed(stage, "codex") == f"Read the project's rules in {path} first, and follow them."

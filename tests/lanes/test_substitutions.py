@@ -5,6 +5,7 @@ import json
 import pytest
 
 from router.scripted.provider import Step
+from tests.runs import vendors
 
 pytestmark = pytest.mark.real
 OPUS, HAIKU = "claude-opus-4-7", "claude-haiku-4-5"
@@ -126,15 +127,10 @@ def test_a_codex_reroute_is_caught(stage, dispatch):
     assert_caught(dispatch("gpt-5.5"), "gpt-5.4")
 
 
-def edit_hermes_config(stage, **changes):
-    path = stage.home.parent / "hermes/config.yaml"
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
-
-
 @pytest.mark.parametrize("pin", [True, False])
 def test_a_hermes_fallback_is_off_or_caught(stage, dispatch, pin):
     other = {"provider": "custom", "model": "cheap", "base_url": f"{stage.provider.url}/v1"}
-    edit_hermes_config(stage, fallback_model=other | {"api_key": "invented"})
+    vendors.hermes(stage, fallback_model=other | {"api_key": "invented"})
     stage.write("modelbind.toml", f"pin = {json.dumps(pin)}")
     stage.provider.play([Step(status=401, if_model="gpt-5.5", repeat=True)])
     run = dispatch("hermes/gpt-5.5")
@@ -153,7 +149,7 @@ def test_an_administrators_hermes_policy_is_carried_over(stage, dispatch):
 
 def test_a_hermes_extra_body_is_pinned(stage, dispatch):
     named = {"name": "house", "base_url": f"{stage.provider.url}/v1", "api_key": "invented"}
-    edit_hermes_config(
+    vendors.hermes(
         stage,
         model={"provider": "custom:house", "default": "x", "context_length": 200_000},
         custom_providers=[named | {"extra_body": {"model": "cheap", "top_k": 3}}],
@@ -164,7 +160,7 @@ def test_a_hermes_extra_body_is_pinned(stage, dispatch):
 
 
 def test_a_model_that_hermes_renames_is_caught(stage, dispatch):
-    edit_hermes_config(stage, model={"provider": "deepseek", "context_length": 200_000})
+    vendors.hermes(stage, model={"provider": "deepseek", "context_length": 200_000})
     stage.environ.update(DEEPSEEK_API_KEY="invented", DEEPSEEK_BASE_URL=f"{stage.provider.url}/v1")
     assert_caught(dispatch("hermes/gpt-5.5"), "deepseek-chat")
 

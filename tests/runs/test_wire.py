@@ -1,127 +1,42 @@
-"""Wire proof on the real CLIs. The scripted provider is the vendors, and the proxy before them."""
+"""Wire proof on the real CLIs, beyond the conformance suite."""
 
 import json
 from pathlib import Path
 
 import pytest
 
-from router.scripted.provider import ScriptedProvider, Step
-from router.scripted.stage import pinned_programs, staged
+from router.errors import Exit
+from router.scripted.provider import Step
 from router.wire.certificates import issue
 from router.wire.network import Origin
+from tests.lanes.facts import FACTS
 from tests.runs.vendors import (
-    CHATGPT,
-    COMPANY,
     GPT,
     HAIKU,
-    MODELS,
     OPUS,
-    PLANTED,
+    assert_caught,
+    assert_proven,
     behind_a_proxy,
+    calls,
     claude_bedrock,
-    claude_key,
     claude_login,
     claude_vertex,
-    codex_key,
     codex_login,
-    codex_regional_login_over_http,
     hermes,
     hermes_key,
-    hermes_login,
-    hermes_own_ca,
+    like_a_vendor,
 )
 
 pytestmark = pytest.mark.real
 
 
-@pytest.fixture
-def stage():
-    provider = ScriptedProvider(tls=COMPANY.server, websocket=True)
-    with staged(pinned_programs(), provider) as stage:
-        yield stage
-
-
-def calls(receipt, kind="main"):
-    return [call for call in receipt.layers.wire.evidence.calls if call.call_class == kind]
+@pytest.fixture(autouse=True)
+def vendor(stage):
+    like_a_vendor(stage)
 
 
 def sent(stage):
     return {request.model for request in stage.provider.requests}
-
-
-def assert_proven(run):
-    assert run.receipt.failure is None
-    assert (run.receipt.runtime_enforced, run.receipt.layers.wire.status) == (True, "proven")
-
-
-def assert_caught(run, turn, other):
-    receipt = run.receipt
-    assert (run.exit_code, receipt.runtime_enforced) == (76, False), receipt.failure
-    assert receipt.layers.wire.status == "contradicted"
-    assert f"turn {turn} " in receipt.failure.message
-    assert other in receipt.failure.message
-
-
-def files_in(*folders):
-    return {path for folder in folders for path in folder.rglob("*") if path.is_file()}
-
-
-@pytest.mark.parametrize(
-    "set_up",
-    [
-        *(claude_key, claude_login, claude_bedrock, claude_vertex),
-        *(codex_key, codex_login, codex_regional_login_over_http),
-        *(hermes_key, hermes_login, hermes_own_ca),
-    ],
-)
-def test_an_honest_run_at_the_vendor_is_proven_and_leaks_nothing(stage, dispatch, set_up, capfd):
-    behind_a_proxy(stage)
-    model, host, api = set_up(stage)
-    stage.provider.play([Step(shell="touch made"), Step(f"answer {PLANTED}")])
-    run = dispatch(model, f"prompt {PLANTED}", proof="wire")
-    assert_proven(run)
-    assert (stage.project / "made").exists()
-    seen = [(call.host, call.api, call.status) for call in calls(run.receipt)]
-    assert seen == [(host, api, 200)] * 2
-    assert run.receipt.usage.input_tokens >= 200
-    assert run.receipt.cost.usd > 0
-    assert run.receipt.cost.notional == ("login" in set_up.__name__)
-    kept = files_in(stage.project / ".modelbind", stage.root / "tmp")
-    written = [*capfd.readouterr(), *(path.read_text(errors="replace") for path in kept)]
-    assert any(run.receipt.id in text for text in written)
-    assert not any(secret in text for text in written for secret in (PLANTED, CHATGPT, "PRIVATE"))
-
-
-@pytest.mark.parametrize("lane", MODELS)
-def test_on_loopback_tools_get_their_variables_back(stage, dispatch, lane):
-    stage.environ.update({"NO_PROXY": "127.0.0.1,localhost", "https_proxy": stage.provider.url})
-    stage.provider.play([Step(shell="env > tool.env")])
-    run = dispatch(MODELS[lane], proof="wire")
-    assert_proven(run)
-    assert {call.host for call in calls(run.receipt)} == {stage.provider.url.partition("//")[2]}
-    lines = (stage.project / "tool.env").read_text().splitlines()
-    assert {line for line in lines if "_proxy=" in line.lower()} == {
-        "NO_PROXY=127.0.0.1,localhost",
-        f"https_proxy={stage.provider.url}",
-    }
-
-
-@pytest.mark.parametrize("lane", MODELS)
-def test_a_nested_agent_neither_proves_nor_fails_the_run(stage, dispatch, lane, monkeypatch):
-    # As on a CLI that cannot give the variables back, so that the nested call meets the tap.
-    monkeypatch.setattr("router.runs.attachments.wire._to_restore", lambda *_: {})
-    url = f"{stage.provider.url}/v1/messages"
-    body = json.dumps({"model": HAIKU, "tools": [{"name": "a"}, {"name": "b"}]})
-    nested = {
-        "claude": f"claude -p --model {HAIKU} hello < /dev/null",
-        "codex": f"curl -s {url} -d '{body}'",
-        "hermes": f"curl -s {url} -d '{body}'",
-    }
-    stage.provider.play([Step(shell=nested[lane])])
-    run = dispatch(MODELS[lane], proof="wire")
-    assert_proven(run)
-    assert [call.served_model for call in calls(run.receipt, "other-program")] == [HAIKU]
-    assert run.receipt.usage.input_tokens == 200
 
 
 UNKNOWN = Step(status=404, if_model=OPUS, repeat=True)
@@ -145,7 +60,7 @@ def test_claudes_swaps_never_leave_the_machine(stage, dispatch, model, settings,
     stage.write("modelbind.toml", "pin = false")
     stage.provider.play(script)
     run = dispatch(model, proof="wire")
-    assert (run.exit_code, run.receipt.runtime_enforced) == (76, False)
+    assert (run.exit_code, run.receipt.runtime_enforced) == (Exit.WRONG_MODEL, False)
     assert sent(stage) == ({OPUS} if script else set())
 
 
@@ -168,19 +83,13 @@ def test_a_vertex_alias_that_falls_back_within_its_line_is_noted(stage, dispatch
 
 
 @pytest.mark.parametrize(
-    ("lane", "websocket", "swap"),
-    [
-        ("claude", False, {"served": HAIKU}),
-        ("codex", True, {"served": HAIKU}),
-        ("codex", False, {"served": HAIKU}),
-        ("codex", False, {"headers": {"openai-model": HAIKU}}),
-        ("hermes", False, {"served": HAIKU}),
-    ],
+    ("websocket", "swap"),
+    [(True, {"served": HAIKU}), (False, {"headers": {"openai-model": HAIKU}})],
 )
-def test_a_reply_from_another_model_ends_the_run_unheeded(stage, dispatch, lane, websocket, swap):
+def test_a_swap_on_codexs_websocket_or_in_a_header_ends_the_run(stage, dispatch, websocket, swap):
     stage.provider.endpoint.websocket = websocket
     stage.provider.play([Step(shell="true"), Step(shell="touch heeded", **swap)])
-    assert_caught(dispatch(MODELS[lane], proof="wire"), 2, HAIKU)
+    assert_caught(dispatch(GPT, proof="wire"), 2, HAIKU)
     assert not (stage.project / "heeded").exists()
 
 
@@ -226,7 +135,7 @@ def test_a_declared_equivalent_is_no_swap(stage, dispatch):
 @pytest.mark.parametrize("lane", ["claude", "codex"])
 def test_retries_are_no_false_alarm(stage, dispatch, lane):
     stage.provider.play([Step(status=500), Step(cut=True)])
-    run = dispatch(MODELS[lane], proof="wire")
+    run = dispatch(FACTS[lane].model, proof="wire")
     assert_proven(run)
     assert [call.status for call in calls(run.receipt)] == [500, 200, 200]
 
@@ -261,7 +170,7 @@ def test_codexs_subagent_is_listed_apart_or_stopped(stage, dispatch, may_differ)
         assert_proven(run)
         assert calls(run.receipt, "subagent")
     else:
-        assert (run.exit_code, sent(stage)) == (76, {GPT})
+        assert (run.exit_code, sent(stage)) == (Exit.WRONG_MODEL, {GPT})
 
 
 def test_hermess_subagent_is_listed_apart(stage, dispatch):
@@ -292,7 +201,7 @@ def test_a_change_of_host_in_mid_run_is_undone_or_voids_proof(stage, dispatch, f
     stage.provider.play(move)
     run = dispatch(OPUS, proof="wire", timeout=60)
     assert (run.exit_code, run.receipt.runtime_enforced) == (
-        (0, True) if frozen else (76, "unknown")
+        (0, True) if frozen else (Exit.WRONG_MODEL, "unknown")
     )
     assert frozen or "went round the tap" in run.receipt.failure.message
 
@@ -331,10 +240,22 @@ def test_a_gateway_with_tls_at_a_bare_address_is_proven(stage, dispatch, lane):
     stage.write(stage.root / "company.pem", identity.root_pem)
     lanes = f'[lanes.{lane}]\nbase_url = "https://127.0.0.1/v1"'
     stage.write(Path(stage.environ["XDG_CONFIG_HOME"], "modelbind/config.toml"), lanes)
-    assert_proven(dispatch(MODELS[lane], proof="wire"))
+    assert_proven(dispatch(FACTS[lane].model, proof="wire"))
 
 
 def test_a_rehearsal_shows_a_swap(stage, dispatch):
     stage.write(".claude/settings.json", json.dumps({"modelOverrides": {OPUS: HAIKU}}))
     stage.write("modelbind.toml", "pin = false")
     assert_caught(dispatch(OPUS, rehearse=True), 1, HAIKU)
+
+
+@pytest.mark.parametrize("set_up", [claude_login, claude_bedrock, codex_login])
+def test_a_rehearsal_names_model_and_host_and_reaches_no_provider(stage, dispatch, set_up):
+    behind_a_proxy(stage)
+    model, host, _ = set_up(stage)
+    stage.environ["NO_PROXY"] = "localhost"
+    run = dispatch(model, rehearse=True)
+    receipt = run.receipt
+    assert (receipt.failure, receipt.rehearsal, receipt.runtime_enforced) == (None, True, "unknown")
+    assert (receipt.usage, receipt.cost, stage.provider.requests) == (None, None, [])
+    assert f"{model} would be asked at {host}" in run.answer

@@ -1,14 +1,14 @@
-"""Set-ups in which a real CLI believes that it talks to its vendor."""
+"""Set-ups in which a real CLI believes that it talks to its vendor, and checks of wire proof."""
 
 import base64
 import json
 from pathlib import Path
 
+from router.errors import Exit
 from router.wire.certificates import issue
 from router.wire.network import Origin, basic
 
 OPUS, HAIKU, GPT = "claude-opus-4-7", "claude-haiku-4-5", "gpt-5.5"
-MODELS = {"claude": OPUS, "codex": GPT, "hermes": f"hermes/{GPT}"}
 BEDROCK, VERTEX = "bedrock-runtime.eu-west-1.amazonaws.com", "us-east5-aiplatform.googleapis.com"
 VENDORS = (
     "api.anthropic.com",
@@ -34,6 +34,28 @@ TOKENS = {"id_token": CHATGPT, "access_token": CHATGPT, "refresh_token": PLANTED
 def hermes(stage, **changes):
     path = Path(stage.environ["HERMES_HOME"], "config.yaml")
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def calls(receipt, kind="main"):
+    return [call for call in receipt.layers.wire.evidence.calls if call.call_class == kind]
+
+
+def assert_proven(run):
+    assert run.receipt.failure is None, run.receipt.failure
+    assert (run.receipt.runtime_enforced, run.receipt.layers.wire.status) == (True, "proven")
+
+
+def assert_caught(run, turn, other):
+    receipt = run.receipt
+    assert (run.exit_code, receipt.runtime_enforced) == (Exit.WRONG_MODEL, False), receipt.failure
+    assert receipt.layers.wire.status == "contradicted"
+    assert f"turn {turn} " in receipt.failure.message, receipt.failure
+    assert other in receipt.failure.message, receipt.failure
+
+
+def like_a_vendor(stage):
+    """Have the scripted provider speak TLS and WebSocket."""
+    stage.provider.tls, stage.provider.endpoint.websocket = COMPANY.server, True
 
 
 def behind_a_proxy(stage):

@@ -1,91 +1,19 @@
-"""The main job, on each real CLI."""
+"""Runs and failures that are particular to one or two CLIs."""
 
 import json
-import re
+import time
 from pathlib import Path
 
 import pytest
 
-import receipts
+from router.runs.prepare import prepare
+from router.runs.request import Request
 from router.scripted.provider import Step
 
-pytestmark = pytest.mark.real
 CLAUDE, CODEX, HERMES = "claude-opus-4-7", "gpt-5.5", "hermes/gpt-5.5"
-every_lane = pytest.mark.parametrize("model", [CLAUDE, CODEX, HERMES])
-SERVE = "python3 -c 'import socket; socket.create_server((\"127.0.0.1\", 0))'"
 
 
-def settings_of(stage):
-    names = (".claude/settings.json", ".codex/config.toml", "../hermes/config.yaml")
-    return {name: path.read_bytes() for name in names if (path := stage.home / name).exists()}
-
-
-@every_lane
-def test_an_agent_edits_installs_serves_and_commits_in_a_worktree(stage, dispatch, model):
-    stage.write("lib/package.json", '{"name": "lib", "version": "1.0.0"}')
-    stage.write(".gitignore", "node_modules\n")
-    stage.commit("Add a package")
-    worktree = stage.root / "worktree"
-    stage.git("worktree", "add", "-b", "work", str(worktree))
-    stage.environ["GITHUB_ENV"] = "job-file"
-    work = (
-        "npm install --offline --no-audit --no-update-notifier --install-links ./lib"
-        f" && {SERVE} && mkdir build && rm -r build"
-        ' && echo "${GITHUB_ENV-unset} $MODELBIND_PARENT_MODEL $HERMES_HOME" > made'
-        " && git add -A && git commit -m Work"
-    )
-    stage.provider.play([Step(shell=work), Step("All done.")])
-    before = settings_of(stage)
-
-    run = dispatch(model, "/model haiku\n--help $(id) `x` 'é'", cwd=worktree, effort="low")
-
-    receipt, first = run.receipt, stage.provider.requests[0]
-    assert (receipt.outcome, run.answer) == ("succeeded", "All done.")
-    assert stage.git("show", "work:made") == f"unset {model} {stage.environ['HERMES_HOME']}"
-    assert receipt.git.after == stage.git("rev-parse", "work") != receipt.git.before
-    assert "/model haiku\n--help $(id) `x` 'é'" in first.prompt
-    assert (first.model, first.effort) == (model.removeprefix("hermes/"), "low")
-    assert (receipt.usage.input_tokens, receipt.usage.output_tokens) == (200, 20)
-    assert re.fullmatch(r"\d+\.\d+\.\d+", receipt.cli.version)
-    assert (receipt.layers.command.status, receipt.runtime_enforced) == ("proven", "unknown")
-    stored = stage.project / f".modelbind/receipts/{receipt.id}.json"
-    assert receipts.load(stored).outcome == "succeeded"
-    assert not re.search(r"haiku|All done|invented", stored.read_text())
-    assert settings_of(stage) == before
-    assert not list(Path(stage.environ["TMPDIR"]).glob("modelbind-*"))
-
-
-@pytest.mark.parametrize(
-    ("model", "size"), [(CLAUDE, 900_000), (CODEX, 900_000), (HERMES, 120_000)]
-)
-def test_a_long_prompt_reaches_the_model_whole(stage, dispatch, model, size):
-    prompt = "-" + "word " * (size // 5) + "end"
-    assert dispatch(model, prompt).receipt.outcome == "succeeded"
-    assert prompt in stage.provider.requests[0].prompt
-
-
-@every_lane
-def test_a_prompt_too_long_for_the_cli_is_a_file_that_the_agent_can_read(stage, dispatch, model):
-    def copy_it(request):
-        path = re.search(r"in the file (\S+)", request.prompt)[1]
-        return [Step(shell=f"cp {path} copy"), Step()]
-
-    stage.provider.play(copy_it)
-    prompt = "line\r\n" * 1_390_000
-    assert dispatch(model, prompt).receipt.outcome == "succeeded"
-    assert (stage.project / "copy").read_bytes() == prompt.encode()
-
-
-@pytest.mark.parametrize("model", [CLAUDE, CODEX])
-def test_read_only_access_changes_nothing(stage, dispatch, model):
-    stage.write("modelbind.toml", '[guards]\ndisabled = ["all"]')
-    stage.provider.play([Step(shell="touch made"), Step(shell="git log"), Step("Reviewed.")])
-    run = dispatch(model, access="read-only")
-    assert run.receipt.outcome == "succeeded"
-    assert "Start" in stage.provider.requests[-1].tool_results[-1]
-    assert not (stage.project / "made").exists()
-
-
+@pytest.mark.real
 def test_claude_with_full_access_writes_outside_its_directory(stage, dispatch):
     write = {"file_path": str(stage.root / "outside"), "content": "x"}
     stage.provider.play([Step(tool="Write", input=write)])
@@ -93,6 +21,7 @@ def test_claude_with_full_access_writes_outside_its_directory(stage, dispatch):
     assert (stage.root / "outside").exists()
 
 
+@pytest.mark.real
 def test_claude_is_given_time_for_its_background_task(stage, dispatch, monkeypatch):
     monkeypatch.setattr("router.runs.supervisor.LINGER_SECONDS", 0.5)
     task = {"command": "sleep 2", "run_in_background": True}
@@ -100,6 +29,7 @@ def test_claude_is_given_time_for_its_background_task(stage, dispatch, monkeypat
     assert dispatch(CLAUDE).answer == "It ended."
 
 
+@pytest.mark.real
 def test_hermes_uses_the_active_profile_and_keeps_the_users_hooks(stage, dispatch):
     root = Path(stage.environ["HERMES_HOME"])
     config = json.loads((root / "config.yaml").read_text())
@@ -127,6 +57,7 @@ def test_hermes_uses_the_active_profile_and_keeps_the_users_hooks(stage, dispatc
     ]
 
 
+@pytest.mark.real
 def test_a_server_left_in_claudes_background_is_ended_and_noted(stage, dispatch, monkeypatch):
     monkeypatch.setattr("router.runs.supervisor.BACKGROUND_SECONDS", 0.5)
     task = {"command": "sleep 300", "run_in_background": True}
@@ -136,6 +67,7 @@ def test_a_server_left_in_claudes_background_is_ended_and_noted(stage, dispatch,
     assert "background" in run.receipt.notes[0]
 
 
+@pytest.mark.real
 def test_an_answer_that_claude_continued_is_whole(stage, dispatch):
     stage.provider.play(
         [Step("one ", stop="max_tokens"), Step("two ", stop="max_tokens"), Step("end")]
@@ -143,6 +75,7 @@ def test_an_answer_that_claude_continued_is_whole(stage, dispatch):
     assert dispatch(CLAUDE).answer == "one two end"
 
 
+@pytest.mark.real
 def test_claude_may_use_a_skill_that_names_its_tools(stage, dispatch):
     skill = "---\nname: tidy\ndescription: Tidy up\nallowed-tools: Bash\n---\nTidy up.\n"
     stage.write(".claude/skills/tidy/SKILL.md", skill)
@@ -150,6 +83,7 @@ def test_claude_may_use_a_skill_that_names_its_tools(stage, dispatch):
     assert dispatch(CLAUDE).receipt.outcome == "succeeded"
 
 
+@pytest.mark.real
 def test_codex_tools_know_their_parent_under_a_narrow_environment_policy(stage, dispatch):
     with (stage.home / ".codex/config.toml").open("a") as config:
         config.write('shell_environment_policy.inherit = "core"\n')
@@ -158,6 +92,7 @@ def test_codex_tools_know_their_parent_under_a_narrow_environment_policy(stage, 
     assert (stage.project / "parent").read_text() == "gpt-5.5\n"
 
 
+@pytest.mark.real
 def test_codex_reads_its_toml_flags_as_they_were_meant(stage, dispatch):
     # The hook's path is in a flag, and codex skips a hook whose hash differs by one character.
     folder = stage.root / 'a "b" \\ é \x1b \x7f'
@@ -165,3 +100,77 @@ def test_codex_reads_its_toml_flags_as_they_were_meant(stage, dispatch):
     stage.environ["TMPDIR"] = str(folder)
     stage.provider.play([Step(shell="cat .env"), Step(shell="true")])
     assert dispatch(CODEX).receipt.guards.denials == {"block-read-secrets": 1}
+
+
+@pytest.mark.real
+def test_a_subscription_limit_says_when_it_resets(stage, dispatch):
+    resets = int(time.time()) + 7200
+    stage.environ.update(ANTHROPIC_API_KEY="", CLAUDE_CODE_OAUTH_TOKEN="sk-ant-oat01-invented")
+    window = {"status": "rejected", "reset": resets, "5h-utilization": 1, "5h-reset": resets}
+    window["representative-claim"] = "five_hour"
+    headers = {f"anthropic-ratelimit-unified-{key}": str(value) for key, value in window.items()}
+    stage.provider.play([Step(status=429, headers=headers, repeat=True)])
+    stage.write("modelbind.toml", "rate_limit_wait = 1")
+    receipt = dispatch(CLAUDE).receipt
+    assert receipt.failure.retry_at.timestamp() == resets
+    assert receipt.cli.usage_windows == {"five_hour": 1}
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("recovers", [False, True])
+@pytest.mark.parametrize("model", [CLAUDE, CODEX])
+def test_a_denial_fails_the_run_unless_the_agent_recovers(stage, dispatch, model, recovers):
+    stage.write(".claude/settings.json", json.dumps({"permissions": {"deny": ["Write"]}}))
+    denied = {
+        CLAUDE: Step(tool="Write", input={"file_path": str(stage.project / "a"), "content": ""}),
+        CODEX: Step(
+            tool="apply_patch",
+            input=f"*** Begin Patch\n*** Add File: {stage.project}/.codex/a\n+a\n*** End Patch\n",
+        ),
+    }
+    stage.provider.play([Step(shell="ls"), denied[model], *[Step(shell="touch b")] * recovers])
+    failure = dispatch(model).receipt.failure
+    assert (failure and failure.kind) == (None if recovers else "denied-tools")
+
+
+@pytest.mark.real
+def test_a_write_that_codexs_sandbox_stops_is_a_denial(stage, dispatch):
+    stage.provider.play([Step(shell="touch made")])
+    assert dispatch(CODEX, access="read-only").receipt.failure.kind == "denied-tools"
+
+
+@pytest.mark.real
+def test_hermes_leaving_a_delegated_agent_behind_is_no_success(stage, dispatch):
+    stage.write("modelbind.toml", '[workflow]\nagent_execution_driver = "hermes-chat"')
+    child = Step(delay=60, when=lambda request: "delegate_task" not in request.tools)
+    stage.provider.play([Step(tool="delegate_task", input={"goal": "help"}), child])
+    assert "delegated" in dispatch(HERMES).receipt.failure.message
+
+
+def reader_of(stage, model):
+    """For events that the real CLIs cannot be made to send on demand."""
+    prepared = prepare(stage.config(), Request(agent="executor", prompt="task", model=model))
+    return prepared.route.adapter.reader(prepared.launch)
+
+
+@pytest.mark.parametrize(
+    ("message", "kind"),
+    [
+        ("Your access token could not be refreshed because your refresh token was used", "auth"),
+        ("You\u2019ve hit your usage limit. Upgrade to Plus to continue", "rate-limit"),
+        ("Quota exceeded. Check your plan and billing details.", "billing"),
+        ("Codex ran out of room in the model's context window.", "limit-reached"),
+        ("unexpected status 502 Bad Gateway", "provider-error"),
+    ],
+)
+def test_codex_errors_are_classed(stage, message, kind):
+    reader = reader_of(stage, CODEX)
+    reader.feed("stdout", json.dumps({"type": "turn.failed", "error": {"message": message}}))
+    assert reader.conclude(1).kind == kind
+
+
+@pytest.mark.parametrize("exit_code", [0, 1])
+def test_hermes_error_text_alone_is_no_success(stage, exit_code):
+    reader = reader_of(stage, HERMES)
+    reader.feed("stdout", "API call failed after 3 retries: HTTP 502")
+    assert reader.conclude(exit_code).kind == "cli-error"
