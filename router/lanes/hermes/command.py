@@ -26,7 +26,7 @@ _ALLOWLIST = "shell-hooks-allowlist.json"
 # The run's sessions and logs, which hold its prompt, go when the run does.
 _NOT_SHARED = (_ALLOWLIST, "active_profile", "profiles", "sessions", "logs", "state.db")
 
-Hooks = dict[str, list[Document]]
+_HookTable = dict[str, list[Document]]
 
 # With -Q Hermes prints nothing until the end, and no usage or model, so hooks report for it.
 _EVENTS = (
@@ -38,7 +38,7 @@ _EVENTS = (
     "subagent_start",
     "subagent_stop",
 )
-# One file an event: a parent and its children report at once, and long appends would mingle.
+# Each event has its own file: a parent and its children report at once, and appends would mingle.
 _REPORT = 'cat > "$0.$$" && echo $$ >> "$0"'
 # The payload of `pre_api_request` repeats the whole conversation, and only its time matters.
 _REPORT_NAME = f"""echo '{{"hook_event_name": "pre_api_request"}}' | {_REPORT}"""
@@ -135,7 +135,7 @@ def _home_links(launch: Launch) -> dict[Path, Path]:
     return links
 
 
-def _hooks(launch: Launch, events: Path) -> Hooks:
+def _hooks(launch: Launch, events: Path) -> _HookTable:
     def hook(*argv: str) -> list[Document]:
         return [{"command": shlex.join(argv), "timeout": HOOK_SECONDS}]
 
@@ -146,7 +146,7 @@ def _hooks(launch: Launch, events: Path) -> Hooks:
     return found
 
 
-def _managed_config(launch: Launch, ours: Hooks) -> tuple[Document, list[str]]:
+def _managed_config(launch: Launch, ours: _HookTable) -> tuple[Document, list[str]]:
     """Return the run's config, and the keys in it that pin the model."""
     theirs = own.load(launch)
     fallbacks: Document = {"fallback_providers": [], "fallback_model": []} if launch.pin else {}
