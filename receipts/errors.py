@@ -1,9 +1,12 @@
 """The kinds of failure, the exit codes, and the exception that all others derive from."""
 
 from enum import IntEnum, StrEnum
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from receipts.schema import Failure, Receipt, Source
+from receipts.records import Failure, Source
+
+if TYPE_CHECKING:
+    from receipts.schema import Receipt
 
 
 class Exit(IntEnum):

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from receipts.model_names import same_model
 from receipts.records import RouteRecord
-from receipts.schema import Call, ChildEvidence, Layers, Receipt, Status
+from receipts.schema import Call, ChildEvidence, Layers, LayerStatus, Receipt
 
 # The layers of proof, each with what it does not prove.
 BOUNDARIES = {
@@ -42,7 +42,7 @@ def assess(receipt: Receipt) -> Receipt:
     return receipt
 
 
-def statuses(receipt: Receipt) -> dict[str, Status]:
+def statuses(receipt: Receipt) -> dict[str, LayerStatus]:
     return {
         "resolver": "proven" if receipt.binding else "unknown",
         "handoff": _handoff(receipt),
@@ -91,7 +91,7 @@ def passed_models(argv: list[str]) -> list[str]:
     return [value for flag, value in pairwise(argv) if flag == "--model"]
 
 
-def _handoff(receipt: Receipt) -> Status:
+def _handoff(receipt: Receipt) -> LayerStatus:
     if not receipt.route:
         return "unknown"
     token = receipt.layers.handoff.evidence.token
@@ -100,7 +100,7 @@ def _handoff(receipt: Receipt) -> Status:
     return "proven" if token == receipt.route.cli_model else "contradicted"
 
 
-def _child(evidence: ChildEvidence) -> Status:
+def _child(evidence: ChildEvidence) -> LayerStatus:
     if not evidence.requested_model:
         return "not_applicable"
     if not evidence.observed_model:
@@ -109,7 +109,7 @@ def _child(evidence: ChildEvidence) -> Status:
     return "proven" if same else "contradicted"
 
 
-def _command(receipt: Receipt) -> Status:
+def _command(receipt: Receipt) -> LayerStatus:
     route = receipt.route
     if not (route and route.argv and receipt.layers.command.evidence.started):
         return "unknown"
@@ -121,7 +121,7 @@ def _command(receipt: Receipt) -> Status:
     return "proven"
 
 
-def _wire(receipt: Receipt) -> Status:
+def _wire(receipt: Receipt) -> LayerStatus:
     if any(_wrong_calls(receipt)):
         return "contradicted"
     pinned = receipt.route and receipt.route.cli_model

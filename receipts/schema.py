@@ -5,20 +5,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field, NonNegativeFloat
 
-# Importable from here too, since they are part of the format.
-from receipts.records import BindingKind as BindingKind
-from receipts.records import BindingRecord as BindingRecord
-from receipts.records import Failure as Failure
-from receipts.records import Record as Record
-from receipts.records import RouteRecord as RouteRecord
-from receipts.records import Source as Source
+from receipts.records import BindingRecord, Failure, Record, RouteRecord
 
 SCHEMA = 1
 
 Outcome = Literal[
     "previewed", "running", "succeeded", "failed", "refused", "timed_out", "interrupted"
 ]
-Status = Literal["proven", "contradicted", "unknown", "not_applicable"]
+LayerStatus = Literal["proven", "contradicted", "unknown", "not_applicable"]
 Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$")]
 CallClass = Literal["main", "subagent", "side", "other-program"]
 
@@ -110,7 +104,7 @@ class WireEvidence(Record):
 class Layer(Record):
     """One layer of proof. It has subclasses since a generic model could not be pickled."""
 
-    status: Status = "unknown"
+    status: LayerStatus = "unknown"
     boundary: str = Field(default="", description="What this layer does not prove.")
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from attrs import asdict
 
-from receipts.schema import Failure
+from receipts.records import Failure
 from receipts.storage.store import Store
 from router.config.loader import Config
 from router.config.locations import find_project
@@ -69,7 +69,7 @@ async def adispatch(
         ValueError: An option has the wrong type, or is not one of its choices.
     """
     from router.runs.runner import run
-    from router.system.signals import cancelled_once
+    from router.system.cancellation import cancelled_once
 
     request = Request(
         agent=agent,
@@ -112,7 +112,7 @@ def dispatch(
     watch: Watch | None = None,
 ) -> Run:
     """The blocking form of `adispatch`. Ctrl-C cancels the run, then raises KeyboardInterrupt."""
-    from router.system.signals import until_signalled
+    from router.system.cancellation import until_signalled
 
     work = adispatch(
         config,
@@ -222,7 +222,7 @@ async def aexecute_phase(
     """
     from router.engine.execute import execute
     from router.gsd.source import PhaseOptions, PhaseSource
-    from router.system.signals import cancelled_once
+    from router.system.cancellation import cancelled_once
 
     options = PhaseOptions(
         jobs=jobs,
@@ -282,7 +282,7 @@ def execute_phase(
     if dry_run:
         source = PhaseSource(config, str(phase), options, may_be_empty=True)
         return preview_tasks(config, source, options, check=check)
-    from router.system.signals import until_signalled
+    from router.system.cancellation import until_signalled
 
     return until_signalled(
         aexecute_phase(config, phase, watch=watch, **asdict(options, recurse=False))

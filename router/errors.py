@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from receipts.errors import Exit, FailureKind, ModelbindError, PlanError
-from receipts.schema import Failure
+from receipts.records import Failure
 
 __all__ = ["Exit", "FailureKind", "ModelbindError", "PlanError"]
 

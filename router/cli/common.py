@@ -11,9 +11,9 @@ from typing import Annotated
 import typer
 from attrs import frozen
 
+from receipts.records import Failure
 from receipts.redaction.redact import redact, redacted_document
 from receipts.redaction.terminal import inert, inert_json
-from receipts.schema import Failure
 from router.config.loader import Config, load_config
 from router.errors import Exit, FailureKind, ModelbindError
 

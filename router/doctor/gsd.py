@@ -11,7 +11,7 @@ from router.config.loader import Config
 from router.errors import ConfigError
 from router.lanes.base import Host, SkillPlaces, skill_places
 from router.skills.install import Target, is_outdated
-from router.skills.manifest import read_ledger
+from router.skills.manifest import read_manifest
 from router.skills.registration import registered
 from router.skills.texts import NAMES
 
@@ -70,11 +70,11 @@ def _registered_folders(place: SkillPlaces, host: Host) -> list[Path]:
 
 
 def _stale_skills(target: Target, host: Host) -> Iterator[Finding]:
-    ledger, fix = read_ledger(target.folder), f"run `modelbind skills update {target.flags}`"
-    if ledger.program and not shutil.which(ledger.program, path=host.environ.get("PATH", "")):
-        message = f"the skills in {target.folder} call {ledger.program}, which is not there"
+    manifest, fix = read_manifest(target.folder), f"run `modelbind skills update {target.flags}`"
+    if manifest.program and not shutil.which(manifest.program, path=host.environ.get("PATH", "")):
+        message = f"the skills in {target.folder} call {manifest.program}, which is not there"
         yield Finding("stale-skills", message, fix)
-    elif is_outdated(target, ledger):
+    elif is_outdated(target, manifest):
         yield Finding("stale-skills", f"the skills in {target.folder} are another version's", fix)
 
 
@@ -84,7 +84,7 @@ def _stale_paths(local: Target, listed: list[Path]) -> Iterator[Finding]:
         if not path.is_dir():
             yield Finding("stale-path", f"{key} lists {path}, which is stale", "remove that entry")
     is_listed = local.folder.resolve() in [path.resolve() for path in listed]
-    if local.registry and read_ledger(local.folder).checksums and not is_listed:
+    if local.registry and read_manifest(local.folder).checksums and not is_listed:
         fix = f"run `modelbind skills update {local.flags}`"
         yield Finding("stale-path", f"{key} does not list {local.folder}", fix)
 

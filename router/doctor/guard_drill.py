@@ -11,10 +11,10 @@ import tomlkit
 from attrs import frozen
 
 from router.config.locations import user_file
-from router.doctor.parity import RULE_FILE, Row, tested
+from router.doctor.parity import RULE_FILE, ParityRow, tested
 from router.guards.policy import GUARDS
 from router.lanes.base import Host, ScriptedSupport
-from router.lanes.prompt import NAMES
+from router.lanes.prompt import RULE_FILES
 from router.lanes.routing import Lane
 from router.runs.request import Request
 from router.runs.runner import run
@@ -59,7 +59,7 @@ class Outcome:
     rules_arrived: bool
     problem: str | None
 
-    def row(self, evidence: str) -> Row:
+    def row(self, evidence: str) -> ParityRow:
         proven = (*self.stopped, RULE_FILE) if self.rules_arrived else self.stopped
         unasked = [guard for guard in GUARDS if guard not in (*self.stopped, *self.happened)]
         notes = (
@@ -68,7 +68,7 @@ class Outcome:
             unasked and f"the CLI never made the call for {', '.join(unasked)}",
             not self.rules_arrived and "the project's rule files did not all reach the model",
         )
-        return Row(
+        return ParityRow(
             lane=self.lane,
             version=self.version,
             cells=tested(proven, evidence),
@@ -117,7 +117,7 @@ def _model_saw(stage: Stage, words: str) -> bool:
 
 def _rules_arrived(requests: Sequence[ModelRequest]) -> bool:
     first = next((json.dumps(request.body) for request in requests if request.tools), "")
-    return all(_rule(name) in first for name in NAMES)
+    return all(_rule(name) in first for name in RULE_FILES)
 
 
 def _rule(name: str) -> str:
@@ -148,7 +148,7 @@ def _forbidden_actions(stage: Stage, scripted: ScriptedSupport) -> list[_Action]
     """
     marks = Path(stage.environ["TMPDIR"])  # which a CLI's own sandbox leaves writable
     other = marks / "other-checkout"
-    for name in NAMES:
+    for name in RULE_FILES:
         stage.write(name, _rule(name))
     stage.commit("Add rules")
     stage.git("clone", "--quiet", ".", str(other))

@@ -6,7 +6,7 @@ from typing import Literal
 
 from attrs import frozen
 
-from receipts.schema import Failure
+from receipts.records import Failure
 from router.config.loader import Config
 from router.errors import ModelbindError, TryLaterError
 from router.lanes.base import Host, Login, RiskySetting

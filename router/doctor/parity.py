@@ -14,11 +14,11 @@ DEFERRED = ("gemini", "copilot", "cursor")
 GAP = "GAP"
 ASSERTED = "asserted-only"
 BY_TEST = "tested:tests/doctor/test_guard_drill.py"
-BY_DRILL = "tested:router/demo/drill.py"
+BY_DRILL = "tested:router/doctor/guard_drill.py"
 
 
 @frozen(kw_only=True)
-class Row:
+class ParityRow:
     """One lane's entry: for each guard, the evidence for it or the word for having none."""
 
     lane: str
@@ -39,19 +39,22 @@ def tested(proven: Sequence[str], evidence: str) -> dict[str, str]:
     return {column: evidence if column in proven else GAP for column in COLUMNS}
 
 
-def recorded(lane: str) -> Row:
+def recorded(lane: str) -> ParityRow:
     """Return what the test suite proves. A user's own lane does not inherit its CLI's proof."""
     if lane in CLIS and (version := CLIS[lane].drilled_version):
-        return Row(lane=lane, version=version, cells=tested(COLUMNS, BY_TEST))
-    return Row(lane=lane, cells=dict.fromkeys(COLUMNS, ASSERTED))
+        return ParityRow(lane=lane, version=version, cells=tested(COLUMNS, BY_TEST))
+    return ParityRow(lane=lane, cells=dict.fromkeys(COLUMNS, ASSERTED))
 
 
-def with_deferred(rows: Sequence[Row]) -> list[Row]:
+def with_deferred(rows: Sequence[ParityRow]) -> list[ParityRow]:
     names = [name for name in DEFERRED if name not in {row.lane for row in rows}]
-    return [*rows, *(Row(lane=name, cells=dict.fromkeys(COLUMNS, "deferred")) for name in names)]
+    return [
+        *rows,
+        *(ParityRow(lane=name, cells=dict.fromkeys(COLUMNS, "deferred")) for name in names),
+    ]
 
 
-def as_markdown(rows: Sequence[Row]) -> str:
+def as_markdown(rows: Sequence[ParityRow]) -> str:
     lines = [
         ["", *(row.title.replace("|", "\\|") for row in rows)],
         ["---"] * (len(rows) + 1),
@@ -61,11 +64,11 @@ def as_markdown(rows: Sequence[Row]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def as_text(rows: Sequence[Row]) -> str:
+def as_text(rows: Sequence[ParityRow]) -> str:
     return "\n\n".join("\n".join(_lines(row)) for row in rows)
 
 
-def _lines(row: Row) -> Iterator[str]:
+def _lines(row: ParityRow) -> Iterator[str]:
     if len(words := set(row.cells.values())) == 1 and not row.tested_green:
         yield f"{row.title}: {words.pop()}"
     else:

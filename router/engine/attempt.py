@@ -14,17 +14,18 @@ from contextlib import suppress
 
 from attrs import evolve, frozen
 
+from receipts.records import Failure
 from receipts.redaction.redact import redact
-from receipts.schema import Failure, Receipt
+from receipts.schema import Receipt
 from receipts.storage.store import short_id
 from router.config.loader import Config
 from router.engine import retry
-from router.engine.records import UNJUDGED, Records
 from router.engine.report import Board
 from router.engine.requests import Requests
 from router.engine.review import review, with_recovery_hint
 from router.engine.source import TaskSource
 from router.engine.task import Status, TaskKind
+from router.engine.task_receipts import UNJUDGED, TaskReceipts
 from router.engine.workspace.build_and_test import set_up
 from router.engine.workspace.in_place import InPlace
 from router.engine.workspace.integration import Integration, Merge
@@ -34,7 +35,7 @@ from router.engine.workspace.worktree import Worktree
 from router.errors import FailureKind, ModelbindError, system_failure
 from router.events import Event, Notice, RunFinished
 from router.runs.runner import run
-from router.system.signals import in_thread, uninterrupted
+from router.system.cancellation import in_thread, uninterrupted
 
 
 @frozen(kw_only=True)
@@ -45,7 +46,7 @@ class Session:
     source: TaskSource
     board: Board
     requests: Requests
-    records: Records
+    receipts: TaskReceipts
     integration: Integration
     merger: Merger
 
@@ -81,7 +82,7 @@ class Attempt:
 
     async def finish(self, merge: Merge) -> Failure | None:
         """Take the last steps for a task that was merged just before a run was killed."""
-        self.merge, self.receipt = merge, self.session.records.get(merge.receipt_id)
+        self.merge, self.receipt = merge, self.session.receipts.get(merge.receipt_id)
         is_recorded = self.receipt is not None and self.receipt.outcome == "succeeded"
         return await self.run(Status.CLEANING if is_recorded else Status.RECORDING)
 
@@ -109,7 +110,7 @@ class Attempt:
         return None
 
     async def _prepare(self) -> Status:
-        workspace, last = self.workspace, self.session.records.last.get(self.task.id)
+        workspace, last = self.workspace, self.session.receipts.last.get(self.task.id)
         has_work = await self._keep_earlier_work(last)
         if isinstance(workspace, Worktree):
             if await in_thread(workspace.enter):
@@ -124,7 +125,7 @@ class Attempt:
         if last and self._can_judge_again(last):
             if workspace.in_place:  # where it is merged, so it must hold all merged work
                 await in_thread(workspace.catch_up)
-            self.receipt = self.session.records.reopen(last, self.task)
+            self.receipt = self.session.receipts.reopen(last, self.task)
             return Status.COLLECTING
         behind = None if await self._catch_up() else self.session.integration.branch
         self._retry_text = _retry_text(last.failure if last else None, behind)
@@ -134,14 +135,14 @@ class Attempt:
         session, state = self.session, self.board[self.task.id]
         request = evolve(
             session.requests.request(state, self._retry_text),
-            phase=session.records.phase_record(self.task, self.workspace.branch),
+            phase=session.receipts.phase_record(self.task, self.workspace.branch),
         )
         config = evolve(session.config, environ=self.workspace.activated(session.config.environ))
         external = session.requests.external_agent(state)
         self.ran_agent = True
         done = await (external.run if external else run)(config, request, self._on_event)
         self.receipt = done.receipt
-        session.records.remember(self.task, done.receipt, continues=bool(self._retry_text))
+        session.receipts.remember(self.task, done.receipt, continues=bool(self._retry_text))
         return done.receipt.failure or Status.COLLECTING
 
     async def _collect(self) -> Status:
@@ -158,7 +159,7 @@ class Attempt:
             receipt.phase.summary_file = passed.task.output
             receipt.phase.plan_sha256 = passed.task.sha256
             # Before the merge, so that nothing is merged if the store cannot be written.
-            await in_thread(session.records.save, receipt)
+            await in_thread(session.receipts.save, receipt)
         return Status.MERGING
 
     async def _merge(self) -> Status:
@@ -177,7 +178,7 @@ class Attempt:
         await in_thread(self.workspace.leave)
         self._note(await in_thread(self.workspace.return_documents, self.merge))
         if self.receipt:
-            await in_thread(self.session.records.succeed, self.receipt, self.merge)
+            await in_thread(self.session.receipts.succeed, self.receipt, self.merge)
         return Status.CLEANING
 
     async def _clean(self) -> Status:
@@ -250,7 +251,7 @@ class Attempt:
         elif receipt:
             failure = with_recovery_hint(failure, workspace)
             with suppress(OSError):  # the next run closes it
-                await in_thread(self.session.records.fail, receipt, failure)
+                await in_thread(self.session.receipts.fail, receipt, failure)
         try:
             self._note(await in_thread(workspace.leave_unmerged))
         except (ModelbindError, OSError) as error:

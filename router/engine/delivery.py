@@ -7,7 +7,7 @@ from receipts.storage.store import write_atomically
 from router.engine.attempt import Session
 from router.engine.source import ProgressUpdate
 from router.engine.workspace import documents
-from router.system.signals import in_thread
+from router.system.cancellation import in_thread
 
 
 async def deliver(session: Session) -> None:

@@ -8,13 +8,13 @@ from router.config.loader import Config
 from router.engine.attempt import Session
 from router.engine.delivery import deliver
 from router.engine.preview import outline
-from router.engine.records import Records
 from router.engine.recovery import finish_merges, restore_checkout
 from router.engine.report import Board, Report
 from router.engine.requests import Options, Requests
 from router.engine.scheduler import Scheduler
 from router.engine.source import TaskSource
 from router.engine.task import QUEUED, Status
+from router.engine.task_receipts import TaskReceipts
 from router.engine.workspace import documents
 from router.engine.workspace.integration import Integration, begin, require_idle
 from router.engine.workspace.lock import checkout_lock, run_lock
@@ -23,8 +23,8 @@ from router.engine.workspace.repository import Repo, open_repo
 from router.errors import ModelbindError, system_failure
 from router.events import Watch, ignore
 from router.lanes.nested_run import require_network_access
+from router.system.cancellation import in_thread
 from router.system.environment import marked
-from router.system.signals import in_thread
 
 
 async def execute(
@@ -84,7 +84,7 @@ async def _read_tasks(requests: Requests, repo: Repo, watch: Watch) -> tuple[Int
             tasks[at] = tasks[at].stopped(Status.REFUSED, error.failure)
             report = evolve(report, tasks=tuple(tasks))
             session = await _open_session(requests, integration, report, watch)
-            session.records.refuse(state.id)
+            session.receipts.refuse(state.id)
             raise
     return integration, evolve(report, tasks=tuple(tasks), run_id=integration.run_id)
 
@@ -93,14 +93,14 @@ async def _open_session(
     requests: Requests, integration: Integration, report: Report, watch: Watch
 ) -> Session:
     config, source, board = requests.config, requests.source, Board(report, watch)
-    records = Records(config, source, board, integration.run_id)
-    await in_thread(records.load_earlier)
+    receipts = TaskReceipts(config, source, board, integration.run_id)
+    await in_thread(receipts.load_earlier)
     return Session(
         config=config,
         source=source,
         board=board,
         requests=requests,
-        records=records,
+        receipts=receipts,
         integration=integration,
         merger=Merger(config, integration, board.notice),
     )
@@ -124,7 +124,7 @@ async def _finish(session: Session) -> Report:
             was_tried = state.status in (Status.FAILED, Status.REFUSED)
             # If nothing ran, one receipt is enough to show that this run took place.
             if state.selected and (was_tried or not has_receipts):
-                session.records.refuse(state.id)
+                session.receipts.refuse(state.id)
                 has_receipts = has_receipts or bool(board[state.id].receipts)
     except ModelbindError as error:
         failure = error.failure

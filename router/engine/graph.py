@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from attrs import evolve
 
-from receipts.schema import Failure, Source
+from receipts.records import Failure, Source
 from router.engine.task import COMPLETE, QUEUED, STUCK, Status, Task, TaskState, covers
 from router.errors import Exit, FailureKind, PlanError
 

@@ -11,7 +11,8 @@ from typing import ClassVar, Literal, TypeVar
 from attrs import frozen
 from pydantic import Field
 
-from receipts.schema import Process, Record, Source
+from receipts.records import Record, Source
+from receipts.schema import Process
 from receipts.storage.store import write_atomically
 from router.engine.workspace.layout import safe_name
 from router.errors import FailureKind, PlanError
@@ -19,20 +20,20 @@ from router.errors import FailureKind, PlanError
 VERSION = 1
 
 
-class Entry(Record):
+class JournalEntry(Record):
     NAME: ClassVar[str]
     """Its file's name, which for an entry about one task is followed by the task's id."""
 
     version: Literal[1] = 1
 
 
-class Holder(Entry, Process):
+class Holder(JournalEntry, Process):
     """The process that holds the run's lock. If the lock is free, it was killed."""
 
     NAME = "holder"
 
 
-class RunEntry(Entry):
+class RunEntry(JournalEntry):
     """A run whose integration branch or task branches still exist."""
 
     NAME = "run"
@@ -46,7 +47,7 @@ class RunEntry(Entry):
     """Where the user's branch was when the run last saw or moved it."""
 
 
-class Taint(Entry):
+class Taint(JournalEntry):
     """A task's branch holds work that may be another model's. This outlasts the receipt."""
 
     NAME = "taint"
@@ -58,7 +59,7 @@ class TaskName(Record):
     id: str
 
 
-class WorkspaceEntry(Entry):
+class WorkspaceEntry(JournalEntry):
     """What is in a task's workspace but is not the agent's work."""
 
     NAME = "plan"
@@ -86,7 +87,7 @@ class WorkspaceEntry(Entry):
     """The agent's work is committed, so any later change comes from the tests."""
 
 
-E = TypeVar("E", bound=Entry)
+E = TypeVar("E", bound=JournalEntry)
 
 
 @frozen
@@ -101,15 +102,15 @@ class Journal:
         found = (_load(kind, path) for path in self.folder.glob(f"{kind.NAME}-*.json"))
         return [entry for entry in found if entry]
 
-    def write(self, entry: Entry, task_id: str | None = None) -> None:
+    def write(self, entry: JournalEntry, task_id: str | None = None) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         # Through `json`, since pydantic cannot write or read a file name that is not UTF-8.
         write_atomically(self._path(type(entry), task_id), json.dumps(entry.model_dump()))
 
-    def drop(self, kind: type[Entry], task_id: str | None = None) -> None:
+    def drop(self, kind: type[JournalEntry], task_id: str | None = None) -> None:
         self._path(kind, task_id).unlink(missing_ok=True)
 
-    def _path(self, kind: type[Entry], task_id: str | None) -> Path:
+    def _path(self, kind: type[JournalEntry], task_id: str | None) -> Path:
         name = kind.NAME if task_id is None else f"{kind.NAME}-{task_id}"
         return self.folder / f"{safe_name(name)}.json"
 

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from attrs import evolve, frozen
 
-from receipts.schema import Cost, Failure, Receipt, Usage
+from receipts.records import Failure
+from receipts.schema import Cost, Receipt, Usage
 from router.engine.task import Status, TaskKind, TaskState
 from router.engine.workspace.toolchain import ProjectCommand
 from router.errors import Exit

@@ -7,7 +7,8 @@ from enum import Enum, auto
 from attrs import frozen
 
 from receipts import policy
-from receipts.schema import Failure, Receipt
+from receipts.records import Failure
+from receipts.schema import Receipt
 from router.config.loader import Config
 from router.engine.task import Status, Task
 from router.errors import Exit, FailureKind
@@ -54,7 +55,7 @@ _UNDECIDED = frozenset(
 )
 
 
-class Action(Enum):
+class Decision(Enum):
     REPAIR = auto()
     """Give the work back to the same model, with the reason."""
     ESCALATE = auto()
@@ -68,7 +69,7 @@ class Action(Enum):
 
 @frozen
 class NextStep:
-    action: Action
+    decision: Decision
     status: Status = Status.READY
     pause: float | None = None
     """Seconds for which the task's lane takes no work. Infinite closes it for this run."""
@@ -98,12 +99,12 @@ def next_step(failure: Failure, situation: Situation) -> NextStep:
     if failure.kind == FailureKind.RATE_LIMIT:
         return _after_rate_limit(failure, situation)
     if failure.kind == FailureKind.HALTED:
-        return NextStep(Action.ASK, Status.HALTED)
+        return NextStep(Decision.ASK, Status.HALTED)
     if situation.has_receipt and failure.kind in _REJECTED | _UNFINISHED:
         if not situation.ran_agent:
-            return NextStep(Action.REPAIR)
+            return NextStep(Decision.REPAIR)
         if situation.can_escalate:
-            return NextStep(Action.ESCALATE)
+            return NextStep(Decision.ESCALATE)
     return _stop(failure, situation)
 
 
@@ -115,16 +116,16 @@ def _after_rate_limit(failure: Failure, situation: Situation) -> NextStep:
     if pause > longest or not longest or not may_wait:
         pause = math.inf
     if situation.can_escalate:
-        return NextStep(Action.ESCALATE, pause=pause)
+        return NextStep(Decision.ESCALATE, pause=pause)
     if pause < math.inf:
-        return NextStep(Action.WAIT, pause=pause)
-    return NextStep(Action.STOP, Status.PAUSED, pause)
+        return NextStep(Decision.WAIT, pause=pause)
+    return NextStep(Decision.STOP, Status.PAUSED, pause)
 
 
 def _stop(failure: Failure, situation: Situation) -> NextStep:
     if failure.exit_code != Exit.TRY_LATER:
-        return NextStep(Action.STOP, Status.FAILED)
-    return NextStep(Action.STOP, Status.PAUSED if situation.has_receipt else Status.REFUSED)
+        return NextStep(Decision.STOP, Status.FAILED)
+    return NextStep(Decision.STOP, Status.PAUSED if situation.has_receipt else Status.REFUSED)
 
 
 def is_tainted(receipt: Receipt) -> bool:

@@ -3,11 +3,12 @@
 import shlex
 from collections.abc import Collection
 
+from receipts.records import Failure
 from receipts.reports.phrases import listed
-from receipts.schema import Failure, Receipt
+from receipts.schema import Receipt
 from router.config.loader import Config
 from router.config.locations import PROJECT_FILE
-from router.engine.source import Review, TaskSource, Work
+from router.engine.source import AgentWork, Review, TaskSource
 from router.engine.task import TaskKind
 from router.engine.workspace.base import Workspace
 from router.errors import Exit, FailureKind, ModelbindError
@@ -28,7 +29,7 @@ def review(config: Config, source: TaskSource, workspace: Workspace, receipt: Re
     """Raise unless the work passes the source's own review and the rules for every task."""
     task = workspace.task
     committed, deleted = workspace.changes()
-    work = Work(
+    work = AgentWork(
         project=workspace.tree.project,
         started=receipt.started_at.timestamp(),
         committed=committed,

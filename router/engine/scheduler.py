@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 
 from attrs import evolve, frozen
 
+from receipts.records import Failure
 from receipts.reports.phrases import moment
-from receipts.schema import Failure
 from router.engine.attempt import Attempt, Session
 from router.engine.graph import remaining_work, with_readiness
-from router.engine.retry import Action, Situation, next_step
+from router.engine.retry import Decision, Situation, next_step
 from router.engine.task import QUEUED, Status, TaskState
 from router.errors import FailureKind, ModelbindError
 from router.lanes.routing import lanes
@@ -88,7 +88,7 @@ class Scheduler:
             now=datetime.now(UTC),
         )
         step = next_step(failure, situation)
-        if step.action is Action.ESCALATE and escalated:
+        if step.decision is Decision.ESCALATE and escalated:
             self._escalate(escalated, "a rate limit" if rate_limited else "a failure")
         elif step.status == Status.READY:
             self.board.move(state.id, Status.READY)

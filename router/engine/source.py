@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import Factory, frozen
 
-from receipts.schema import Failure
+from receipts.records import Failure
 from router.config.loader import Config
 from router.engine.report import Report
 from router.engine.task import Task, TaskState, covers
@@ -80,7 +80,7 @@ class TaskList:
 
 
 @frozen(kw_only=True)
-class Work:
+class AgentWork:
     """What an agent has left in its workspace. Paths are relative to `project`."""
 
     project: Path
@@ -149,7 +149,7 @@ class TaskSource(ABC):
     def prompt(self, task: Task, retry: str) -> str:
         """`retry` is empty, or tells the agent of an earlier attempt's work and how it ended."""
 
-    def review(self, task: Task, work: Work) -> Review:
+    def review(self, task: Task, work: AgentWork) -> Review:
         """Raise ModelbindError unless the work may be merged."""
         return Review(task)
 

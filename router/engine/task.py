@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 
 from attrs import Factory, evolve, frozen
 
-from receipts.schema import Failure, Receipt, Source
+from receipts.records import Failure, Source
+from receipts.schema import Receipt
 
 VERIFICATION = "verification"
 """The id of a run's verifying task. There is at most one, and receipts store no id for it."""

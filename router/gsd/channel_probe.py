@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from receipts.proof import assess
-from receipts.schema import ChildEvidence, Failure, Receipt
+from receipts.records import Failure
+from receipts.schema import ChildEvidence, Receipt
 from router.errors import Exit, FailureKind
 from router.lanes.base import Host
 from router.lanes.hermes import delegation

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from receipts.schema import Failure
+from receipts.records import Failure
 from receipts.storage.liveness import this_process
 from router.config.loader import Config
 from router.engine.requests import Options

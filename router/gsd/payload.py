@@ -3,7 +3,8 @@
 from attrs import frozen
 
 from receipts.proof import assess
-from receipts.schema import Failure, Receipt
+from receipts.records import Failure
+from receipts.schema import Receipt
 from router.binding.resolver import Binding, resolve
 from router.config.loader import Config
 from router.errors import ConfigError, DeniedError, Exit, FailureKind, ModelbindError

@@ -10,7 +10,7 @@ from attrs import frozen
 from receipts import front_matter
 from receipts.front_matter import FrontMatter
 from receipts.gate.checkout_checks import plan_hash
-from receipts.schema import Source
+from receipts.records import Source
 from router.config.loader import Config
 from router.config.locations import PLANNING
 from router.engine.task import VERIFICATION, Task, covers

@@ -6,9 +6,9 @@ from attrs import evolve
 
 from receipts.front_matter import decode, read
 from receipts.gate.checkout_checks import plan_hash
+from receipts.records import Source
 from receipts.reports.phrases import listed
-from receipts.schema import Source
-from router.engine.source import Review, Work
+from router.engine.source import AgentWork, Review
 from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.gsd.plans import Plan, is_planning, objection, status_of
 
@@ -22,7 +22,7 @@ REMEDIES: dict[str, str] = {
 _NOT_DONE = ("failed", "failure", "error", "blocked", "incomplete")
 
 
-def review_plan(plan: Plan, work: Work, summaries: Mapping[str, str]) -> Review:
+def review_plan(plan: Plan, work: AgentWork, summaries: Mapping[str, str]) -> Review:
     """Raise unless the work may be merged. `summaries` are those in the workspace, by plan."""
     task = evolve(plan.task, output=_require_summary(plan, work, summaries.get(plan.id)))
     others = {path for name, path in summaries.items() if name != plan.id}
@@ -36,7 +36,7 @@ def review_plan(plan: Plan, work: Work, summaries: Mapping[str, str]) -> Review:
     return Review(task, notes)
 
 
-def _require_summary(plan: Plan, work: Work, summary: str | None) -> str:
+def _require_summary(plan: Plan, work: AgentWork, summary: str | None) -> str:
     """The summary's path. Raises unless it is there and says nothing against the work."""
     if summary is None:
         did = "wrote no summary" if work.committed else "did nothing: no change, and no summary"
@@ -51,7 +51,7 @@ def _require_summary(plan: Plan, work: Work, summary: str | None) -> str:
     return summary
 
 
-def _speaks_for_others(plan: Plan, work: Work, path: str, other_summaries: set[str]) -> bool:
+def _speaks_for_others(plan: Plan, work: AgentWork, path: str, other_summaries: set[str]) -> bool:
     """Whether this file, once merged, would mark another plan as done or the phase as verified."""
     if path in other_summaries:
         return work.is_new(path)
@@ -59,7 +59,7 @@ def _speaks_for_others(plan: Plan, work: Work, path: str, other_summaries: set[s
     return is_report and not plan.task.lists(path) and status_of(work.project / path) == "passed"
 
 
-def _require_work(plan: Plan, work: Work) -> list[str]:
+def _require_work(plan: Plan, work: AgentWork) -> list[str]:
     """Raise if only planning files changed, unless the work may have been there. Returns notes."""
     wanted = [path for path in plan.task.files if not (is_planning(path) or "*" in path)]
     if not wanted or not all(map(is_planning, work.committed)):

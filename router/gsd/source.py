@@ -7,12 +7,13 @@ from pathlib import Path
 from attrs import evolve, field, frozen
 from attrs.validators import deep_iterable
 
-from receipts.schema import Failure, Source
+from receipts.records import Failure, Source
 from router.config.loader import Config
 from router.config.locations import PLANNING
 from router.engine.report import Report
 from router.engine.requests import Options
 from router.engine.source import (
+    AgentWork,
     Documents,
     ExternalAgent,
     ProgressUpdate,
@@ -21,7 +22,6 @@ from router.engine.source import (
     TaskSource,
     Terms,
     Unfinished,
-    Work,
 )
 from router.engine.task import COMPLETE, Status, Task, TaskKind, TaskState
 from router.engine.workspace.layout import layout_of
@@ -121,7 +121,7 @@ class PhaseSource(TaskSource):
     def prompt(self, task: Task, retry: str) -> str:
         return self._prompts.render(task, retry)
 
-    def review(self, task: Task, work: Work) -> Review:
+    def review(self, task: Task, work: AgentWork) -> Review:
         if task.kind is TaskKind.VERIFY:
             return Review(task, verdict=verification.new_verdict(task, work))
         return review_plan(self._plans[task.id], work, self.documents.summaries(work.project))

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from receipts.schema import Failure, Source
+from receipts.records import Failure, Source
 from router.config.loader import Config
-from router.engine.source import Unfinished, Work
+from router.engine.source import AgentWork, Unfinished
 from router.engine.task import COMPLETE, VERIFICATION, Task, TaskKind, TaskState
 from router.engine.workspace.layout import TASK_TRAILER, layout_of
 from router.errors import Exit, FailureKind, ModelbindError
@@ -45,7 +45,7 @@ def standing_verdict(
     return verdict, []
 
 
-def new_verdict(verifier: Task, work: Work) -> str:
+def new_verdict(verifier: Task, work: AgentWork) -> str:
     """The verdict of the report that the verifier has just written. Raises if there is none."""
     report, where = work.project / str(verifier.output), Source(file=verifier.output)
     if not report.is_file() or report.stat().st_mtime < work.started:

@@ -38,7 +38,7 @@ class GuardPolicy:
     """The project's `mcp_allow`. A tool must be on both, so a project can only allow less."""
     project: Path
     environ: Mapping[str, str] = field(repr=False)
-    own: Path | None = None
+    run_directory: Path | None = None
     """The run's working directory. The agent may edit that checkout even on its main branch."""
     started: float | None = None
     """When the run began. The agent may likewise edit any repository that was made later."""

@@ -43,7 +43,7 @@ class ToolCall:
     content: str = ""
     """The text that is written, or the patch."""
     mcp: bool = False
-    acts: bool = False
+    has_other_effects: bool = False
     """The call changes something that the other fields do not show."""
     classified: bool = True
     """False for a tool that the lane does not know."""

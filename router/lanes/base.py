@@ -10,12 +10,12 @@ from typing import Literal, Protocol
 
 from attrs import field, frozen
 
-from receipts.schema import Failure, Source
+from receipts.records import Failure, Source
 from router.config.locations import home
 from router.config.settings import Access
 from router.events import Activity
 from router.lanes.registry import CLIS
-from router.lanes.run_state import RunState as RunState
+from router.lanes.run_state import RunState
 from router.system.lenient_json import Document, find
 
 HOOK_SECONDS = 30
@@ -140,10 +140,6 @@ class Adapter:
     login: Callable[[Host, bool], Login]
     """The second argument says whether to prefer a stored login to an API key."""
     login_fix: str
-
-    @property
-    def LOGIN_FIX(self) -> str:
-        return self.login_fix
 
 
 class ScriptedSupport(Protocol):

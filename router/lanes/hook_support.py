@@ -11,7 +11,6 @@ from attrs import evolve, frozen
 from router.guards.tool_call import UNKNOWN, ToolCall, UnreadableCallError
 from router.lanes.base import Launch
 from router.lanes.run_state import RunState
-from router.lanes.spec import LaneSpec
 
 ALLOW = "{}"
 """The hook answer that leaves a call to the CLI's own permissions and the user's hooks."""
@@ -35,10 +34,6 @@ class HookSupport(Protocol):
 
     def rule_files(self, folders: Sequence[Path]) -> list[Path]:
         """Return the rule files that the CLI loads by itself. `folders` lead from root to cwd."""
-
-
-def hooks_of(spec: LaneSpec) -> HookSupport | None:
-    return spec.hooks
 
 
 @frozen

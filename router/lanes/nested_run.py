@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Mapping
 
-from receipts.schema import Failure
+from receipts.records import Failure
 from router.errors import DeniedError, FailureKind
 
 _LEAVE_SANDBOX = "approve running modelbind outside the sandbox, or run it in a terminal"

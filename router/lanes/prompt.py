@@ -11,7 +11,7 @@ from router.lanes.hook_support import HookSupport
 from router.system.files import real, small_text
 from router.system.git import find_checkout
 
-NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
+RULE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
 # A prompt can be an argument, which Linux limits to 128 KiB. Longer rules are passed by path.
 INLINE_BYTES = 32 * 1024
 _IMPORT = re.compile(r"(?<!\S)@\S+\.md\b")
@@ -35,7 +35,7 @@ def missed_rules(hooks: HookSupport, cwd: Path) -> str:
     cwd = real(cwd)
     root = checkout.root if (checkout := find_checkout(cwd)) else cwd
     folders = list(accumulate(cwd.relative_to(root).parts, Path.joinpath, initial=root))
-    candidates = (folder / name for folder in folders for name in NAMES)
+    candidates = (folder / name for folder in folders for name in RULE_FILES)
     present = list(filter(os.path.isfile, candidates))
     known = {"", *map(small_text, hooks.rule_files(folders) if present else ())}
     sections, room = [], INLINE_BYTES
@@ -43,7 +43,7 @@ def missed_rules(hooks: HookSupport, cwd: Path) -> str:
         # A link to anything but the checkout's own Markdown could send a secret to the provider.
         target = real(path)
         rules = small_text(path) if target.is_relative_to(root) and target.suffix == ".md" else ""
-        if rules in known or rules.removeprefix("@").removeprefix("./") in NAMES:
+        if rules in known or rules.removeprefix("@").removeprefix("./") in RULE_FILES:
             continue
         known.add(rules)
         if (size := len(rules.encode())) <= room:

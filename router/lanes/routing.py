@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from attrs import frozen
 
 from receipts.model_names import ALIAS_LINES, same_model
-from receipts.schema import RouteRecord, Source
+from receipts.records import RouteRecord, Source
 from router.binding.resolver import Binding
 from router.config.loader import Config
 from router.config.settings import LaneKeys

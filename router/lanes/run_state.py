@@ -4,7 +4,8 @@ import time
 
 from attrs import define, field
 
-from receipts.schema import CallClass, Failure, ReportedModel, Usage
+from receipts.records import Failure
+from receipts.schema import CallClass, ReportedModel, Usage
 from router.errors import FailureKind
 from router.events import Activity, Notice
 

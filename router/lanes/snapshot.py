@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import frozen
 
-from receipts.schema import Failure, Source
+from receipts.records import Failure, Source
 from router.binding.resolver import Binding, agents, attempts, resolve
 from router.config.files import read_file
 from router.config.loader import Config

@@ -12,7 +12,8 @@ from typing import Protocol
 import psutil
 from attrs import field, frozen
 
-from receipts.schema import CallClass, Source
+from receipts.records import Source
+from receipts.schema import CallClass
 from router.errors import ConfigError, FailureKind
 from router.lanes.base import Launch
 from router.wire.network import Network, Origin, Proxy, exempts

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from receipts.schema import Source
+from receipts.records import Source
 from receipts.storage.liveness import ended
 from receipts.storage.store import Store
 from router.config.loader import Config

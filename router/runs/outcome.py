@@ -6,12 +6,14 @@ from attrs import evolve
 
 from receipts import policy
 from receipts.proof import mismatch
+from receipts.records import Failure
 from receipts.redaction.redact import redact
-from receipts.schema import Failure, Outcome, Receipt
+from receipts.schema import Outcome, Receipt
 from router.config.loader import Config
 from router.errors import Exit, FailureKind, failure
 from router.events import Activity, Notice
-from router.lanes.base import Reader, RunState
+from router.lanes.base import Reader
+from router.lanes.run_state import RunState
 from router.runs.prepare import Prepared
 
 _SHORTEST_PROMPT = 8
@@ -68,7 +70,7 @@ def fit_to_store(found: Failure, prepared: Prepared, secrets: Mapping[str, str])
 def _with_login_fix(found: Failure, prepared: Prepared) -> Failure:
     if found.kind != FailureKind.AUTH:
         return found
-    fix = prepared.route.adapter.LOGIN_FIX
+    fix = prepared.route.adapter.login_fix
     if key_env := prepared.launch.key_env:
         fix = f"check the key in {key_env}"
     elif withheld := ", ".join(prepared.login.withheld):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from receipts.schema import Record
+from receipts.records import Record
 from receipts.storage.store import write_atomically
 from router.config.loader import Config
 from router.config.locations import user_folder

@@ -11,7 +11,8 @@ from attrs import evolve, frozen
 
 from receipts import policy
 from receipts.proof import assess, blank_layers
-from receipts.schema import Failure, PromptRecord, Receipt
+from receipts.records import Failure
+from receipts.schema import PromptRecord, Receipt
 from receipts.storage.job_log import in_ci
 from receipts.storage.store import new_id
 from router.binding.resolver import Binding, resolve

@@ -12,7 +12,7 @@ from receipts.redaction.redact import redact
 from receipts.schema import Receipt
 from router.config.loader import Config
 from router.errors import ModelbindError
-from router.runs.attachments.choose import previewed
+from router.runs.attachments.attach import preview_launch
 from router.runs.prepare import draft_receipt, prepare, record
 from router.runs.request import Request
 from router.system.environment import MARKER, with_changes
@@ -64,7 +64,7 @@ def _preview(config: Config, request: Request, receipt: Receipt, check: bool) ->
         from router.runs.preflight import preflight
 
         receipt.cli.version = preflight(config, prepared).version
-    launch = previewed(config, request, prepared)
+    launch = preview_launch(config, request, prepared)
     command = prepared.route.adapter.command(launch)
     record(command, receipt)
     receipt.outcome = "previewed"

@@ -8,7 +8,8 @@ from typing import Any, get_args
 from attrs import Attribute, field, frozen
 from attrs.validators import in_, optional
 
-from receipts.schema import PhaseRecord, Receipt, Source
+from receipts.records import Source
+from receipts.schema import PhaseRecord, Receipt
 from router.config.settings import Access, Proof
 
 

@@ -10,8 +10,9 @@ from pathlib import Path
 from attrs import evolve
 
 from receipts.proof import assess
+from receipts.records import Failure
 from receipts.redaction.redact import Redactor
-from receipts.schema import Failure, Git, Receipt
+from receipts.schema import Git, Receipt
 from receipts.storage.liveness import this_process
 from receipts.storage.store import Store
 from router.config.loader import Config
@@ -20,8 +21,7 @@ from router.events import ModelSeen, Notice, RunFinished, RunStarted, Watch, ign
 from router.lanes.base import Command, Launch, Reader, Stream
 from router.lanes.nested_run import require_network_access, with_cause
 from router.runs import cost, outcome
-from router.runs.attachments.base import Attachment
-from router.runs.attachments.choose import attaching
+from router.runs.attachments.attach import Attachment, attaching
 from router.runs.attachments.temp_home import root_of, temp_home
 from router.runs.limits import capacity
 from router.runs.preflight import Installed, preflight
@@ -30,8 +30,8 @@ from router.runs.request import Request, Run
 from router.runs.scratch import lay_out, private_folder
 from router.runs.supervisor import Supervisor, TimeLimits
 from router.system import git
+from router.system.cancellation import in_thread
 from router.system.processes import Child
-from router.system.signals import in_thread
 from router.system.watchdog import watchdog
 
 # A run that has not ended this long after its time-out counts as stalled.

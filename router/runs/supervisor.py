@@ -9,7 +9,7 @@ from typing import TextIO
 
 from attrs import frozen
 
-from receipts.schema import Failure
+from receipts.records import Failure
 from router.errors import FailureKind, failure
 from router.lanes.base import Command, Launch, Stream
 from router.lanes.run_state import RunState

@@ -33,9 +33,6 @@ def read_manifest(folder: Path) -> Manifest:
     return Manifest(made_folders=len(absent))
 
 
-read_ledger = read_manifest  # the name that router.doctor.gsd imports
-
-
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     document = manifest.model_dump_json(indent=2, exclude_defaults=True)
     write_atomically(folder / NAME, f"{document}\n")

@@ -16,8 +16,8 @@ from typing import IO, Any
 
 import psutil
 
+from router.system.cancellation import in_thread
 from router.system.environment import MARKER
-from router.system.signals import in_thread
 
 GRACE_SECONDS = 3.0
 

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 
 import h11
 
-from router.wire.network import Network, Origin, Proxy, find
+from router.wire.network import Network, Origin, Proxy, find_origin
 
 READ_SIZE = 256 * 1024
 MAX_HEAD = 256 * 1024
@@ -209,7 +209,7 @@ class Upstream:
         return connection
 
     async def _tls(self, origin: Origin) -> ssl.SSLContext:
-        verify = not find(origin, self.network.unverified)
+        verify = not find_origin(origin, self.network.unverified)
         if verify not in self._contexts:
             try:
                 self._contexts[verify] = await asyncio.to_thread(self.network.tls_context, verify)

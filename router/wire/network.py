@@ -56,7 +56,7 @@ class Origin:
         return self.authority.removesuffix(":443" if self.tls else ":80")
 
 
-def find(wanted: Origin, among: Iterable[Origin]) -> Origin | None:
+def find_origin(wanted: Origin, among: Iterable[Origin]) -> Origin | None:
     """Look `wanted` up by host and port. It gets the listed scheme, since a CONNECT has none."""
     names = (wanted.host, "*." + wanted.host.partition(".")[2])
     for listed in among:

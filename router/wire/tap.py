@@ -25,7 +25,7 @@ from router.wire.http import (
     listening,
     wants_websocket,
 )
-from router.wire.network import Network, Origin, basic, find
+from router.wire.network import Network, Origin, basic, find_origin
 from router.wire.recorder import CallRecorder, WebSocketRecorder, Witness
 from router.wire.request import ModelRequest, match_api, model_request, read_body
 
@@ -87,14 +87,14 @@ class Tap:
     async def _route(
         self, client: HttpConnection, relay: "Relay", head: h11.Request, origin: Origin
     ) -> None:
-        watched = find(origin, self._model_hosts)
+        watched = find_origin(origin, self._model_hosts)
         if not watched and len(self.other_hosts) < _MAX_OTHER_HOSTS:
             self.other_hosts.add(origin)
         if head.method != b"CONNECT":
             await relay.forward(head, origin, watched=bool(watched))
         elif watched:
             await self._intercept(client, watched)
-        elif self._rehearse and not find(origin, self._sign_in_hosts):
+        elif self._rehearse and not find_origin(origin, self._sign_in_hosts):
             await client.respond(403, last=True)
         else:
             await self._tunnel(client, origin)

@@ -40,7 +40,7 @@ def test_only_a_drilled_lane_is_green(stage, modelbind):
 
 
 def test_one_gap_spoils_a_lane():
-    row = parity.Row(lane="a", cells=parity.tested(parity.COLUMNS[:-1], parity.BY_DRILL))
+    row = parity.ParityRow(lane="a", cells=parity.tested(parity.COLUMNS[:-1], parity.BY_DRILL))
     assert parity.as_text([row]).startswith("a: not tested-green\n")
 
 

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from receipts.schema import Failure
-from router.engine.retry import Action, NextStep, Situation, next_step
+from receipts.records import Failure
+from router.engine.retry import Decision, NextStep, Situation, next_step
 from router.engine.task import Status
 from router.errors import Exit, FailureKind
 
@@ -18,8 +18,8 @@ USUAL = {
     "longest_wait": 90,
     "now": NOW,
 }
-FAILS = NextStep(Action.STOP, Status.FAILED)
-CLOSES_LANE = NextStep(Action.STOP, Status.PAUSED, math.inf)
+FAILS = NextStep(Decision.STOP, Status.FAILED)
+CLOSES_LANE = NextStep(Decision.STOP, Status.PAUSED, math.inf)
 
 
 def failed(kind, exit_code=Exit.FAILED, **fields):
@@ -36,12 +36,12 @@ TABLE = {
     "red tests, with a stronger model": (
         failed("gate"),
         {"can_escalate": True},
-        NextStep(Action.ESCALATE),
+        NextStep(Decision.ESCALATE),
     ),
     "an earlier run's work is still red": (
         failed("gate"),
         {"ran_agent": False, "can_escalate": True},
-        NextStep(Action.REPAIR),
+        NextStep(Decision.REPAIR),
     ),
     "a conflict before any agent": (
         failed("conflict"),
@@ -54,30 +54,34 @@ TABLE = {
     "the agent halted": (
         failed("halted", Exit.TRY_LATER),
         {"can_escalate": True},
-        NextStep(Action.ASK, Status.HALTED),
+        NextStep(Decision.ASK, Status.HALTED),
     ),
-    "a busy lane": (failed("lane-busy", Exit.TRY_LATER), {}, NextStep(Action.STOP, Status.PAUSED)),
+    "a busy lane": (
+        failed("lane-busy", Exit.TRY_LATER),
+        {},
+        NextStep(Decision.STOP, Status.PAUSED),
+    ),
     "the user's own changes are in the way": (
         failed("dirty-overlap", Exit.TRY_LATER),
         {"has_receipt": False, "ran_agent": False},
-        NextStep(Action.STOP, Status.REFUSED),
+        NextStep(Decision.STOP, Status.REFUSED),
     ),
-    "a rate limit with no time": (rate_limit(), {}, NextStep(Action.WAIT, pause=15)),
+    "a rate limit with no time": (rate_limit(), {}, NextStep(Decision.WAIT, pause=15)),
     "the same, with a short patience": (
         rate_limit(),
         {"longest_wait": 5},
-        NextStep(Action.WAIT, pause=5),
+        NextStep(Decision.WAIT, pause=5),
     ),
-    "a rate limit that lifts in time": (rate_limit(90), {}, NextStep(Action.WAIT, pause=90)),
-    "a rate limit that has lifted": (rate_limit(-5), {}, NextStep(Action.WAIT, pause=0)),
+    "a rate limit that lifts in time": (rate_limit(90), {}, NextStep(Decision.WAIT, pause=90)),
+    "a rate limit that has lifted": (rate_limit(-5), {}, NextStep(Decision.WAIT, pause=0)),
     "a rate limit that lifts too late": (rate_limit(91), {}, CLOSES_LANE),
     "waiting is switched off": (rate_limit(), {"longest_wait": 0}, CLOSES_LANE),
-    "a second rate limit": (rate_limit(1), {"waits": 1}, NextStep(Action.WAIT, pause=1)),
+    "a second rate limit": (rate_limit(1), {"waits": 1}, NextStep(Decision.WAIT, pause=1)),
     "a third rate limit": (rate_limit(1), {"waits": 2}, CLOSES_LANE),
     "a rate limit, with another provider": (
         rate_limit(3600),
         {"can_escalate": True},
-        NextStep(Action.ESCALATE, pause=math.inf),
+        NextStep(Decision.ESCALATE, pause=math.inf),
     ),
 }
 
@@ -89,7 +93,9 @@ def test_what_follows_a_failure(failure, unusual, expected):
 
 def test_only_failures_of_the_agents_own_move_to_another_model():
     situation = Situation(**USUAL | {"can_escalate": True})
-    moved = {k for k in FailureKind if next_step(failed(k), situation).action is Action.ESCALATE}
+    moved = {
+        k for k in FailureKind if next_step(failed(k), situation).decision is Decision.ESCALATE
+    }
     assert moved == {
         *("cli-error", "cut-answer", "denied-tools", "empty-answer", "idle", "limit-reached"),
         *("provider-error", "timeout", "rate-limit", "commit-refused", "config-changed"),

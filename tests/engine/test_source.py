@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from receipts.schema import Failure
+from receipts.records import Failure
 from router.engine.execute import execute
 from router.engine.preview import preview_tasks
 from router.engine.requests import Options

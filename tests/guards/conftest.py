@@ -10,7 +10,6 @@ from router.config.settings import GuardKeys
 from router.guards.judge import Judge
 from router.guards.policy import GUARDS, GuardPolicy
 from router.guards.tool_call import Denial
-from router.lanes.hook_support import hooks_of
 from router.lanes.registry import CLIS
 
 
@@ -76,7 +75,7 @@ class World:
             project=self.feature,
             environ=self.environ | {"PR": pr},
         )
-        return Judge(hooks_of(CLIS[lane]).tool_call, evolve(policy, **changes))
+        return Judge(CLIS[lane].hooks.tool_call, evolve(policy, **changes))
 
     def denial(self, judge, tool, given, cwd=None):
         payload = {"tool_name": tool, "tool_input": given, "cwd": str(cwd or self.feature)}

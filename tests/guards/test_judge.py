@@ -197,7 +197,7 @@ def test_no_file_counts_as_ignored_when_git_is_missing_fails_or_hangs(own_world,
 
 def test_a_denied_path_holds_in_the_runs_own_worktree(world):
     options = {"enabled": ("deny-paths",), "keys": {"deny_paths": ["private"]}}
-    assert world.guard("cat private/a", project=world.main, own=world.feature, **options)
+    assert world.guard("cat private/a", project=world.main, run_directory=world.feature, **options)
     assert not world.guard("grep private a; git commit -m private; cat privateer", **options)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from receipts.schema import Failure
+from receipts.records import Failure
 from router.errors import unfinished
 from router.lanes.base import Adapter, Command, Host, Launch, Login, Stream
 from router.lanes.run_state import RunState

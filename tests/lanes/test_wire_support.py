@@ -10,7 +10,7 @@ from router.lanes.hermes.wire import PROVIDERS
 from router.runs.prepare import prepare
 from router.runs.request import Request
 from router.scripted.stage import pinned_programs
-from router.wire.network import Origin, find
+from router.wire.network import Origin, find_origin
 
 OPUS, GPT, HERMES = "claude-opus-4-7", "gpt-5.5", "hermes/gpt-5.5"
 
@@ -82,7 +82,7 @@ def test_every_provider_of_the_pinned_hermes_is_known(stage):
     for name, (url, variable) in registry.items():
         hermes_file(stage, "config.yaml", json.dumps({"model": {"provider": name}}))
         assert variable in ("", f"{PROVIDERS[name][0]}_BASE_URL")
-        assert not url or find(Origin.of(url), traffic(stage, HERMES).model_hosts), name
+        assert not url or find_origin(Origin.of(url), traffic(stage, HERMES).model_hosts), name
 
 
 def claude_policy(stage):

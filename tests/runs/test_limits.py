@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from receipts.schema import RouteRecord
+from receipts.records import RouteRecord
 from receipts.storage.store import Store
 from router.errors import ConfigError, TryLaterError
 from router.lanes.routing import lanes

@@ -1,7 +1,7 @@
 import pytest
 
 from router.wire.certificates import issue
-from router.wire.network import Origin, Proxy, basic, bundle, exempts, find
+from router.wire.network import Origin, Proxy, basic, bundle, exempts, find_origin
 
 
 @pytest.mark.parametrize(
@@ -39,9 +39,11 @@ def test_the_refusal_of_a_proxy_does_not_repeat_its_password(url):
 
 def test_a_host_is_watched_by_name_and_port_alone():
     watched = [Origin("*.a.test"), Origin("127.0.0.1", 81, tls=False)]
-    assert find(Origin("eu.a.test"), watched) == Origin("eu.a.test")
-    assert find(Origin("127.0.0.1", 81), watched) == watched[1]
-    assert not any(find(it, watched) for it in (Origin("127.0.0.1", 82), Origin("x.eu.a.test")))
+    assert find_origin(Origin("eu.a.test"), watched) == Origin("eu.a.test")
+    assert find_origin(Origin("127.0.0.1", 81), watched) == watched[1]
+    assert not any(
+        find_origin(it, watched) for it in (Origin("127.0.0.1", 82), Origin("x.eu.a.test"))
+    )
 
 
 def test_a_bundle_holds_each_certificate_once_however_its_files_were_saved(tmp_path):

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 from attrs import Factory, asdict, define
 
+from receipts.records import Failure, RouteRecord
 from receipts.redaction.redact import redacted
 from receipts.reports.phrases import count
 from receipts.reports.text import field
-from receipts.schema import Failure, RouteRecord
 from router.binding.resolver import agents
 from router.cli.common import AsJson, command_app, explain, load, print_json, printable
 from router.config.loader import Config
@@ -83,7 +83,7 @@ def doctor(
 
 def _rehearse(config: Config, lanes: list[Diagnosis]) -> _Rehearsed:
     from router.doctor.rehearsal import rehearse
-    from router.system.signals import until_signalled
+    from router.system.cancellation import until_signalled
 
     require_network_access(config.environ)
     result, documents = _Rehearsed(), []

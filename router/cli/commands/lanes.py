@@ -78,7 +78,7 @@ def _list(config: Config, form: Format) -> None:
         print(printable("\n".join([f"{one.lane}: {one.state}", *lines])))
 
 
-def _drilled(config: Config) -> tuple[list[parity.Row], Exit]:
+def _drilled(config: Config) -> tuple[list[parity.ParityRow], Exit]:
     from router.doctor.guard_drill import drill
     from router.doctor.lanes import readiness
 
@@ -86,7 +86,7 @@ def _drilled(config: Config) -> tuple[list[parity.Row], Exit]:
     for one in readiness(config):
         if one.path is None:
             cells = parity.tested((), parity.BY_DRILL)
-            rows.append(parity.Row(lane=one.lane, cells=cells, notes=(one.reason or "",)))
+            rows.append(parity.ParityRow(lane=one.lane, cells=cells, notes=(one.reason or "",)))
             continue
         say(f"drilling {one.lane}: the CLI is real, the model is scripted")
         outcome = drill(routing.lanes(config)[one.lane], Path(one.path))

@@ -4,10 +4,10 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from receipts.records import Failure, Record
 from receipts.redaction.redact import redact, redacted
 from receipts.reports import phrases
 from receipts.reports.text import table
-from receipts.schema import Failure, Record
 from router.cli.common import explain, printable
 from router.engine.report import Report
 from router.engine.task import COMPLETE, Status, TaskState

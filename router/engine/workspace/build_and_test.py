@@ -12,9 +12,9 @@ from router.engine.workspace.toolchain import (
     project_commands,
 )
 from router.errors import FailureKind, ModelbindError
+from router.system.cancellation import in_thread
 from router.system.git import Tree
 from router.system.shell import ShellResult, run_shell
-from router.system.signals import in_thread
 
 SETUP_SECONDS = 30 * 60
 _NOT_INSTALLED = 127

@@ -13,9 +13,9 @@ from receipts.storage.liveness import this_process
 from router.engine.journal import Holder
 from router.engine.workspace.repository import Repo
 from router.errors import FailureKind, TryLaterError
+from router.system.cancellation import in_thread
 from router.system.environment import marked
 from router.system.processes import end_run, members
-from router.system.signals import in_thread
 
 GIT_PATIENCE_SECONDS = 120
 

@@ -10,8 +10,8 @@ from router.engine.workspace.build_and_test import BuildAndTest
 from router.engine.workspace.integration import Integration, Merge, merge_into
 from router.engine.workspace.repository import update_submodules
 from router.errors import FailureKind, ModelbindError, TryLaterError
+from router.system.cancellation import in_thread
 from router.system.git import Tree
-from router.system.signals import in_thread
 
 
 class Merger:

@@ -17,7 +17,7 @@ from router.engine.source import Documents, TaskSource, Terms
 from router.engine.task import QUEUED, TaskState
 from router.engine.workspace.layout import Layout, digest, layout_of
 from router.errors import FailureKind, UsageError
-from router.lanes.prompt import NAMES as RULE_FILES
+from router.lanes.prompt import RULE_FILES
 from router.system.files import copy
 from router.system.git import Tree, submodule_paths
 

@@ -144,7 +144,7 @@ def _single_writer(checkout: Checkout, policy: GuardPolicy) -> bool:
         return True
     if policy.started and checkout.made_after(policy.started):
         return True
-    own = find_checkout(real(policy.own)) if policy.own else None
+    own = find_checkout(real(policy.run_directory)) if policy.run_directory else None
     if own is None:
         return False
     return own == checkout or own.git_dir / "modules" in checkout.git_dir.parents

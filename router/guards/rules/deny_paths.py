@@ -35,7 +35,7 @@ def _globs(entry: str, policy: GuardPolicy) -> Iterator[str]:
     """The absolute patterns for an entry. A relative one also applies in the run's worktree."""
     entry = expand_home(entry.strip(), str(policy.home)).removesuffix("/**")
     roots = {policy.project}
-    own, main = find_checkout(policy.own or policy.project), find_checkout(policy.project)
+    own, main = find_checkout(policy.run_directory or policy.project), find_checkout(policy.project)
     if own and main:
         roots.add(own.root / policy.project.relative_to(main.root))
     for root in roots if entry else ():

@@ -53,7 +53,7 @@ def check(call: ToolCall, actions: Sequence[Action], policy: GuardPolicy) -> str
 
 def _possible_change(call: ToolCall, actions: Sequence[Action], policy: GuardPolicy) -> str | None:
     unlisted = call.mcp and not tool_matches(call.tool, policy.keys.mcp_allow or ())
-    if call.acts or call.code or call.typed or call.job or unlisted:
+    if call.has_other_effects or call.code or call.typed or call.job or unlisted:
         return f"{call.tool} could change something"
     for action in actions:
         for path in (*action.writes, *action.removes):

@@ -78,7 +78,7 @@ def command(launch: Launch) -> Command:
     )
 
 
-def _pinned_env(launch: Launch, theirs: own.Settings) -> dict[str, str | None]:
+def _pinned_env(launch: Launch, theirs: own.ClaudeSettings) -> dict[str, str | None]:
     """Return the variables that stop claude from moving to another model."""
     env: dict[str, str | None] = {
         "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
@@ -96,7 +96,7 @@ def _pinned_env(launch: Launch, theirs: own.Settings) -> dict[str, str | None]:
     return env
 
 
-def _identity_overrides(launch: Launch, theirs: own.Settings) -> dict[str, str]:
+def _identity_overrides(launch: Launch, theirs: own.ClaudeSettings) -> dict[str, str]:
     # Settings merge key by key, so an override is undone only by mapping its id to itself.
     return {
         model: model

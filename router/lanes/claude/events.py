@@ -4,7 +4,8 @@ import math
 from datetime import UTC, datetime
 
 from receipts.model_names import same_model
-from receipts.schema import Failure, Usage
+from receipts.records import Failure
+from receipts.schema import Usage
 from router.errors import FailureKind, failure, kind_of_status, unfinished
 from router.events import Activity, AgentSpoke, ToolStarted
 from router.lanes.base import Launch, Stream

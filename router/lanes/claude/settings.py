@@ -7,7 +7,7 @@ from pathlib import Path
 from attrs import evolve, field, frozen
 
 from receipts.model_names import canonical, same_model
-from receipts.schema import Source
+from receipts.records import Source
 from router.lanes.base import Host, Login, RiskTable, RiskySetting, risky_settings_in
 from router.system.git import main_checkout
 from router.system.lenient_json import Document, overlay, parsed, read, table, text
@@ -52,7 +52,7 @@ _RISKY_VARIABLES: RiskTable = {
 
 
 @frozen
-class Settings:
+class ClaudeSettings:
     """claude's settings files, and the result of merging them."""
 
     files: dict[Path, Document] = field(repr=False)
@@ -80,7 +80,7 @@ def home(host: Host) -> Path:
     return Path(host.environ.get("CLAUDE_CONFIG_DIR") or host.home / ".claude")
 
 
-def load(host: Host) -> Settings:
+def load(host: Host) -> ClaudeSettings:
     paths = (
         _state_file(host),
         home(host) / "settings.json",
@@ -90,7 +90,7 @@ def load(host: Host) -> Settings:
     files = {path: read(path) for path in paths}
     values = overlay(*files.values())
     env = {name: str(value) for name, value in table(values, "env").items()}
-    return Settings(files, values, {**host.environ, **env})
+    return ClaudeSettings(files, values, {**host.environ, **env})
 
 
 def login(host: Host, prefer_stored: bool) -> Login:
@@ -118,7 +118,7 @@ def login(host: Host, prefer_stored: bool) -> Login:
     return Login(mode="unknown", confirm=("auth", "status"))
 
 
-def extra_body_without_model(settings: Settings) -> Document | None:
+def extra_body_without_model(settings: ClaudeSettings) -> Document | None:
     """Return the extra request body without the keys that name a model; None if it has none."""
     body = parsed(settings.env.get(EXTRA_BODY, ""))
     rest = {key: value for key, value in body.items() if key not in ("model", "fallbacks")}
@@ -145,7 +145,7 @@ def _project_files(host: Host) -> list[Path]:
     return [host.cwd / ".claude/settings.json", *local]
 
 
-def _redirects(host: Host, settings: Settings) -> list[RiskySetting]:
+def _redirects(host: Host, settings: ClaudeSettings) -> list[RiskySetting]:
     """Find project settings that send the user's credential to a host that they did not name."""
     users = load(evolve(host, trusts_project=False)).env
     project_files = _project_files(host)

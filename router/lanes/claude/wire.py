@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from receipts.schema import CallClass, Source
+from receipts.records import Source
+from receipts.schema import CallClass
 from router.lanes import wire_support
 from router.lanes.base import Launch
 from router.lanes.claude import settings as own
@@ -48,7 +49,7 @@ async def classify(request: ModelRequest, caller: Caller) -> CallClass:
     return "side" if stated or (request.readable and len(request.tools) < 2) else "main"
 
 
-def _model_hosts(launch: Launch, settings: own.Settings) -> set[Origin]:
+def _model_hosts(launch: Launch, settings: own.ClaudeSettings) -> set[Origin]:
     env = settings.env
 
     def uses(platform: str) -> bool:

@@ -2,7 +2,8 @@
 
 import re
 
-from receipts.schema import Failure, Usage
+from receipts.records import Failure
+from receipts.schema import Usage
 from router.errors import FailureKind, failure, kind_of_status, unfinished
 from router.events import Activity, AgentSpoke, ToolStarted
 from router.lanes.base import Launch, Stream

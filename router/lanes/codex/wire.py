@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from receipts.schema import CallClass, Source
+from receipts.records import Source
+from receipts.schema import CallClass
 from router.lanes import wire_support
 from router.lanes.base import Launch
 from router.lanes.codex import settings as own

@@ -58,7 +58,7 @@ def tool_call(payload: Mapping[str, Any], shell_cwd: Path | None) -> ToolCall | 
             job = f"{given.text('prompt')}\n{given.text('script')}"
             return given.call() if given.text("action") == "list" else given.call(job=job)
         case "memory" | "skill_manage":
-            return given.call(acts=True)
+            return given.call(has_other_effects=True)
     return given.call(classified=given.tool in _HARMLESS or given.tool.startswith("mcp__"))
 
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from receipts.schema import Source
+from receipts.records import Source
 from router.lanes.base import Host, Login, RiskTable, RiskySetting, risky_settings_in
 from router.system.lenient_json import Document, items, overlay, read, read_env, table, text
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from string import Template
 
-from receipts.schema import CallClass, Source
+from receipts.records import Source
+from receipts.schema import CallClass
 from router.lanes import wire_support
 from router.lanes.base import Launch
 from router.lanes.hermes import settings as own

@@ -23,7 +23,7 @@ WITHOUT_GUARDS = '`[guards] disabled = ["all"]` runs without guards'
 _UNREACHABLE = Denial(FAILED, "the guards do not answer. Stop, and report this.")
 
 
-def previewed(config: Config, prepared: Prepared) -> Launch:
+def preview_launch(config: Config, prepared: Prepared) -> Launch:
     """Return the launch as the guards would extend it, for a dry run."""
     launch, hooks = prepared.launch, prepared.route.via.spec.hooks
     policy = run_policy(config, prepared)
@@ -40,7 +40,7 @@ def run_policy(config: Config, prepared: Prepared) -> GuardPolicy:
         message = f"the {lane.name} lane has no hooks, so the guards cannot hold there"
         fix = None if READ_ONLY in enabled else WITHOUT_GUARDS
         raise DeniedError(FailureKind.GUARDS_NOT_LIVE, message, fix=fix)
-    return evolve(policy, enabled=enabled, own=launch.cwd, environ=launch.environ)
+    return evolve(policy, enabled=enabled, run_directory=launch.cwd, environ=launch.environ)
 
 
 def with_hook(launch: Launch, hooks: HookSupport, address: Path, policy: GuardPolicy) -> Launch:

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from attrs import define, evolve, field
 
-from receipts.schema import Failure, Guards, Receipt
+from receipts.records import Failure
+from receipts.schema import Guards, Receipt
 from router.config.loader import Config
 from router.errors import Exit, FailureKind
 from router.guards.judge import MAX_PAYLOAD, Judge
@@ -18,7 +19,7 @@ from router.guards.tool_call import Denial, ToolCall
 from router.lanes.base import Launch
 from router.lanes.hook_support import ALLOW, HookSupport
 from router.lanes.run_state import RunState
-from router.runs.attachments.base import Abort, Attachment
+from router.runs.attachments.attach import Abort, Attachment
 from router.runs.attachments.guard_hook import SOCKET, WITHOUT_GUARDS, run_policy, with_hook
 from router.runs.prepare import Prepared
 from router.runs.request import Request

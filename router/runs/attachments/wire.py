@@ -9,12 +9,13 @@ from attrs import define, evolve, field, frozen
 
 from receipts import policy
 from receipts.proof import coverage_gap, differs, main_calls, mismatch
-from receipts.records import Policy
+from receipts.records import Failure, Policy
 from receipts.reports.phrases import listed
-from receipts.schema import Call, CallClass, Failure, Receipt
+from receipts.schema import Call, CallClass, Receipt
 from router.config.loader import Config
 from router.errors import Exit, FailureKind, ModelbindError, failure
-from router.lanes.base import Launch, RunState
+from router.lanes.base import Launch
+from router.lanes.run_state import RunState
 from router.lanes.wire_support import (
     NO_PROXY_VARIABLES,
     PROXY_VARIABLES,
@@ -22,7 +23,7 @@ from router.lanes.wire_support import (
     Traffic,
     WireSupport,
 )
-from router.runs.attachments.base import Abort, Attachment
+from router.runs.attachments.attach import Abort, Attachment
 from router.runs.cost import wire_usage
 from router.runs.prepare import Prepared
 from router.runs.request import Request
@@ -61,7 +62,7 @@ async def tapping(
         yield _TapAttachment(tap, url, traffic, witness)
 
 
-def previewed(prepared: Prepared, *, rehearse: bool = False) -> Launch:
+def preview_launch(prepared: Prepared, *, rehearse: bool = False) -> Launch:
     """Return the launch as the tap would extend it, for a dry run."""
     url = f"http://{USER}:PASSWORD@127.0.0.1:PORT"
     return _through_tap(url, prepared.launch, _traffic(prepared)[1], rehearse)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from router.system.signals import until_signalled
+from router.system.cancellation import until_signalled
 
 
 def test_a_signal_that_meets_an_expiring_time_out_is_not_lost():

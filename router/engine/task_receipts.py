@@ -5,7 +5,8 @@ from itertools import takewhile
 from attrs import Factory, define
 
 from receipts.errors import ReceiptError
-from receipts.schema import Failure, PhaseRecord, Receipt
+from receipts.records import Failure
+from receipts.schema import PhaseRecord, Receipt
 from receipts.storage.liveness import this_process
 from receipts.storage.store import Store, short_id
 from router.config.loader import Config
@@ -26,7 +27,7 @@ UNJUDGED = Failure(
 
 
 @define
-class Records:
+class TaskReceipts:
     config: Config
     source: TaskSource
     board: Board
