@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import get_args
 
 from attrs import Factory, define, evolve, field, frozen
-from attrs.validators import in_, optional
 
 from receipts.redaction.redact import redact
 from router.binding.resolver import attempts, next_attempt, resolve
@@ -16,7 +15,7 @@ from router.engine.workspace.layout import Layout
 from router.errors import ModelbindError
 from router.lanes.routing import route
 from router.runs.preview import preview_run
-from router.runs.request import Request, of_type
+from router.runs.request import Request, of_type, one_of
 
 
 @frozen(kw_only=True)
@@ -25,7 +24,7 @@ class Options:
 
     jobs: int | None = field(default=None, validator=of_type(int | None))
     lane: str | None = field(default=None, validator=of_type(str | None))
-    proof: Proof | None = field(default=None, validator=optional(in_(get_args(Proof))))
+    proof: Proof | None = field(default=None, validator=one_of(*get_args(Proof), None))
 
 
 @define

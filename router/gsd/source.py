@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 from attrs import evolve, field, frozen
-from attrs.validators import deep_iterable
 
 from receipts.records import Failure, Source
 from router.config.loader import Config
@@ -33,8 +32,14 @@ from router.gsd.phases import find_phase, natural
 from router.gsd.plans import Plan, objection, read_plans, summaries_in, wave_name
 from router.gsd.prompts import Prompts
 from router.gsd.review import REMEDIES, review_plan
-from router.runs.request import of_type
+from router.runs.request import of_type, option_that
 from router.system.git import Tree, checkout_root
+
+
+def _is_names(value: object) -> bool:
+    if isinstance(value, str) or not isinstance(value, Collection):
+        return False
+    return all(isinstance(name, str) for name in value)
 
 
 @frozen(kw_only=True)
@@ -42,9 +47,7 @@ class PhaseOptions(Options):
     """The flags of `execute-phase`."""
 
     wave: str | int | None = field(default=None, validator=of_type(str | int | None))
-    plans: Collection[str] = field(
-        default=(), validator=deep_iterable(of_type(str), of_type(list | tuple | set | frozenset))
-    )
+    plans: Collection[str] = field(default=(), validator=option_that(_is_names, "a list of str"))
     gaps_only: bool = field(default=False, validator=of_type(bool))
     barrier: bool = field(default=False, validator=of_type(bool))
     auto: bool = field(default=False, validator=of_type(bool))

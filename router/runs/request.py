@@ -6,21 +6,33 @@ from types import UnionType
 from typing import Any, get_args
 
 from attrs import Attribute, field, frozen
-from attrs.validators import in_, optional
 
 from receipts.records import Source
 from receipts.schema import PhaseRecord, Receipt
 from router.config.settings import Access, Proof
 
+Validator = Callable[[object, "Attribute[Any]", object], None]
 
-def of_type(expected: type | UnionType) -> Callable[[object, "Attribute[Any]", object], None]:
-    """A validator like attrs' `instance_of`, but it raises ValueError, and no bool is a number."""
+
+def of_type(expected: type | UnionType) -> Validator:
+    """Checks an option's type. Unlike `isinstance`, it does not take a bool for a number."""
+    takes_bool = expected in (bool, bool | None)
+    return option_that(
+        lambda value: isinstance(value, expected) and (takes_bool or not isinstance(value, bool)),
+        str(getattr(expected, "__name__", expected)),
+    )
+
+
+def one_of(*choices: object) -> Validator:
+    return option_that(choices.__contains__, f"one of {choices}")
+
+
+def option_that(is_valid: Callable[[Any], bool], expected: str) -> Validator:
+    """A validator that raises ValueError, so that a mistyped option is never taken for none."""
 
     def check(_: object, option: "Attribute[Any]", value: object) -> None:
-        is_stray_bool = isinstance(value, bool) and expected not in (bool, bool | None)
-        if is_stray_bool or not isinstance(value, expected):
-            name = getattr(expected, "__name__", expected)
-            raise ValueError(f"{option.name!r} must be {name} (got {value!r})")
+        if not is_valid(value):
+            raise ValueError(f"{option.name!r} must be {expected} (got {value!r})")
 
     return check
 
@@ -39,8 +51,8 @@ class Request:
     lane: str | None = field(default=None, validator=of_type(str | None))
     attempt: int = field(default=0, validator=of_type(int))
     effort: str | None = field(default=None, validator=of_type(str | None))
-    access: Access | None = field(default=None, validator=optional(in_(get_args(Access))))
-    proof: Proof | None = field(default=None, validator=optional(in_(get_args(Proof))))
+    access: Access | None = field(default=None, validator=one_of(*get_args(Access), None))
+    proof: Proof | None = field(default=None, validator=one_of(*get_args(Proof), None))
     rehearse: bool = field(default=False, validator=of_type(bool))
     sandbox: bool = field(default=False, validator=of_type(bool))
     timeout: float | None = field(default=None, validator=of_type(int | float | None))

@@ -170,7 +170,7 @@ def test_a_cli_comes_first_only_while_it_has_the_verb(world, command, denied):
 
 def test_a_run_owns_its_checkout_and_those_that_it_makes(own_world):
     world, edit = own_world, "git commit -m a"
-    run = {"own": world.main / "src", "started": time.time()}
+    run = {"run_directory": world.main / "src", "started": time.time()}
     assert world.guard(edit, world.main, **run) is None
     time.sleep(0.02)  # file times are coarser than the clock
     world.git("init", "-b", "main", "../fixture")
