@@ -16,10 +16,10 @@ demo: setup
 	@$(OFFLINE) $(BIN)/modelbind demo
 
 test: setup
-	$(OFFLINE) $(BIN)/pytest -n auto
+	$(OFFLINE) $(BIN)/pytest -n auto --dist worksteal
 
 test-fast: .venv/installed
-	$(OFFLINE) $(BIN)/pytest -n auto -m "not real and not slow"
+	$(OFFLINE) $(BIN)/pytest -n auto --dist worksteal -m "not real and not slow"
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -8,7 +8,10 @@ import pytest
 
 from tests.conftest import MODELBIND
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS"),
+]
 
 PLAN = ".planning/phases/03-a/03-01-PLAN.md"
 DEEP = "[" * 400_000

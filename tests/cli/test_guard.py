@@ -54,6 +54,7 @@ def test_a_named_config_keeps_on_the_guards_that_a_project_switches_off(stage, m
     assert "write-fence" in modelbind(*options, "guard", "--lane", "claude", stdin=payload).stdout
 
 
+@pytest.mark.slow
 def test_a_projects_lists_only_tighten_the_users(stage, modelbind):
     stage.write(own_config(stage), '[guards]\ndeny_paths = ["a"]\nmcp_allow = ["mcp__docs__*"]')
     stage.write("modelbind.toml", '[guards]\ndeny_paths = ["b"]\nmcp_allow = ["*__get"]')

@@ -60,6 +60,7 @@ def test_the_shell_can_complete_commands_and_flags(modelbind, line, offered):
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])
+@pytest.mark.slow
 def test_a_terminal_gets_colour_unless_no_color_is_set(stage, stand_in, no_color):
     stand_in("import time; turn(); time.sleep(0.3); finish()")
     screen, terminal = pty.openpty()
@@ -103,6 +104,7 @@ def test_output_that_cannot_be_written_is_no_success(stage, line):
     ['[lanes.claude]\ndormant = "{}"', 'model_overrides.executor = "{}"', 'proof = "{}"'],
     ids=["a reason", "a model", "a wrong value"],
 )
+@pytest.mark.slow
 def test_a_key_pasted_into_the_config_is_never_printed(stage, modelbind, config, line, form):
     stage.write("modelbind.toml", config.format("sk-ant-" + "planted0123456789"))
     done = modelbind(*line.split(), *form)

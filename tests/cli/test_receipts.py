@@ -80,6 +80,7 @@ def test_prune_takes_an_age(modelbind, store):
     assert list(store) == []
 
 
+@pytest.mark.slow
 def test_the_log_of_a_killed_job_does_not_pass_on_its_earlier_run(modelbind, stand_in):
     stand_in("turn(); finish()")
     log = modelbind("run", "executor", "One.", env={"CI": "true"}).stderr

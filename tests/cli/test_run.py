@@ -100,6 +100,7 @@ def test_a_terminal_is_asked_for_a_lane_once(stage, stand_in, modelbind):
 
 
 @pytest.mark.parametrize("redirection", [">&-", "2>&-", "<&-", "2>&1 >/dev/null | true"])
+@pytest.mark.slow
 def test_a_closed_stream_does_not_fail_the_work(stage, stand_in, redirection):
     stand_in("emit(type='assistant', message={'content': [{'name': 'Bash'}]}); finish()")
     line = f'set -o pipefail; "$0" run executor task {redirection}'

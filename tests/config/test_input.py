@@ -235,6 +235,7 @@ def tables(key=()):
 
 @settings(max_examples=200, suppress_health_check=list(HealthCheck))
 @given(root=tables(), stream=tables())
+@pytest.mark.slow
 def test_any_config_is_refused_or_binds_every_agent(load, root, stream):
     config = None
     with suppress(ConfigError):

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from router.errors import ModelbindError
-from tests.gsd.project import DO_IT, PHASE, job_of, states
+from tests.gsd.project import DO_IT, PHASE, plan_of, states
 
 ROADMAP = "### Phase 3: Auth\n- [ ] 03-01: one\n- [ ] 03-02: two\n"
 both_ways = pytest.mark.parametrize("worktrees", [True, False], ids=["worktree", "in-place"])
@@ -46,10 +46,11 @@ def test_in_place_a_plan_that_overlaps_dirty_files_is_refused(project):
     project.write("README.md", "mine\n")
     report = project.run()
     assert states(report) == {"03-01": "refused", "03-02": "done"}
-    assert report.exit_code == 75 and "README.md" in job_of(report).failure.message
+    assert report.exit_code == 75 and "README.md" in plan_of(report).failure.message
 
 
 @pytest.mark.parametrize("ignored", ["", ".planning/"])
+@pytest.mark.slow
 def test_in_place_failed_work_stays_off_the_users_branch(project, ignored):
     project.plan("03-01", "work(); summarize(); write('state', 'bad' if once() else 'good')")
     project.configure(workflow={"use_worktrees": False, "test_command": "! grep -s bad state"})
@@ -74,7 +75,7 @@ def test_leftovers_are_committed_with_hooks_but_not_secrets(project, worktrees):
     files = set(project.git("ls-files").splitlines())
     assert {"03-01.txt", ".env.example", "*"} <= files and not {".env", "node_modules/a.js"} & files
     assert (project.shared / "hooked").exists()
-    assert ".env" in job_of(report).notes[0]
+    assert ".env" in plan_of(report).notes[0]
     assert [path.read_text() for path in project.path.rglob(".env")] == ["03-01\n"]
 
 
@@ -82,7 +83,7 @@ def test_a_listed_file_that_git_ignores_outlives_the_worktree(project):
     project.write(".gitignore", "*.db")
     project.plan("03-01", f"write('seed.db'); {DO_IT}", files_modified=["seed.db"])
     project.commit()
-    (note,) = job_of(project.run()).notes
+    (note,) = plan_of(project.run()).notes
     assert project.read(f"{note.rpartition(' ')[2]}/seed.db") == "03-01\n"
 
 
@@ -97,7 +98,7 @@ def test_a_hook_that_refuses_keeps_the_work(project):
     project.plan("03-01", "work(); summarize()")
     before = project.commit()
     hook(project, "echo lint failed; exit 1")
-    failure = job_of(project.run()).failure
+    failure = plan_of(project.run()).failure
     assert failure.kind == "commit-refused" and "lint failed" in failure.message
     assert project.head == before
     hook(project, "true")
@@ -105,6 +106,7 @@ def test_a_hook_that_refuses_keeps_the_work(project):
 
 
 @pytest.mark.parametrize("how", ["ignored", "uncommitted", "commit_docs"])
+@pytest.mark.slow
 def test_planning_files_that_git_does_not_hold(project, how):
     project.write(".gitignore", ".planning/\n" if how == "ignored" else "")
     project.git("add", ".gitignore"), project.git("commit", "-qm", "Ignore")
@@ -184,10 +186,10 @@ def test_other_peoples_worktrees_and_branches_are_left_alone(project):
     unplugged, theirs = project.stage.root / "unplugged", project.stage.root / "theirs"
     project.git("worktree", "add", "-q", "-b", "worktree-agent-1", str(unplugged))
     shutil.rmtree(unplugged)
-    branch = job_of(project.run()).receipt.phase.branch
+    branch = plan_of(project.run()).receipt.phase.branch
     (ours,) = set(project.worktrees) - {unplugged}
     project.git("worktree", "move", str(ours), str(theirs))
-    assert job_of(project.run()).failure.kind == "branch-in-use"
+    assert plan_of(project.run()).failure.kind == "branch-in-use"
     project.git("-C", str(theirs), "switch", "-q", "--detach")
     assert project.run().exit_code == 0
     assert set(project.worktrees) == {unplugged, theirs}
@@ -253,11 +255,12 @@ def test_submodules_are_checked_out_and_a_plan_that_lists_one_runs_in_place(proj
         (True, "passed"),
         (False, "passed"),
     ]
-    assert job_of(report, "03-03").failure.kind == "undeclared-submodule"
+    assert plan_of(report, "03-03").failure.kind == "undeclared-submodule"
     assert project.status == [] and project.git("-C", "lib", "show", "HEAD:new.txt") == "03-01"
 
 
 @both_ways
+@pytest.mark.slow
 def test_a_workstream_of_a_project_in_a_subfolder(project, modelbind, worktrees):
     shutil.rmtree(project.path / ".planning")
     flag = str(worktrees).lower()

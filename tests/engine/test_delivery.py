@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from router.errors import TryLaterError
-from tests.gsd.project import DO_IT, PHASE, job_of, states
+from tests.gsd.project import DO_IT, PHASE, plan_of, states
 
 SUMMARY = f"{PHASE}/03-01-SUMMARY.md"
 
@@ -53,14 +53,14 @@ def test_a_failed_plans_summary_leaves_the_checkout_under_any_name(project):
     assert states(project.preview()) == {"03-01-login": "ready"}
     project.git("branch", "-D", "modelbind/03-auth/03-01-login")
     project.plan("03-01-login", "pass")
-    assert job_of(project.run(), "03-01-login").failure.kind == "no-summary"
+    assert plan_of(project.run(), "03-01-login").failure.kind == "no-summary"
 
 
 def test_the_users_files_outlive_an_agent_that_cleans_the_checkout(project):
     in_place(project, f"sh('git checkout -q . && git clean -fdq'); {DO_IT}")
     project.write("README.md", "edited")
     project.write("draft/idea.txt", "new")
-    (note,) = job_of(project.run()).notes
+    (note,) = plan_of(project.run()).notes
     copies = Path(note.rpartition(" ")[2])
     assert "README.md, draft/idea.txt" in note
     assert [(copies / p).read_text() for p in ("README.md", "draft/idea.txt")] == ["edited", "new"]
@@ -69,20 +69,20 @@ def test_the_users_files_outlive_an_agent_that_cleans_the_checkout(project):
 def test_copies_of_undisturbed_files_are_not_kept(project):
     in_place(project, DO_IT)
     project.write("idea.txt", "new")
-    assert job_of(project.run()).notes == ()
+    assert plan_of(project.run()).notes == ()
     assert len(list(project.path.rglob("idea.txt"))) == 1
 
 
 def test_edits_that_may_be_the_users_are_named(project):
     in_place(project, "write('README.md'); summarize()")
     report = project.run()
-    assert "leave it alone" in report.notices[0] and "README.md" in job_of(report).notes[0]
+    assert "leave it alone" in report.notices[0] and "README.md" in plan_of(report).notes[0]
 
 
 def test_a_change_to_an_ignored_config_is_caught_in_place_too(project):
     in_place(project, f"write('.planning/config.json', '{{}}'); {DO_IT}", ignored=".planning/")
-    job = job_of(project.run())
-    assert job.failure.kind == "config-changed" and "your earlier versions" in job.notes[0]
+    state = plan_of(project.run())
+    assert state.failure.kind == "config-changed" and "your earlier versions" in state.notes[0]
 
 
 def test_a_summary_that_a_failed_agent_put_in_the_checkout_is_not_believed(project):
@@ -102,7 +102,7 @@ def test_an_agent_cannot_mark_another_plan_done(project, worktrees, ignored):
     project.plan("03-02", "pass", depends_on=["01"])
     do = f"write('{PHASE}/03-02-SUMMARY.md'); {DO_IT}"
     in_place(project, do, ignored=ignored, use_worktrees=worktrees)
-    assert job_of(project.run()).failure.kind == "overreach"
+    assert plan_of(project.run()).failure.kind == "overreach"
     assert states(project.preview()) == {"03-01": "ready", "03-02": "waiting"}
 
 
@@ -132,7 +132,7 @@ def test_ignored_output_outlives_the_worktree_but_a_build_does_not(project):
     project.write("modelbind.toml", '[worktree]\nsetup = "mkdir data && touch data/seed.csv"')
     project.plan("03-01", f"write('data/out.csv'); write('dist/a.js'); write('a.log'); {DO_IT}")
     project.commit()
-    (note,) = job_of(project.run()).notes
+    (note,) = plan_of(project.run()).notes
     assert "git ignores it: data/out.csv; copies are in " in note and project.is_tidy()
     assert project.read(f"{note.rpartition(' ')[2]}/data/out.csv") == "03-01\n"
 
@@ -143,7 +143,7 @@ def test_ignored_output_that_the_plan_lists_is_kept_whatever_its_date(project, e
     do = f"write('dist/a.js'); os.utime('dist/a.js', (0, 0)); {DO_IT}"
     project.plan("03-01", do, files_modified=[entry])
     project.commit()
-    assert "dist/a.js; copies are in" in job_of(project.run()).notes[0]
+    assert "dist/a.js; copies are in" in plan_of(project.run()).notes[0]
 
 
 def test_ignored_output_that_is_too_large_to_copy_is_named(project, monkeypatch):
@@ -151,4 +151,4 @@ def test_ignored_output_that_is_too_large_to_copy_is_named(project, monkeypatch)
     project.write(".gitignore", "data/")
     project.plan("03-01", f"write('data/out.csv'); {DO_IT}")
     project.commit()
-    assert "data/out.csv; too large to copy" in job_of(project.run()).notes[0]
+    assert "data/out.csv; too large to copy" in plan_of(project.run()).notes[0]

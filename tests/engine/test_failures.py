@@ -3,7 +3,7 @@
 import pytest
 
 from router.errors import ModelbindError
-from tests.gsd.project import DO_IT, PHASE, job_of, states
+from tests.gsd.project import DO_IT, PHASE, plan_of, states
 
 ROUTING = {"enabled": True, "tier_models": {"standard": "sonnet", "heavy": "opus"}}
 NOT_DONE = {
@@ -49,7 +49,7 @@ def test_a_failure_blocks_its_dependants_and_no_others(project):
     project.commit()
     report = project.run(verify=True)
     assert states(report) == {"03-01": "failed", "03-02": "blocked", "03-03": "done"}
-    assert "03-01" in job_of(report, "03-02").failure.message
+    assert "03-01" in plan_of(report, "03-02").failure.message
     assert report.exit_code == 1 and project.merges == ["03-03"]
     assert report.verifier.status == "blocked"
 
@@ -74,7 +74,7 @@ def test_a_conflict_resolved_by_hand_is_merged_without_the_agent(project):
     for name, other in (("03-01", "03-02"), ("03-02", "03-01")):
         project.plan(name, f"signal(name); wait_for('{other}'); write('README.md'); {DO_IT}")
     project.commit()
-    (loser,) = (job for job in project.run().plans if job.failure)
+    (loser,) = (state for state in project.run().plans if state.failure)
     assert loser.failure.kind == "conflict" and "git merge main" in loser.failure.fix
     (worktree,) = project.worktrees
     project.git("-C", str(worktree), "merge", "--no-edit", "-X", "ours", "main")
@@ -112,7 +112,7 @@ def test_a_failing_base_is_blamed_on_no_plan_until_one_mends_it(project):
     project.configure(workflow={"test_command": "test -s ok"})
     project.commit()
     report = project.run()
-    assert [job.gate for job in report.plans] == ["untested", "passed", "failed"]
+    assert [state.gate for state in report.plans] == ["untested", "passed", "failed"]
     assert "already fails on the base" in report.notices[0]
 
 
@@ -120,15 +120,16 @@ def test_a_plan_may_bring_the_first_tests_but_not_drop_them(project):
     project.plan("03-01", f"write('Makefile', 'test:\\n\\ttrue\\n'); {DO_IT}")
     project.plan("03-02", f"write('Makefile', 'all:\\n'); {DO_IT}", depends_on=["01"])
     project.commit()
-    assert [job.gate for job in project.run().plans] == ["passed", "failed"]
+    assert [state.gate for state in project.run().plans] == ["passed", "failed"]
 
 
+@pytest.mark.slow
 def test_a_gate_that_hangs_is_ended(project):
     project.plan("03-01")
     hang = "test ! -e 03-01.txt || sleep 600"
     project.configure(workflow={"test_command": hang, "test_gate_timeout": 2})
     project.commit()
-    assert "timed out" in job_of(project.run()).failure.message
+    assert "timed out" in plan_of(project.run()).failure.message
 
 
 def test_a_wrong_models_work_is_never_merged_not_even_by_the_next_run(project):
@@ -168,7 +169,7 @@ def test_provider_escalation_is_a_visible_new_attempt(project):
         ("sonnet", "failed"),
         ("claude-haiku-4-5", "succeeded"),
     ]
-    assert any("claude-haiku-4-5" in note for note in job_of(report).notes)
+    assert any("claude-haiku-4-5" in note for note in plan_of(report).notes)
 
 
 def test_every_escalation_is_preflighted(project):
@@ -214,6 +215,7 @@ CROSS = {"cross_ai_execution": True, "cross_ai_command": "grep -c '<do>' | tee c
         ("inherit", True, False, False),
     ],
 )
+@pytest.mark.slow
 def test_cross_ai_runs_only_when_asked_for(project, profile, asks, flag, crosses):
     project.plan("03-01", cross_ai=asks)
     project.configure(model_profile=profile, workflow=CROSS)

@@ -11,7 +11,7 @@ from receipts import verify
 from router.engine.journal import Journal, RunEntry, Taint, WorkspaceEntry
 from router.errors import Exit, ModelbindError
 from router.system.git import git
-from tests.gsd.project import PHASE, job_of
+from tests.gsd.project import PHASE, plan_of
 
 # Each holds a repository as modelbind 0.1.0 left it when it was killed in the middle of a phase:
 # its history, its other files and its worktrees. Never regenerate them.
@@ -71,7 +71,7 @@ def test_a_phase_that_the_first_release_left_in_the_users_checkout_resumes(proje
 
     assert report.exit_code == Exit.DONE
     assert project.started == ["03-02", "verification"]
-    assert job_of(report, "03-02").result == "untested"
+    assert plan_of(report, "03-02").result == "untested"
     assert project.git("ls-files", "half.txt") == "half.txt"
     assert project.has(f"{PHASE}/03-02-SUMMARY.md")
     assert project.status == ["A  mine.txt"]
@@ -92,6 +92,7 @@ def test_an_entry_comes_back_as_it_was_written(tmp_path, task):
 
 
 @pytest.mark.parametrize("damage", ["", "[]", '{"run_id": "a"}', "newer"])
+@pytest.mark.slow
 def test_an_entry_that_cannot_be_read_stops_the_run_and_loses_nothing(project, damage):
     project.plan("03-01", "work(); once() or summarize()")
     project.commit()

@@ -3,7 +3,9 @@
 import pytest
 
 from router import TaskChanged
-from tests.gsd.project import DO_IT, PHASE, job_of
+from tests.gsd.project import DO_IT, PHASE, plan_of
+
+pytestmark = pytest.mark.slow
 
 both_ways = pytest.mark.parametrize("worktrees", [True, False], ids=["worktree", "in-place"])
 KEY = "-----BEGIN ' 'PRIVATE KEY-----\\nMIIEvQIBADAN"
@@ -23,7 +25,7 @@ def test_a_secret_that_the_agent_commits_is_in_no_commit(project, worktrees):
     report = project.run()
     assert report.exit_code == 0 and project.has("03-01.txt")
     assert not {".env", "id_rsa", "deploy"} & ever_committed(project)
-    assert ".env, deploy, id_rsa" in job_of(report).notes[0]
+    assert ".env, deploy, id_rsa" in plan_of(report).notes[0]
     assert [path.read_text() for path in project.path.rglob(".env")] == ["03-01\n"]
     assert project.git("log", "--format=%s").count("feat(03-01)") == 3
     assert "main" in project.git("branch", "--contains", "first")
@@ -93,7 +95,7 @@ def test_a_secret_that_is_committed_in_a_submodule_is_not_merged(project, librar
     before = project.commit()
     if "init" in first:
         project.git("submodule", "-q", "deinit", "lib")
-    failure = job_of(project.run()).failure
+    failure = plan_of(project.run()).failure
     assert failure.kind == "submodule-secret" and "lib/.env" in failure.message
     assert project.git("rev-parse", "main") == before
 
@@ -119,11 +121,11 @@ def test_failed_work_in_a_submodule_leaves_your_checkout_and_resumes(project, li
     body = f"if once(): {committing('new.txt')}"
     project.plan("03-01", body, files_modified=["lib/new.txt"])
     project.commit()
-    assert job_of(project.run()).failure.kind == "gate"
+    assert plan_of(project.run()).failure.kind == "gate"
     assert project.status == [] and not project.has("lib/new.txt")
     if looks:
         project.git("-C", "lib", "switch", "-q", "modelbind/03-auth/03-01")
-    assert job_of(project.run()).failure.kind == "gate"
+    assert plan_of(project.run()).failure.kind == "gate"
     (project.shared / "fine").touch()
     assert project.run().exit_code == 0
     assert project.status == [] and project.has("lib/new.txt")

@@ -16,6 +16,8 @@ from router.errors import ModelbindError
 from tests.engine.stress import stress
 from tests.gsd.project import DO_IT, PHASE
 
+pytestmark = pytest.mark.slow
+
 STATES = ("preparing", "running", "collecting", "reviewing", "merging", "recording", "cleaning")
 HANG_ONCE = f"if once(): write('half.txt'); signal('up'); time.sleep(600)\n{DO_IT}"
 

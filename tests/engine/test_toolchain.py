@@ -8,7 +8,7 @@ import pytest
 
 from router.config.loader import load_config
 from router.engine.workspace.toolchain import project_commands
-from tests.gsd.project import DO_IT, job_of
+from tests.gsd.project import DO_IT, plan_of
 
 PYTEST = "python3 -m pytest -x -q --tb=short"
 SCRIPTS = json.dumps({"scripts": {"build": "tsc", "test": "vitest"}})
@@ -79,7 +79,7 @@ def test_a_node_project_gets_its_own_dependencies_and_included_files(project):
     project.commit()
     for path in (".env", "private.txt", "node_modules/mine"):
         project.write(path, "secret")
-    assert job_of(project.run()).gate == "passed"
+    assert plan_of(project.run()).gate == "passed"
     assert ".env" not in project.git("ls-files").split()
 
 
@@ -92,9 +92,10 @@ def test_an_editable_package_is_tested_from_the_worktree_and_not_the_users_check
     project.configure(workflow={"test_command": "python3 -c 'import app; assert app.WORKS'"})
     project.plan("03-01", f"write('src/app.py', 'WORKS = False'); {DO_IT}")
     project.commit()
-    assert job_of(project.run()).gate == "failed"
+    assert plan_of(project.run()).gate == "failed"
 
 
+@pytest.mark.slow
 def test_an_editable_package_gets_an_environment_of_its_own(project):
     backend = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
     project.write("pyproject.toml", backend)
@@ -106,7 +107,7 @@ def test_an_editable_package_gets_an_environment_of_its_own(project):
     project.configure(workflow={"test_command": own})
     project.plan("03-01", f"sh({own!r}); {DO_IT}")
     project.commit()
-    assert job_of(project.run()).gate == "passed"
+    assert plan_of(project.run()).gate == "passed"
     assert ".venv" not in project.git("ls-files")
 
 
@@ -114,6 +115,6 @@ def test_a_configured_set_up_that_fails_starts_no_agent(project):
     project.plan("03-01")
     project.write("modelbind.toml", "[worktree]\nsetup = 'echo no network; false'")
     project.commit()
-    failure = job_of(project.run()).failure
+    failure = plan_of(project.run()).failure
     assert (failure.kind, failure.where.key) == ("setup", "worktree.setup")
     assert "no network" in failure.message and project.started == [] and project.is_tidy()

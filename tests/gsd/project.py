@@ -104,8 +104,8 @@ class Project:
 
 
 def states(report):
-    return {job.id: job.status for job in report.plans}
+    return {state.id: state.status for state in report.plans}
 
 
-def job_of(report, name="03-01"):
-    return next(job for job in report.plans if job.id == name)
+def plan_of(report, name="03-01"):
+    return next(state for state in report.plans if state.id == name)

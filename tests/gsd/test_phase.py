@@ -6,7 +6,7 @@ import pytest
 
 from receipts.gate.checkout_checks import plan_hash
 from router.errors import ModelbindError
-from tests.gsd.project import DO_IT, PHASE, job_of, states
+from tests.gsd.project import DO_IT, PHASE, plan_of, states
 
 
 def test_a_phase_is_merged_verified_and_recorded(project, modelbind):
@@ -77,7 +77,7 @@ def test_a_plan_for_a_person_is_left_until_auto(project):
     project.commit()
     report = project.run(verify=True)
     assert states(report) == {"03-01": "needs-person", "03-02": "blocked", "03-03": "done"}
-    assert report.exit_code == 75 and "--auto" in job_of(report).failure.fix
+    assert report.exit_code == 75 and "--auto" in plan_of(report).failure.fix
     assert project.run(auto=True).exit_code == 0
     assert "take a decision's first option" in project.events("start")[1]["prompt"]
 
@@ -108,6 +108,7 @@ def test_superseded_plans_are_skipped_and_a_halted_summary_blocks(project):
     assert report.exit_code == 75 and project.started == ["03-02"]
 
 
+@pytest.mark.slow
 def test_single_plans_on_separate_clones_merge_without_conflict(project, modelbind):
     project.write(".planning/ROADMAP.md", "### Phase 3: Auth\n- [ ] 03-01\n- [ ] 03-02\n")
     project.plan("03-01")
@@ -205,6 +206,7 @@ def test_on_github_each_attempt_is_one_whole_group(project, modelbind):
 
 
 @pytest.mark.parametrize("ignored", ["", ".planning/"])
+@pytest.mark.slow
 def test_a_verdict_does_not_cover_a_plan_that_was_merged_after_it(project, modelbind, ignored):
     project.write(".gitignore", ignored)
     project.plan("03-01")
@@ -236,6 +238,7 @@ def test_a_verdict_outlasts_an_edited_summary_but_not_a_new_one(project):
     assert project.preview().verdict is None and project.preview().verifier
 
 
+@pytest.mark.slow
 def test_the_log_of_a_killed_phase_does_not_pass_on_an_earlier_run(project, modelbind):
     project.plan("03-01")
     project.plan("03-02", "os.kill(os.getppid(), 9)")

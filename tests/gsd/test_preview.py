@@ -101,6 +101,7 @@ def test_jobs_come_from_the_config(planned, keys, jobs):
     assert planned.preview().jobs == jobs
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_live_table(project):
     project.plan("03-01", "time.sleep(0.6); work(); summarize()")
     project.commit()
@@ -144,6 +145,7 @@ def test_the_preview_does_not_name_a_repository_above_the_worktrees(planned):
     ],
     ids=["blank lines", "keys", "nesting", "just within the limits"],
 )
+@pytest.mark.slow
 def test_a_huge_plan_is_read_or_refused_within_400_mb(project, front, code):
     project.write(f"{PHASE}/03-01-PLAN.md", f"---\n{front()}\n---\n")
     command = ["sh", "-c", 'ulimit -v 400000 && exec "$0" execute-phase 3 --dry-run', MODELBIND]

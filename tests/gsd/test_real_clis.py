@@ -34,7 +34,7 @@ def test_a_phase_runs_on_all_three_lanes_with_wire_proof(stage):
 
     report = execute_phase(stage.config(), "3", proof="wire")
 
-    assert [job.failure for job in report.tasks] == [None] * 4 and report.verdict == "passed"
+    assert [state.failure for state in report.tasks] == [None] * 4 and report.verdict == "passed"
     assert [(r.route.lane, r.runtime_enforced) for r in report.receipts] == [
         (lane, True) for lane in ("claude", "codex", "hermes", "claude")
     ]

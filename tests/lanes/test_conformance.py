@@ -78,6 +78,7 @@ def test_there_are_facts_for_exactly_what_the_lane_declares(lane, facts):
 
 
 @every_lane
+@pytest.mark.slow
 def test_routing_loads_no_adapter_and_a_preview_only_its_own(modelbind, lane, facts):
     def loaded(*args):
         done = modelbind(*args, env={"PYTHONPROFILEIMPORTTIME": "1"})
@@ -440,6 +441,7 @@ def test_no_proxy_does_not_let_a_rehearsal_out(stage, dispatch, facts):
 
 
 @with_skills
+@pytest.mark.slow
 def test_skills_are_installed_where_the_lane_says(stage, modelbind, lane):
     places = skill_places(Host(cwd=stage.project, environ=stage.environ))[lane]
     for flag, folder in (("--global", places.shared), ("--local", places.local)):

@@ -15,6 +15,8 @@ from router.lanes.base import Host
 from router.lanes.registry import CLIS
 from tests.receipts.tools import ROOT, checker
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ROOT / "examples" / "ci"
 POLICY = (EXAMPLES / "modelbind.toml").read_text()
 PHASE = ".planning/phases/03-shop"

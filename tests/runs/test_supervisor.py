@@ -16,6 +16,8 @@ from receipts.storage.store import Store
 from router.scripted.provider import Step
 from tests.conftest import MODELBIND
 
+pytestmark = pytest.mark.slow
+
 # Deaf to SIGTERM and in a session of its own, as a daemon is.
 LEAVE_A_CHILD = """
 import subprocess, time

@@ -41,6 +41,7 @@ def config(stage):
 
 
 @pytest.mark.parametrize(("cli", "local"), EVERYWHERE)
+@pytest.mark.slow
 def test_update_is_idempotent_and_uninstall_leaves_no_trace(stage, config, cli, local):
     before = tree(stage)
     assert do(skills.install, stage, cli, local).count("written") == 4

@@ -201,6 +201,7 @@ def test_each_pattern_finds_the_secret_in_its_own_example(pattern):
 
 @every_pattern
 @given(st.data())
+@pytest.mark.slow
 def test_every_match_holds_a_keyword(pattern, data):
     # hypothesis cannot aim at a look-around or a possessive repeat, so it draws from a wider set.
     wider = re.sub(r"\(\?=\[[a-z-]+\]\)", "", pattern.regex.replace(_WORD_START, ""))

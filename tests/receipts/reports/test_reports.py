@@ -90,6 +90,7 @@ def test_an_unpinned_run_is_never_shown_as_proven():
 
 @settings(max_examples=25)
 @given(hostile)
+@pytest.mark.slow
 def test_outside_text_stays_text(poison):
     made, clean = poisoned(poison), poisoned("x")
     pages = {name: render(made) for name, render in FORMATS.items() if name != "json"}
