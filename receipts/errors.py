@@ -178,13 +178,11 @@ class ModelbindError(Exception):
         """For a preview that was refused, the receipt as far as it got."""
 
 
-class ReceiptError(ModelbindError):
+class BadDataError(ModelbindError):
+    """A file or a list of tasks cannot be used, such as a plan that cannot be read."""
+
+    exit_code = Exit.BAD_DATA
+
+
+class ReceiptError(BadDataError):
     """A receipt cannot be found or read."""
-
-    exit_code = Exit.BAD_DATA
-
-
-class PlanError(ModelbindError):
-    """A plan, a summary or a verification report cannot be used."""
-
-    exit_code = Exit.BAD_DATA

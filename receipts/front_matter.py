@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 from attrs import frozen
 
-from receipts.errors import FailureKind, PlanError
+from receipts.errors import BadDataError, FailureKind
 from receipts.records import Source
 
 MAX_FILE_BYTES = 4 * 2**20
@@ -28,7 +28,7 @@ _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 
 @frozen
 class FrontMatter:
-    """A file's front matter. A value that cannot be read raises PlanError, showing `example`."""
+    """A file's front matter. A value that cannot be read raises BadDataError, showing `example`."""
 
     file: str
     entries: dict[str, list[tuple[int, str]]]
@@ -38,9 +38,9 @@ class FrontMatter:
         places = self.entries.get(_normalized(key))
         return Source(file=self.file, line=places[-1][0] if places else None, key=key)
 
-    def unreadable(self, key: str, problem: str, example: str) -> PlanError:
+    def unreadable(self, key: str, problem: str, example: str) -> BadDataError:
         fix = f"write it like this: {key}: {example}"
-        return PlanError(FailureKind.BAD_PLAN, problem, fix=fix, where=self.where(key))
+        return BadDataError(FailureKind.BAD_PLAN, problem, fix=fix, where=self.where(key))
 
     def remark(self, key: str) -> str:
         """The first line of a key that often holds free prose, in lower case."""
@@ -91,7 +91,7 @@ class FrontMatter:
 
 
 def read(path: Path, shown: str) -> bytes:
-    """The file's bytes, or PlanError if it is too large or not text. `shown` names it in errors."""
+    """The file's bytes, or BadDataError if it is too large or not text. `shown` names it in errors."""
     with path.open("rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
@@ -102,13 +102,13 @@ def read(path: Path, shown: str) -> bytes:
         problem, fix = "not UTF-8 text", "save it as UTF-8"
     else:
         return data
-    raise PlanError(
+    raise BadDataError(
         FailureKind.BAD_PLAN, f"the file is {problem}", fix=fix, where=Source(file=shown)
     )
 
 
 def status_in(file: Path) -> str | None:
-    """The first word of `status` in a summary or a verification report. Raises PlanError."""
+    """The first word of `status` in a summary or a verification report. Raises BadDataError."""
     status = parse(decode(read(file, file.name)), file.name).remark("status")
     word = re.match(r"gaps.found|human.needed|\w+", status)
     return re.sub(r"\W", "_", word[0]) if word else None
@@ -153,7 +153,7 @@ def _fences(lines: list[str], file: str) -> tuple[int, int]:
         closes = _FENCE.fullmatch(lines[end]) and lines[end].index("-") <= margin + 1
         if closes or lines[end].rstrip() == "...":
             return start + 1, end
-    raise PlanError(
+    raise BadDataError(
         FailureKind.BAD_PLAN,
         "the front matter never ends",
         fix="close it with a line of ---",

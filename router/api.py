@@ -16,7 +16,7 @@ from router.config.loader import Config
 from router.config.locations import find_project
 from router.config.settings import Access, Proof
 from router.events import Watch, ignore
-from router.runs.prepare import refused
+from router.runs.prepare import refusal_receipt
 from router.runs.preview import Preview, preview_run
 from router.runs.request import Request, Run
 
@@ -291,7 +291,7 @@ def execute_phase(
 
 def record_refusal(directory: Path, agent: str, failure: Failure) -> Run:
     """Store a receipt for a run whose config could not be loaded, so that the gate sees it."""
-    receipt = refused(Request(agent=agent, prompt=""), failure)
+    receipt = refusal_receipt(Request(agent=agent, prompt=""), failure)
     with suppress(OSError):  # the caller reports the refusal either way
         Store(find_project(directory)).save(receipt)
     return Run(receipt)

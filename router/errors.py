@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from receipts.errors import Exit, FailureKind, ModelbindError, PlanError
+from receipts.errors import BadDataError, Exit, FailureKind, ModelbindError
 from receipts.records import Failure
 
-__all__ = ["Exit", "FailureKind", "ModelbindError", "PlanError"]
+__all__ = ["Exit", "FailureKind", "ModelbindError", "BadDataError"]
 
 
 class UsageError(ModelbindError):

@@ -4,7 +4,7 @@ import codecs
 import hashlib
 from pathlib import Path
 
-from receipts.errors import FailureKind, PlanError
+from receipts.errors import BadDataError, FailureKind
 from receipts.gate.receipt_checks import fault
 from receipts.records import Failure, Source
 from receipts.schema import PhaseRecord
@@ -48,7 +48,7 @@ def verification_fault(project: Path, phase: PhaseRecord) -> Failure | None:
         where = Source(file=f"{phase.directory}/{report.name}")
         try:
             status = status_in(report)
-        except PlanError as error:
+        except BadDataError as error:
             message = f"the verifier's report cannot be read: {error.failure.message}"
             return fault(FailureKind.VERDICT, message, error.failure.fix, where)
         if status in ("gaps_found", "human_needed"):

@@ -26,9 +26,13 @@ class Binding:
     source: str
     where: Source | None = None
     configured_model: str | None = None
+    """The model as an override or a flag spells it."""
     resolved_model: str | None
+    """None if the agent is unpinned."""
     legacy_token: str
+    """What GSD's own resolver answers, which may be `inherit`."""
     init_token: str
+    """What GSD's init payloads pass on: the model, or "" if the agent is unpinned."""
     reasoning_effort: str | None = None
     attempt: int = 0
 

@@ -20,8 +20,8 @@ from receipts.schema import Receipt
 from receipts.storage.store import short_id
 from router.config.loader import Config
 from router.engine import retry
+from router.engine.binder import TaskBinder
 from router.engine.report import Board
-from router.engine.requests import Requests
 from router.engine.review import review, with_recovery_hint
 from router.engine.source import TaskSource
 from router.engine.task import Status, TaskKind
@@ -45,7 +45,7 @@ class Session:
     config: Config
     source: TaskSource
     board: Board
-    requests: Requests
+    binder: TaskBinder
     receipts: TaskReceipts
     integration: Integration
     merger: Merger
@@ -122,7 +122,7 @@ class Attempt:
             await in_thread(workspace.enter)
         if not has_work:
             return Status.RUNNING
-        if last and self._can_judge_again(last):
+        if last and self._can_review_again(last):
             if workspace.in_place:  # where it is merged, so it must hold all merged work
                 await in_thread(workspace.catch_up)
             self.receipt = self.session.receipts.reopen(last, self.task)
@@ -134,11 +134,11 @@ class Attempt:
     async def _run_agent(self) -> Status | Failure:
         session, state = self.session, self.board[self.task.id]
         request = evolve(
-            session.requests.request(state, self._retry_text),
+            session.binder.request(state, self._retry_text),
             phase=session.receipts.phase_record(self.task, self.workspace.branch),
         )
         config = evolve(session.config, environ=self.workspace.activated(session.config.environ))
-        external = session.requests.external_agent(state)
+        external = session.binder.external_agent(state)
         self.ran_agent = True
         done = await (external.run if external else run)(config, request, self._on_event)
         self.receipt = done.receipt
@@ -203,11 +203,13 @@ class Attempt:
             self._note([f"starts afresh; a wrong, unproven or forbidden model's work is on {kept}"])
         return not tainted_by
 
-    def _can_judge_again(self, last: Receipt) -> bool:
+    def _can_review_again(self, last: Receipt) -> bool:
         """Only in a run's first attempt: after that the work has been judged as it stands."""
-        proof = self.session.requests.options.proof or self.session.config.settings.proof
+        proof = self.session.binder.options.proof or self.session.config.settings.proof
         is_first = not self.board[self.task.id].receipts
-        return is_first and retry.can_judge_again(last, self.task, needs_wire_proof=proof == "wire")
+        return is_first and retry.can_review_again(
+            last, self.task, needs_wire_proof=proof == "wire"
+        )
 
     async def _set_up(self, worktree: Worktree) -> None:
         config = self.session.config

@@ -11,25 +11,27 @@ from router.system.cancellation import in_thread
 
 
 async def deliver(session: Session) -> None:
-    integration, main = session.integration, session.integration.repo.main
+    integration, checkout = session.integration, session.integration.repo.checkout
     progress = session.source.progress(session.board.report())
     committed: set[str] = set()
     if progress and integration.commits_documents:
-        committed = set(await in_thread(main.fields, "ls-files", "-z", "--", *progress.paths))
+        committed = set(await in_thread(checkout.fields, "ls-files", "-z", "--", *progress.paths))
         for path in await in_thread(_commit_progress, session, progress, committed):
             session.board.notice(f"{path} has uncommitted changes, so its progress was not updated")
     await in_thread(integration.deliver)
     if progress:  # the files that git does not hold, now that the work is there
-        changes = _changes(main.project, progress.paths, progress)
-        _write(main.project, {path: new for path, new in changes.items() if path not in committed})
+        changes = _changes(checkout.project, progress.paths, progress)
+        _write(
+            checkout.project, {path: new for path, new in changes.items() if path not in committed}
+        )
 
 
 def _commit_progress(session: Session, progress: ProgressUpdate, paths: set[str]) -> list[str]:
     """Make one commit on the integration branch. Returns the files that the user is editing."""
     integration = session.integration
     repo = integration.repo
-    stale = _changes(repo.main.project, paths, progress).keys()
-    edited = paths & documents.uncommitted(repo, repo.main)
+    stale = _changes(repo.checkout.project, paths, progress).keys()
+    edited = paths & documents.uncommitted(repo, repo.checkout)
     if stale - edited:
         tip = integration.tip()
         tree = session.merger.worktree_at(tip)

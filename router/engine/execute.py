@@ -6,11 +6,11 @@ from attrs import evolve
 
 from router.config.loader import Config
 from router.engine.attempt import Session
+from router.engine.binder import Options, TaskBinder
 from router.engine.delivery import deliver
-from router.engine.preview import outline
+from router.engine.preview import initial_report
 from router.engine.recovery import finish_merges, restore_checkout
 from router.engine.report import Board, Report
-from router.engine.requests import Options, Requests
 from router.engine.scheduler import Scheduler
 from router.engine.source import TaskSource
 from router.engine.task import QUEUED, Status
@@ -40,20 +40,20 @@ async def execute(
         repo = await in_thread(open_repo, config, source)
         repo = await stack.enter_async_context(run_lock(repo))
         config = evolve(config, environ=marked(config.environ, repo.marker))
-        requests = Requests(config, source, options, repo.layout)
+        binder = TaskBinder(config, source, options, repo.layout)
         await in_thread(restore_checkout, config, repo)
 
-        integration, report = await _read_tasks(requests, repo, watch)
+        integration, report = await _read_tasks(binder, repo, watch)
         if any(state.in_place for state in report.tasks if state.status in QUEUED):
             stack.enter_context(checkout_lock(repo))
-            await in_thread(require_idle, repo.main)
-        if switched := await in_thread(source.prepare_checkout, repo.main):
-            integration, report = await _read_tasks(requests, repo, watch)
+            await in_thread(require_idle, repo.checkout)
+        if switched := await in_thread(source.prepare_checkout, repo.checkout):
+            integration, report = await _read_tasks(binder, repo, watch)
             report = evolve(report, notices=(*report.notices, switched))
         notices = await in_thread(repo.checkout_notices, report.plans)
         report = evolve(report, notices=(*report.notices, *notices))
 
-        session = await _open_session(requests, integration, report, watch)
+        session = await _open_session(binder, integration, report, watch)
         try:
             await _resume(session)
             await Scheduler(session, report.jobs).run()
@@ -65,41 +65,41 @@ async def execute(
     return report
 
 
-async def _read_tasks(requests: Requests, repo: Repo, watch: Watch) -> tuple[Integration, Report]:
+async def _read_tasks(binder: TaskBinder, repo: Repo, watch: Watch) -> tuple[Integration, Report]:
     """Ask the source for its tasks, and preflight every model that they can use."""
     integration = await in_thread(begin, repo)
     await in_thread(documents.release_summaries, repo, "HEAD")  # the user may have merged by hand
     unfinished = await in_thread(integration.unfinished)
     report = await in_thread(
-        outline, requests.config, requests.source, requests.options, unfinished
+        initial_report, binder.config, binder.source, binder.options, unfinished
     )
     tasks = list(report.tasks)
     for at, state in enumerate(tasks):
         if state.status not in QUEUED:
             continue
         try:
-            tasks[at] = requests.bound(state)
-            await in_thread(requests.preflight, tasks[at])
+            tasks[at] = binder.bound(state)
+            await in_thread(binder.preflight, tasks[at])
         except ModelbindError as error:
             tasks[at] = tasks[at].stopped(Status.REFUSED, error.failure)
             report = evolve(report, tasks=tuple(tasks))
-            session = await _open_session(requests, integration, report, watch)
+            session = await _open_session(binder, integration, report, watch)
             session.receipts.refuse(state.id)
             raise
     return integration, evolve(report, tasks=tuple(tasks), run_id=integration.run_id)
 
 
 async def _open_session(
-    requests: Requests, integration: Integration, report: Report, watch: Watch
+    binder: TaskBinder, integration: Integration, report: Report, watch: Watch
 ) -> Session:
-    config, source, board = requests.config, requests.source, Board(report, watch)
+    config, source, board = binder.config, binder.source, Board(report, watch)
     receipts = TaskReceipts(config, source, board, integration.run_id)
     await in_thread(receipts.load_earlier)
     return Session(
         config=config,
         source=source,
         board=board,
-        requests=requests,
+        binder=binder,
         receipts=receipts,
         integration=integration,
         merger=Merger(config, integration, board.notice),

@@ -9,7 +9,7 @@ from attrs import evolve
 
 from receipts.records import Failure, Source
 from router.engine.task import COMPLETE, QUEUED, STUCK, Status, Task, TaskState, covers
-from router.errors import Exit, FailureKind, PlanError
+from router.errors import BadDataError, Exit, FailureKind
 
 
 def dependency_order(
@@ -19,7 +19,7 @@ def dependency_order(
 ) -> list[str]:
     """Sort ids so that each follows those it needs, and otherwise keep their order.
 
-    A cycle raises PlanError, which calls them `noun` and points to `where(id)`.
+    A cycle raises BadDataError, which calls them `noun` and points to `where(id)`.
     """
     ids = list(needs)
     position = {name: at for at, name in enumerate(ids)}
@@ -28,7 +28,7 @@ def dependency_order(
         sorter.prepare()
     except CycleError as error:
         cycle = error.args[1][::-1]
-        raise PlanError(
+        raise BadDataError(
             FailureKind.DEPENDENCY_CYCLE,
             f"{noun}s depend on each other in a cycle: {' -> '.join(cycle)}",
             fix="remove one of these dependencies",
@@ -44,7 +44,7 @@ def dependency_order(
     return ordered
 
 
-def linked(states: Sequence[TaskState], noun: str) -> list[TaskState]:
+def ordered_with_waits(states: Sequence[TaskState], noun: str) -> list[TaskState]:
     """Put the tasks in order, and fill in their `waits`. Those that share a file take turns."""
     by_id = {state.id: state for state in states}
     needs = {state.id: (*state.task.depends_on, *state.task.after) for state in states}
@@ -55,7 +55,7 @@ def linked(states: Sequence[TaskState], noun: str) -> list[TaskState]:
         for other, reason in (*claims.overlaps(task), *task.after.items()):
             waits.setdefault(other, reason)
         claims.add(task)
-        result.append(evolve(by_id[name], waits=waits))
+        result.append(evolve(by_id[name], waits_for=waits))
     return result
 
 
@@ -64,10 +64,12 @@ def with_readiness(states: Sequence[TaskState]) -> list[TaskState]:
     result: dict[str, TaskState] = {}
     for state in states:
         if state.status in QUEUED:
-            awaited = [result[name] for name in state.waits if result[name].status not in COMPLETE]
+            awaited = [
+                result[name] for name in state.waits_for if result[name].status not in COMPLETE
+            ]
             status = Status.WAITING if awaited else Status.READY
             if cause := next((other for other in awaited if other.status in STUCK), None):
-                state = state.stopped(Status.BLOCKED, _blocked_by(cause, state.waits[cause.id]))
+                state = state.stopped(Status.BLOCKED, _blocked_by(cause, state.waits_for[cause.id]))
             elif status != state.status:
                 state = evolve(state, status=status)
         result[state.id] = state
@@ -80,7 +82,7 @@ def remaining_work(states: Sequence[TaskState]) -> dict[str, int]:
     work = {}
     for state in reversed(states):
         work[state.id] = state.task.weight + after[state.id]
-        for other in state.waits.keys() & after.keys():
+        for other in state.waits_for.keys() & after.keys():
             after[other] = max(after[other], work[state.id])
     return work
 
@@ -91,7 +93,7 @@ def critical_path(states: Sequence[TaskState]) -> tuple[str, ...]:
     path: list[str] = []
     wanted = max(work.values(), default=0)
     for state in states:
-        if work[state.id] == wanted and (not path or path[-1] in state.waits):
+        if work[state.id] == wanted and (not path or path[-1] in state.waits_for):
             path.append(state.id)
             wanted -= state.task.weight
     return tuple(path)

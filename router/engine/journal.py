@@ -15,7 +15,7 @@ from receipts.records import Record, Source
 from receipts.schema import Process
 from receipts.storage.store import write_atomically
 from router.engine.workspace.layout import safe_name
-from router.errors import FailureKind, PlanError
+from router.errors import BadDataError, FailureKind
 
 VERSION = 1
 
@@ -39,8 +39,8 @@ class RunEntry(JournalEntry):
     NAME = "run"
 
     run_id: str
-    home: str
-    """The user's branch, or `HEAD` if that was detached."""
+    user_branch: str = Field(alias="home")
+    """`HEAD` if that was detached."""
     base: str
     """The commit at which the integration branch began."""
     delivered: str
@@ -121,7 +121,7 @@ def _load(kind: type[E], path: Path) -> E | None:
     except FileNotFoundError:
         return None
     except ValueError:
-        raise PlanError(
+        raise BadDataError(
             FailureKind.BAD_JOURNAL,
             f"this record of an unfinished run is damaged, or newer than version {VERSION}",
             fix="go on with the modelbind that began the run; or save what you need from the run's "

@@ -5,9 +5,9 @@ import os
 from attrs import evolve
 
 from router.config.loader import Config
-from router.engine.graph import critical_path, linked, with_readiness
+from router.engine.binder import Options, TaskBinder
+from router.engine.graph import critical_path, ordered_with_waits, with_readiness
 from router.engine.report import Report
-from router.engine.requests import Options, Requests
 from router.engine.source import TaskSource, Unfinished
 from router.engine.task import COMPLETE, QUEUED, Status, TaskKind, TaskState, covers
 from router.engine.workspace.layout import Layout, layout_of
@@ -26,9 +26,9 @@ def preview_tasks(
     A refusal that would stop the run is the report's `failure`.
     """
     layout = layout_of(config, source.key)
-    report = outline(config, source, options, _unfinished(config, source, layout))
-    requests = Requests(config, source, options, layout)
-    tasks = tuple(_previewed(requests, state, check) for state in report.tasks)
+    report = initial_report(config, source, options, _unfinished(config, source, layout))
+    binder = TaskBinder(config, source, options, layout)
+    tasks = tuple(_previewed(binder, state, check) for state in report.tasks)
     refusals = [state.failure for state in tasks if state.status == Status.REFUSED]
     report = evolve(report, tasks=tasks, is_preview=True, failure=next(iter(refusals), None))
     if check:
@@ -39,10 +39,14 @@ def preview_tasks(
     return report
 
 
-def outline(config: Config, source: TaskSource, options: Options, unfinished: Unfinished) -> Report:
+def initial_report(
+    config: Config, source: TaskSource, options: Options, unfinished: Unfinished
+) -> Report:
     """The report of a run that has not begun: its tasks in order, and which of them are ready."""
     listed = source.tasks(unfinished)
-    placed = _placed(config, layout_of(config, source.key), linked(listed.tasks, source.terms.task))
+    placed = _placed(
+        config, layout_of(config, source.key), ordered_with_waits(listed.tasks, source.terms.task)
+    )
     tasks = with_readiness(placed)
     open_work = [s for s in tasks if s.status in QUEUED and s.task.kind is TaskKind.WORK]
     in_place = not config.settings.workflow.use_worktrees
@@ -85,14 +89,14 @@ def _jobs(config: Config, options: Options) -> int:
     return options.jobs or configured
 
 
-def _previewed(requests: Requests, state: TaskState, check: bool) -> TaskState:
+def _previewed(binder: TaskBinder, state: TaskState, check: bool) -> TaskState:
     if state.status in COMPLETE:
         return state
     try:
-        state = requests.bound(state)
-        state = requests.previewed(state)
+        state = binder.bound(state)
+        state = binder.previewed(state)
         if check and state.status in QUEUED:
-            requests.preflight(state)
+            binder.preflight(state)
     except ModelbindError as error:
         if state.status not in QUEUED:
             return state

@@ -86,7 +86,7 @@ class Situation:
     merged: bool
     can_escalate: bool
     """Dynamic routing has another model for this kind of failure."""
-    waits: int
+    rate_limits_met: int
     """How many rate limits the task has met before."""
     longest_wait: float
     now: datetime
@@ -109,7 +109,7 @@ def next_step(failure: Failure, situation: Situation) -> NextStep:
 
 
 def _after_rate_limit(failure: Failure, situation: Situation) -> NextStep:
-    longest, may_wait = situation.longest_wait, situation.waits < MAX_WAITS
+    longest, may_wait = situation.longest_wait, situation.rate_limits_met < MAX_WAITS
     pause = min(COOL_DOWN_SECONDS, longest)
     if failure.retry_at:
         pause = max(0.0, (failure.retry_at - situation.now).total_seconds())
@@ -140,7 +140,7 @@ def is_forbidden(config: Config, receipt: Receipt) -> bool:
     return bool(receipt.route and policy.refusal(keys, receipt.agent, receipt.route))
 
 
-def can_judge_again(receipt: Receipt, task: Task, *, needs_wire_proof: bool) -> bool:
+def can_review_again(receipt: Receipt, task: Task, *, needs_wire_proof: bool) -> bool:
     """Whether a failed run's work may be reviewed and tested as it now stands, with no agent."""
     return (
         receipt.cli.finished

@@ -14,8 +14,8 @@ from router.engine.workspace.base import Workspace
 from router.errors import Exit, FailureKind, ModelbindError
 
 _REMEDIES: dict[str, str] = {
-    FailureKind.CONFLICT: "git merge {home}, resolve the conflicts and commit",
-    FailureKind.GATE: "git merge {home} and fix the failure",
+    FailureKind.CONFLICT: "git merge {user_branch}, resolve the conflicts and commit",
+    FailureKind.GATE: "git merge {user_branch} and fix the failure",
     FailureKind.UNDECLARED_DELETION: "restore the files",
     FailureKind.UNDECLARED_SUBMODULE: "undo the change, or list the submodule in the {task}",
     FailureKind.SUBMODULE_SECRET: "git submodule update, take the file out of its commits",
@@ -89,9 +89,9 @@ def with_recovery_hint(failure: Failure, workspace: Workspace) -> Failure:
 
 
 def _steps(remedy: str, workspace: Workspace) -> str:
-    home = workspace.integration.home
-    target = workspace.repo.main.tip(home) if home == "HEAD" else home
-    remedy = remedy.format(home=target, task=workspace.repo.terms.task)
+    user_branch = workspace.integration.user_branch
+    target = workspace.repo.checkout.tip(user_branch) if user_branch == "HEAD" else user_branch
+    remedy = remedy.format(user_branch=target, task=workspace.repo.terms.task)
     if workspace.in_place:
         return f"git switch {workspace.branch}, {remedy}, commit and switch back"
     return f"cd {shlex.quote(str(workspace.tree.project))}, {remedy}"

@@ -34,7 +34,7 @@ class Scheduler:
         self.session, self.board, self.jobs = session, session.board, jobs
         self.active: set[str] = set()
         self.pauses: dict[str, _Pause] = {}
-        self.waits: Counter[str] = Counter()
+        self.rate_limits_met: Counter[str] = Counter()
         self.changed = asyncio.Event()
         self.caps = {name: lane.keys.max_concurrent for name, lane in lanes(session.config).items()}
 
@@ -77,13 +77,13 @@ class Scheduler:
 
     def _follow_failure(self, state: TaskState, attempt: Attempt, failure: Failure) -> None:
         rate_limited = failure.kind == FailureKind.RATE_LIMIT
-        escalated = self.session.requests.escalated(state, rate_limited=rate_limited)
+        escalated = self.session.binder.escalated(state, rate_limited=rate_limited)
         situation = Situation(
             has_receipt=attempt.receipt is not None,
             ran_agent=attempt.ran_agent,
             merged=attempt.merge is not None,
             can_escalate=escalated is not None,
-            waits=self.waits[state.id],
+            rate_limits_met=self.rate_limits_met[state.id],
             longest_wait=self.session.config.settings.rate_limit_wait,
             now=datetime.now(UTC),
         )
@@ -112,7 +112,7 @@ class Scheduler:
         self.changed.set()
 
     def _pause_lane(self, state: TaskState, cause: Failure, seconds: float) -> None:
-        self.waits[state.id] += 1
+        self.rate_limits_met[state.id] += 1
         until = time.monotonic() + seconds
         if state.lane not in self.pauses or until > self.pauses[state.lane].until:
             self.pauses[state.lane] = _Pause(until, state.model, cause)
@@ -123,15 +123,15 @@ class Scheduler:
 
     def _lane_is_open(self, task_id: str) -> bool:
         """Whether the task can start now. On a paused lane, it moves to any fallback it has."""
-        requests = self.session.requests
+        binder = self.session.binder
         while True:
             state = self.board[task_id]
             pause = self.pauses.get(state.lane)
             if not pause or pause.until <= time.monotonic():
                 return True
-            if requests.is_fallback(state) and state.model != pause.model:
+            if binder.is_fallback(state) and state.model != pause.model:
                 return True  # the config names this model for just this case
-            if not (fallback := requests.escalated(state, rate_limited=True)):
+            if not (fallback := binder.escalated(state, rate_limited=True)):
                 if pause.until == math.inf:
                     self._postpone(state, pause.cause)
                 return False

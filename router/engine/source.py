@@ -96,7 +96,7 @@ class AgentWork:
 
 @frozen
 class Review:
-    """A source's consent to merge a task's work."""
+    """The result of a review that the work passed."""
 
     task: Task
     """The task as it will be merged. The agent may have changed its hash or its output's name."""
@@ -158,7 +158,7 @@ class TaskSource(ABC):
         return None
 
     def external_agent(self, task: Task, is_pinned: bool) -> ExternalAgent | None:
-        """`is_pinned` says whether the task's agent is bound to a model."""
+        """A command to do the task in place of a lane's CLI. `is_pinned` says it has a model."""
         return None
 
     def prepare_checkout(self, checkout: Tree) -> str | None:

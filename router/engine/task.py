@@ -34,7 +34,7 @@ class Task:
     files: tuple[str, ...] = ()
     """The files, folders and `*` patterns that it expects to change or delete."""
     model: str | None = None
-    """It beats the config, and is never escalated."""
+    """A model that overrides the config. A task that has one is never escalated."""
     model_source: Source | None = None
     weight: int = 1
     """Its size beside the others. The head of the heaviest chain of tasks starts first."""
@@ -109,12 +109,12 @@ class TaskState:
     selected: bool = True
     """This run set out to do it, so its failure is the run's."""
     failure: Failure | None = None
-    waits: Mapping[str, str] = Factory(dict)
+    waits_for: Mapping[str, str] = Factory(dict)
     """The ids of all tasks that it waits for, each with the reason."""
     in_place: bool = False
     """It runs in the user's own checkout, and not in a worktree."""
-    attempt: int = 0
-    """Its place in dynamic routing's list of models."""
+    escalation: int = 0
+    """How far dynamic routing has moved it through its list of models."""
     lane: str = ""
     model: str = ""
     is_external: bool = False

@@ -15,7 +15,7 @@ from router.engine.source import TaskSource
 from router.engine.task import COMPLETE, VERIFICATION, Status, Task, TaskKind
 from router.engine.workspace.integration import Merge
 from router.errors import Exit, FailureKind, failure
-from router.runs.prepare import refused
+from router.runs.prepare import refusal_receipt
 from router.runs.request import Request
 
 UNJUDGED = Failure(
@@ -81,7 +81,7 @@ class TaskReceipts:
             self.last[task.id] = receipt
 
     def reopen(self, receipt: Receipt, task: Task) -> Receipt:
-        """Make a failed receipt speak for this run too, because its work is judged again."""
+        """Set a failed receipt back to `running`, because its work is reviewed with no new agent."""
         assert receipt.phase
         before, now = receipt.phase, self.phase_record(task)
         left = {state.id for state in self.board.tasks if state.status not in COMPLETE}
@@ -102,7 +102,7 @@ class TaskReceipts:
         state = self.board[task_id]
         if state.failure and not state.receipts and task_id not in self.last:
             record = self.phase_record(state.task)
-            receipt = refused(
+            receipt = refusal_receipt(
                 Request(agent=state.task.agent, prompt="", phase=record), state.failure
             )
             self.board.add_receipt(task_id, receipt)

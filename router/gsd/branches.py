@@ -38,16 +38,16 @@ def _milestone(phase: Phase) -> tuple[str, str]:
     return (found[1], found[2]) if found else ("v1.0", "milestone")
 
 
-def switch_to(config: Config, main: Tree, phase: Phase, branch: str) -> str:
+def switch_to(config: Config, checkout: Tree, phase: Phase, branch: str) -> str:
     """Switch to the branch, making it if need be, and return a notice. Changes come along."""
-    if main.ask("check-ref-format", "--branch", branch) != branch:
+    if checkout.ask("check-ref-format", "--branch", branch) != branch:
         fix = "correct git.phase_branch_template or git.milestone_branch_template"
         raise ConfigError(FailureKind.BAD_CONFIG, f"{branch!r} is not a valid branch name", fix=fix)
     notice, how = f"switched to {branch}", [branch]
-    if not (main.tip(f"refs/heads/{branch}") or main.tip(f"refs/remotes/origin/{branch}")):
-        start = _start(config, main, phase)
+    if not (checkout.tip(f"refs/heads/{branch}") or checkout.tip(f"refs/remotes/origin/{branch}")):
+        start = _start(config, checkout, phase)
         notice, how = f"created {branch} from {start}", ["--no-track", "--create", branch, start]
-    done = main.attempt("switch", "--quiet", "--no-overwrite-ignore", *how)
+    done = checkout.try_git("switch", "--quiet", "--no-overwrite-ignore", *how)
     if done.returncode:
         raise TryLaterError(
             FailureKind.CANNOT_SWITCH,
@@ -58,13 +58,16 @@ def switch_to(config: Config, main: Tree, phase: Phase, branch: str) -> str:
     return notice
 
 
-def _start(config: Config, main: Tree, phase: Phase) -> str:
+def _start(config: Config, checkout: Tree, phase: Phase) -> str:
     """Where a new branch starts: the remote's default, if that has this phase as it is here."""
     named = config.settings.git.base_branch
     for name in (
         (f"origin/{named}", named) if named else ("origin/HEAD", "origin/main", "origin/master")
     ):
-        if main.tip(name):
-            same = main.ask("diff", "--quiet", name, "HEAD", "--", str(phase.directory)) is not None
+        if checkout.tip(name):
+            same = (
+                checkout.ask("diff", "--quiet", name, "HEAD", "--", str(phase.directory))
+                is not None
+            )
             return name if same else "HEAD"
     return "HEAD"

@@ -18,10 +18,10 @@ from router.runs.attachments.temp_home import temp_home
 from router.runs.preflight import Installed
 from router.runs.prepare import draft_receipt
 from router.runs.request import Request
-from router.runs.scratch import lay_out
+from router.runs.scratch import write_command_files
 from router.scripted.provider import ModelRequest, ScriptedProvider, Step
 from router.system.environment import marked, with_changes
-from router.system.processes import end_run
+from router.system.processes import end_marked
 
 TIMEOUT_SECONDS = 90
 PARENT = "probe-parent"
@@ -79,7 +79,7 @@ def _observe(
         offline = lane.spec.load_scripted().offline(
             Host(cwd=Path(folder), environ=scratch), provider.url
         )
-        lay_out(offline)
+        write_command_files(offline)
         with subprocess.Popen(
             [program, *delegation.parent_arguments(PARENT, PARENT)],
             cwd=folder,
@@ -92,7 +92,7 @@ def _observe(
             try:
                 _wait_for_children(process, provider.requests)
             finally:
-                end_run(run_id, process.pid)
+                end_marked(run_id, process.pid)
         return list(provider.requests)
 
 

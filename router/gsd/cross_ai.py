@@ -7,7 +7,7 @@ from tempfile import TemporaryFile
 from receipts.records import Failure
 from receipts.storage.liveness import this_process
 from router.config.loader import Config
-from router.engine.requests import Options
+from router.engine.binder import Options
 from router.engine.task import Task
 from router.errors import ConfigError, DeniedError, Exit, FailureKind
 from router.events import Watch

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from router.errors import FailureKind, PlanError, UsageError
+from router.errors import BadDataError, FailureKind, UsageError
 
 NUMBER = r"\d+[a-z]?(?:\.\d+)*"
 _NAME = re.compile(rf"(?:[a-z][a-z0-9_]*-)??({NUMBER})(?:[-_ ](.*))?", re.IGNORECASE)
@@ -68,7 +68,7 @@ def matching(phases: list[Phase], name: str) -> list[Phase]:
 
 def find_phase(planning: Path | None, name: str) -> Phase:
     if planning is None:
-        raise PlanError(
+        raise BadDataError(
             FailureKind.NO_PLANNING,
             "there is no .planning directory here or above",
             fix="run this inside a GSD project, or name one with -C DIR",

@@ -14,7 +14,7 @@ from receipts.records import Source
 from router.config.loader import Config
 from router.config.locations import PLANNING
 from router.engine.task import VERIFICATION, Task, covers
-from router.errors import FailureKind, PlanError
+from router.errors import BadDataError, FailureKind
 from router.gsd.phases import (
     NUMBER,
     Phase,
@@ -107,7 +107,7 @@ def status_of(report: Path) -> str | None:
     """The `status` of a summary or a verification report; None if it cannot be read."""
     try:
         return front_matter.status_in(report)
-    except (PlanError, FileNotFoundError):
+    except (BadDataError, FileNotFoundError):
         return None
 
 
@@ -116,10 +116,10 @@ def read_plans(project: Path, phase: Phase) -> list[Plan]:
     folder = phase.directory.relative_to(project).as_posix()
     if len(files) > MAX_PLANS:
         message = f"{folder} holds more than {MAX_PLANS} plans"
-        raise PlanError(FailureKind.BAD_PLAN, message, fix="split the phase")
+        raise BadDataError(FailureKind.BAD_PLAN, message, fix="split the phase")
     for stem in files.keys() & {VERIFICATION, "integration"}:
         message = f"{folder}/{files[stem]} has a name that modelbind uses for its own branch"
-        raise PlanError(
+        raise BadDataError(
             FailureKind.BAD_PLAN, message, fix=f"rename it to {phase.number}-{files[stem]}"
         )
     _refuse_nested(phase, folder)
@@ -138,7 +138,7 @@ def _refuse_nested(phase: Phase, folder: str) -> None:
     names = names_in(phase.directory / "plans")
     nested = [*filter(_NESTED_NAME.fullmatch, names), *stems(names, "PLAN").values()]
     if nested:
-        raise PlanError(
+        raise BadDataError(
             FailureKind.BAD_PLAN,
             "plans in a nested folder cannot be run",
             fix=f"move each plan and summary up to {folder}, named like {phase.number}-01-PLAN.md",

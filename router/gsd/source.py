@@ -9,8 +9,8 @@ from attrs import evolve, field, frozen
 from receipts.records import Failure, Source
 from router.config.loader import Config
 from router.config.locations import PLANNING
+from router.engine.binder import Options
 from router.engine.report import Report
-from router.engine.requests import Options
 from router.engine.source import (
     AgentWork,
     Documents,
@@ -24,7 +24,7 @@ from router.engine.source import (
 )
 from router.engine.task import COMPLETE, Status, Task, TaskKind, TaskState
 from router.engine.workspace.layout import layout_of
-from router.errors import Exit, FailureKind, PlanError, TryLaterError, UsageError
+from router.errors import BadDataError, Exit, FailureKind, TryLaterError, UsageError
 from router.gsd import verification
 from router.gsd.branches import switch_to, target_branch
 from router.gsd.order import PlanNames, order_plans
@@ -106,7 +106,7 @@ class PhaseSource(TaskSource):
         states = self._select(states)
         if not plans and not self._may_be_empty:
             fix = f"plan it with GSD; a plan is a file such as {phase.number}-01-PLAN.md"
-            raise PlanError(FailureKind.NO_PLANS, f"{phase.directory} holds no plans", fix=fix)
+            raise BadDataError(FailureKind.NO_PLANS, f"{phase.directory} holds no plans", fix=fix)
         if not plans:
             notices.append(f"{phase.directory.name} holds no plans")
         self._prompts = Prompts(config, phase, options.auto)

@@ -11,7 +11,7 @@ from router.engine.workspace.layout import TASK_TRAILER, layout_of
 from router.errors import Exit, FailureKind, ModelbindError
 from router.gsd.phases import Phase
 from router.gsd.plans import names_in, status_of
-from router.system.git import attempt
+from router.system.git import try_git
 
 VERDICTS = ("passed", "human_needed", "gaps_found")
 
@@ -82,7 +82,7 @@ def _is_outdated(report: Path, key: str, environ: Mapping[str, str]) -> bool:
     """Whether git's history shows a plan that was merged or summarised after the report."""
 
     def ask(*args: str) -> list[str]:
-        return attempt(report.parent, *args, environ=environ).stdout.split()
+        return try_git(report.parent, *args, environ=environ).stdout.split()
 
     def newest(*which: str) -> list[str]:
         return ask("log", "-1", "--no-show-signature", "--format=%H", "--basic-regexp", *which)

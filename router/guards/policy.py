@@ -11,7 +11,7 @@ from router.config.locations import home
 from router.config.settings import GuardKeys
 from router.config.unknown_keys import suggest
 from router.errors import ConfigError, FailureKind, UnavailableError
-from router.system.git import attempt
+from router.system.git import try_git
 
 GUARDS = (
     "block-edit-on-main",
@@ -50,7 +50,7 @@ class GuardPolicy:
     def git_output(self, cwd: Path, *args: str) -> str | None:
         """What git prints, or None if it is missing, slow or fails."""
         try:
-            done = attempt(cwd, *args, environ=self._helper_environ, timeout=HELPER_TIMEOUT)
+            done = try_git(cwd, *args, environ=self._helper_environ, timeout=HELPER_TIMEOUT)
         except (OSError, UnavailableError, subprocess.TimeoutExpired):
             return None
         return None if done.returncode else done.stdout.strip()

@@ -61,7 +61,7 @@ class Launch(Host):
     session_id: str
     git_dirs: tuple[Path, ...] = ()
     """The folders that a commit in `cwd` writes to."""
-    features: frozenset[str] = frozenset()
+    cli_flags: frozenset[str] = frozenset()
     """The flags that the installed version is known to have."""
     forced_env: Mapping[str, str | None] = field(factory=dict, repr=False)
     """Variables that must override even the CLI's own settings files. None unsets."""

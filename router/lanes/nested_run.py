@@ -24,7 +24,7 @@ def require_network_access(environ: Mapping[str, str]) -> None:
         raise DeniedError(FailureKind.INSIDE_SANDBOX, message, fix=_LEAVE_SANDBOX) from None
 
 
-def with_cause(failure: Failure, environ: Mapping[str, str]) -> Failure:
+def with_nested_run_fix(failure: Failure, environ: Mapping[str, str]) -> Failure:
     """Return the failure with another fix, if the agent that started modelbind caused it."""
     if environ.get("CODEX_THREAD_ID") and "Read-only file system" in failure.message:
         fix = f"Codex's sandbox keeps this shell from writing there: {_LEAVE_SANDBOX}"

@@ -42,7 +42,7 @@ def wrong_model(config: Config, receipt: Receipt) -> Failure | None:
     return policy.stray_subagent(config.agent_keys(receipt.agent), receipt)
 
 
-def failure_of(reader: Reader, receipt: Receipt) -> Failure | None:
+def conclude_cli(reader: Reader, receipt: Receipt) -> Failure | None:
     """Judge a CLI that was not stopped. If it finished cleanly, mark that in the receipt."""
     if found := reader.conclude(receipt.cli.exit_code or 0):
         return found
@@ -59,7 +59,7 @@ def failure_of(reader: Reader, receipt: Receipt) -> Failure | None:
     return None
 
 
-def fit_to_store(found: Failure, prepared: Prepared, secrets: Mapping[str, str]) -> Failure:
+def redact_failure(found: Failure, prepared: Prepared, secrets: Mapping[str, str]) -> Failure:
     """Take out of a failure the CLI's secrets, and any of the prompt that a provider quoted."""
     summary, colon, detail = redact(found.message, secrets).partition(": ")
     if found.exit_code != Exit.WRONG_MODEL:
@@ -86,7 +86,7 @@ def outcome_of(receipt: Receipt) -> Outcome:
     return _OUTCOMES.get(receipt.failure.kind, "failed" if started else "refused")
 
 
-def fit_to_show(activity: Activity, prompt: str, secrets: Mapping[str, str]) -> Activity:
+def redact_event(activity: Activity, prompt: str, secrets: Mapping[str, str]) -> Activity:
     """Redact an event. A notice may quote a provider's error and end up in the receipt."""
     text = redact(activity.text[:_LONGEST_ACTIVITY], secrets)
     return evolve(

@@ -20,7 +20,7 @@ from router.errors import ConfigError, DeniedError, FailureKind, UnavailableErro
 from router.lanes.base import Host, RiskySetting
 from router.lanes.routing import Lane
 from router.runs.prepare import Prepared
-from router.runs.scratch import lay_out
+from router.runs.scratch import write_command_files
 from router.system import git
 from router.system.environment import with_changes
 
@@ -69,7 +69,7 @@ def preflight(config: Config, prepared: Prepared) -> Installed:
 def _require_untracked(setting: RiskySetting, config: Config) -> None:
     """Accept the setting only in an untracked file, which the user wrote and no clone brought."""
     file = Path(setting.where.file or "")
-    untracked = git.attempt(file.parent, "ls-files", "--others", file.name, environ=config.environ)
+    untracked = git.try_git(file.parent, "ls-files", "--others", file.name, environ=config.environ)
     if not untracked.stdout:
         raise ConfigError(
             FailureKind.UNTRUSTED_CONFIG,
@@ -106,7 +106,7 @@ def installed(lane: Lane, host: Host, *, write_cache: bool = True) -> Installed:
 def _probe(lane: Lane, program: str, host: Host) -> Installed:
     with tempfile.TemporaryDirectory(prefix="modelbind-", ignore_cleanup_errors=True) as scratch:
         probe = lane.spec.adapter.help_command(host, Path(scratch))
-        lay_out(probe)
+        write_command_files(probe)
         environ = with_changes(host.environ, probe.env)
         version = _run(program, ("--version",), Path(scratch), environ)
         if version.returncode:

@@ -61,7 +61,7 @@ def draft_receipt(request: Request) -> Receipt:
     )
 
 
-def refused(request: Request, failure: Failure) -> Receipt:
+def refusal_receipt(request: Request, failure: Failure) -> Receipt:
     """Return the receipt of a request that was refused before it reached `run`."""
     receipt = draft_receipt(request)
     receipt.outcome, receipt.failure = "refused", failure
@@ -82,7 +82,7 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
     receipt.layers.handoff.evidence.token = routed.cli_model
     if request.lane and request.lane.strip().lower() != routed.lane.lower():
         receipt.notes.append(f"--lane places unpinned runs only; this one goes to {routed.lane}")
-    keys, lane, settings = config.agent_keys(binding.agent), routed.via.keys, config.settings
+    keys, settings = config.agent_keys(binding.agent), config.settings
     if refusal := policy.refusal(keys, binding.agent, receipt.route):
         raise DeniedError(FailureKind(refusal.kind), refusal.message, fix=refusal.fix)
     _require_not_dormant(config, routed)
@@ -119,13 +119,13 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
         scratch=Path(environ.get("TMPDIR") or tempfile.gettempdir(), scratch_name).absolute(),
         session_id=str(uuid.uuid4()),
         git_dirs=git_dirs(cwd),
-        base_url=lane.base_url,
-        key_env=lane.key_env,
+        base_url=routed.via.keys.base_url,
+        key_env=routed.via.keys.key_env,
     )
     return Prepared(binding=binding, route=routed, login=login, launch=launch)
 
 
-def record(command: Command, receipt: Receipt) -> None:
+def record_command(command: Command, receipt: Receipt) -> None:
     """Put the command in the receipt, with its prompt replaced by the hash and size."""
     assert receipt.route and receipt.prompt
     argv = list(command.argv)

@@ -13,7 +13,7 @@ from receipts.schema import Receipt
 from router.config.loader import Config
 from router.errors import ModelbindError
 from router.runs.attachments.attach import preview_launch
-from router.runs.prepare import draft_receipt, prepare, record
+from router.runs.prepare import draft_receipt, prepare, record_command
 from router.runs.request import Request
 from router.system.environment import MARKER, with_changes
 
@@ -66,7 +66,7 @@ def _preview(config: Config, request: Request, receipt: Receipt, check: bool) ->
         receipt.cli.version = preflight(config, prepared).version
     launch = preview_launch(config, request, prepared)
     command = prepared.route.adapter.command(launch)
-    record(command, receipt)
+    record_command(command, receipt)
     receipt.outcome = "previewed"
     by = "stdin" if command.stdin else "an argument"
     if launch.scratch / "prompt.md" in command.files:

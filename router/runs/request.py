@@ -59,9 +59,9 @@ class Request:
     idle_timeout: float | None = field(default=None, validator=of_type(int | float | None))
     transcript: str | Path | None = field(default=None, validator=of_type(str | Path | None))
     phase: PhaseRecord | None = None
-    """For a task of the engine's, what its receipt says of the task and of the whole."""
-    judged_later: bool = False
-    """The caller will judge the work, so after a clean finish the outcome stays `running`."""
+    """The receipt's `phase` record, if the run is an attempt at one of the engine's tasks."""
+    reviewed_later: bool = False
+    """The caller will review the work, so after a clean finish the outcome stays `running`."""
     waits_for_lane: bool = False
     """Wait for a place on a lane that is at its cap, where other runs are refused."""
 

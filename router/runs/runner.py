@@ -19,15 +19,15 @@ from router.config.loader import Config
 from router.errors import FailureKind, ModelbindError, failure
 from router.events import ModelSeen, Notice, RunFinished, RunStarted, Watch, ignore
 from router.lanes.base import Command, Launch, Reader, Stream
-from router.lanes.nested_run import require_network_access, with_cause
+from router.lanes.nested_run import require_network_access, with_nested_run_fix
 from router.runs import cost, outcome
 from router.runs.attachments.attach import Attachment, attaching
 from router.runs.attachments.temp_home import root_of, temp_home
 from router.runs.limits import capacity
 from router.runs.preflight import Installed, preflight
-from router.runs.prepare import Prepared, draft_receipt, prepare, record
+from router.runs.prepare import Prepared, draft_receipt, prepare, record_command
 from router.runs.request import Request, Run
-from router.runs.scratch import lay_out, private_folder
+from router.runs.scratch import private_folder, write_command_files
 from router.runs.supervisor import Supervisor, TimeLimits
 from router.system import git
 from router.system.cancellation import in_thread
@@ -69,8 +69,8 @@ def recording(config: Config, request: Request, watch: Watch) -> Iterator[Receip
         raise
     finally:
         receipt.duration_s = round(time.monotonic() - started, 3)
-        receipt.failure = receipt.failure and with_cause(receipt.failure, config.environ)
-        if receipt.outcome == "running" and (receipt.failure or not request.judged_later):
+        receipt.failure = receipt.failure and with_nested_run_fix(receipt.failure, config.environ)
+        if receipt.outcome == "running" and (receipt.failure or not request.reviewed_later):
             receipt.outcome = outcome.outcome_of(receipt)
         try:
             save(config, receipt)
@@ -103,12 +103,12 @@ class _Runner:
 
     async def perform(self) -> Failure | None:
         prepared, installed = await self._admit()
-        # Under other names, since a file's value and the environment's can both be secret.
+        # Prefixed, so that a secret from the CLI's files does not hide a variable of its name.
         in_files = {f"FILE_{name}": value for name, value in prepared.command.secrets.items()}
         self._secrets = {**self.config.environ, **in_files}
         reader = prepared.route.adapter.reader(prepared.launch)
         supervisor = self._supervisor(prepared.launch, reader)
-        launch = evolve(await self._attach(prepared), features=installed.flags)
+        launch = evolve(await self._attach(prepared), cli_flags=installed.flags)
         command = prepared.route.adapter.command(launch)
         self._before_start(command, launch)
         try:
@@ -116,9 +116,9 @@ class _Runner:
         finally:
             objection = await self._gather_evidence(supervisor.child, reader, launch)
         stopped = limit or (self._aborted.result() if self._aborted.done() else None)
-        ended = stopped or outcome.failure_of(reader, self.receipt)
+        ended = stopped or outcome.conclude_cli(reader, self.receipt)
         gravest = outcome.wrong_model(self.config, self.receipt) or ended or objection
-        return gravest and outcome.fit_to_store(gravest, prepared, self._secrets)
+        return gravest and outcome.redact_failure(gravest, prepared, self._secrets)
 
     async def _admit(self) -> tuple[Prepared, Installed]:
         """Make every check that can refuse the run, and take a place on its lane."""
@@ -163,8 +163,8 @@ class _Runner:
 
     def _before_start(self, command: Command, launch: Launch) -> None:
         """Write the command's files, and store the receipt as `running`."""
-        record(command, self.receipt)
-        lay_out(command)
+        record_command(command, self.receipt)
+        write_command_files(command)
         deadline = datetime.now(UTC) + timedelta(seconds=self._limits.total) + WIND_DOWN
         self.receipt.process = this_process(deadline)
         self.receipt.git = Git(before=git.head(launch.cwd, self.config.environ))
@@ -176,9 +176,9 @@ class _Runner:
         state, known = reader.state, len(reader.state.reports)
         activity = reader.feed(stream, line)
         if activity and not self._aborted.done():  # what a CLI says as it is stopped would mislead
-            self.watch(outcome.fit_to_show(activity, self.request.prompt, self._secrets))
+            self.watch(outcome.redact_event(activity, self.request.prompt, self._secrets))
         for attachment in self._attachments:
-            attachment.notice(state)
+            attachment.on_output(state)
         if new_models := state.reports[known:]:
             outcome.copy_evidence(state, self.receipt)
             if wrong := outcome.wrong_model(self.config, self.receipt):

@@ -17,7 +17,7 @@ def private_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def lay_out(command: Command) -> None:
+def write_command_files(command: Command) -> None:
     for path, content in command.files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content, encoding="utf-8", newline="")

@@ -15,7 +15,7 @@ from router.errors import FailureKind, UnavailableError
 from router.lanes.base import Host
 from router.lanes.registry import CLIS
 from router.runs.attachments.temp_home import temp_home
-from router.runs.scratch import lay_out
+from router.runs.scratch import write_command_files
 from router.scripted.provider import ScriptedProvider
 from router.system.git import git
 
@@ -96,7 +96,7 @@ def staged(
             for spec in CLIS.values():
                 offline = spec.load_scripted().offline(host, provider.url)
                 environ.update({name: value for name, value in offline.env.items() if value})
-                lay_out(offline)
+                write_command_files(offline)
             stage.write("README.md", "# Sample\n")
             stage.git("init", "--quiet")
             stage.commit("Start")

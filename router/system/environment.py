@@ -6,12 +6,12 @@ Changes = Mapping[str, str | None]
 """New values by name. None unsets a variable."""
 
 MARKER = "MODELBIND_RUNS"
-"""Lists the ids of the runs that a process belongs to. Its descendants inherit it."""
+"""Lists the markers of a process, such as its run's id. Its descendants inherit them."""
 
 
-def marked(environ: Mapping[str, str], run_id: str) -> dict[str, str]:
-    """Add a run to the marker. Earlier ids stay, so that an outer run still finds its processes."""
-    return {**environ, MARKER: " ".join([*environ.get(MARKER, "").split(), run_id])}
+def marked(environ: Mapping[str, str], marker: str) -> dict[str, str]:
+    """Add a marker. Earlier ones stay, so that an outer run still finds its processes."""
+    return {**environ, MARKER: " ".join([*environ.get(MARKER, "").split(), marker])}
 
 
 def with_changes(environ: Mapping[str, str], changes: Changes) -> dict[str, str]:

@@ -117,7 +117,7 @@ def without_repository(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environ.items() if name not in REPOSITORY_VARIABLES}
 
 
-def attempt(
+def try_git(
     cwd: Path, *args: str, environ: Mapping[str, str], stdin: str = "", timeout: float | None = None
 ) -> subprocess.CompletedProcess[str]:
     """Run git, which may fail."""
@@ -141,7 +141,7 @@ def attempt(
 
 def git(cwd: Path, *args: str, environ: Mapping[str, str], stdin: str = "") -> str:
     """Run git, which must succeed, and return its output without the final newline."""
-    return _output_of(attempt(cwd, *args, environ=environ, stdin=stdin), args)
+    return _output_of(try_git(cwd, *args, environ=environ, stdin=stdin), args)
 
 
 def _output_of(done: subprocess.CompletedProcess[str], args: Sequence[str]) -> str:
@@ -168,16 +168,16 @@ class Tree:
     project: Path
     environ: Mapping[str, str] = field(repr=False)
 
-    def attempt(self, *args: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
+    def try_git(self, *args: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
         cwd = self.project if self.project.is_dir() else self.root
-        return attempt(cwd, *_TREE_SETTINGS, *args, environ=self.environ, stdin=stdin)
+        return try_git(cwd, *_TREE_SETTINGS, *args, environ=self.environ, stdin=stdin)
 
     def git(self, *args: str, stdin: str = "") -> str:
-        return _output_of(self.attempt(*args, stdin=stdin), args)
+        return _output_of(self.try_git(*args, stdin=stdin), args)
 
     def ask(self, *args: str) -> str | None:
         """The output, or None if git fails."""
-        done = self.attempt(*args)
+        done = self.try_git(*args)
         return None if done.returncode else done.stdout.strip()
 
     def on_paths(self, *args: str, paths: Iterable[str]) -> None:

@@ -28,11 +28,11 @@ class Child(asyncio.SubprocessProtocol):
     A protocol, since asyncio's `Process.wait` also waits for whoever inherited the pipes.
     """
 
-    def __init__(self, run_id: str, on_start: Callable[[int], None]) -> None:
+    def __init__(self, marker: str, on_start: Callable[[int], None]) -> None:
         self.started = False
         self.exit_code: int | None = None
         """None if the process did not exit by itself."""
-        self._run_id, self._on_start = run_id, on_start
+        self._marker, self._on_start = marker, on_start
         self._on_output: Callable[[int, bytes], None] | None = None
         self._exited: asyncio.Future[None] = asyncio.Future()
         self._drained: asyncio.Future[None] = asyncio.Future()
@@ -67,7 +67,7 @@ class Child(asyncio.SubprocessProtocol):
                 yield
             finally:
                 self.exit_code = transport.get_returncode()
-                await in_thread(end_run, self._run_id, transport.get_pid())
+                await in_thread(end_marked, self._marker, transport.get_pid())
                 await asyncio.wait([self._drained], timeout=1)
 
     async def exits_within(self, seconds: float, unless: asyncio.Future[Any] | None = None) -> bool:
@@ -90,7 +90,7 @@ class Child(asyncio.SubprocessProtocol):
         self._drained.set_result(None)
 
 
-def members(run_id: str, session: int | None = None) -> set[psutil.Process]:
+def marked_processes(marker: str, session: int | None = None) -> set[psutil.Process]:
     """Live processes that carry the marker or share the session, and their descendants."""
     found: set[psutil.Process] = set()
     for pid in psutil.pids():
@@ -99,7 +99,7 @@ def members(run_id: str, session: int | None = None) -> set[psutil.Process]:
             if not (sid := os.getsid(pid)):
                 continue
             process = psutil.Process(pid)
-            if sid == session or run_id in process.environ().get(MARKER, "").split():
+            if sid == session or marker in process.environ().get(MARKER, "").split():
                 found.add(process)
     for process in list(found):
         with suppress(psutil.Error):
@@ -107,16 +107,16 @@ def members(run_id: str, session: int | None = None) -> set[psutil.Process]:
     return {process for process in _alive(found) if process.pid != os.getpid()}
 
 
-def end_run(run_id: str, session: int | None = None) -> None:
+def end_marked(marker: str, session: int | None = None) -> None:
     """Ask the run's processes to stop, then kill those that stay. Blocks until they are gone."""
-    left = members(run_id, session)
+    left = marked_processes(marker, session)
     for process in left:
         with suppress(psutil.Error):
             process.terminate()
     _wait(left)
     # Look again each time, since a process may fork as it dies.
     for _ in range(5):
-        if not left or not (left := _alive(left) | members(run_id, session)):
+        if not left or not (left := _alive(left) | marked_processes(marker, session)):
             return
         for process in left:
             with suppress(psutil.Error):

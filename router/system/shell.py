@@ -45,13 +45,13 @@ async def run_shell(
     """Run the command, and then end whatever it has left running."""
     # GSD runs these commands with bash, so they may use `source` or `[[`.
     shell = shutil.which("bash", path=environ.get("PATH")) or "/bin/sh"
-    run_id = new_id()
-    with TemporaryFile() as log, watchdog(run_id) as on_start:
-        child = Child(run_id, on_start)
+    marker = new_id()
+    with TemporaryFile() as log, watchdog(marker) as on_start:
+        child = Child(marker, on_start)
         async with child.running(
             (shell, "-c", command),
             cwd=cwd,
-            environ=marked(without_repository(environ), run_id),
+            environ=marked(without_repository(environ), marker),
             stdin=stdin or subprocess.DEVNULL,
             stdout=stdout or log,
             stderr=log,

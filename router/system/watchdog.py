@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from router.system.processes import end_run
+from router.system.processes import end_marked
 
 # A bare interpreter waits for its stdin to close, which it does when modelbind dies. Only then
 # does it start this module.
@@ -19,12 +19,12 @@ _WAIT = "import posix, sys; posix.execv(sys.argv[1], [*sys.argv[1:], sys.stdin.r
 
 
 @contextmanager
-def watchdog(run_id: str, *folders: Path) -> Iterator[Callable[[int], None]]:
+def watchdog(marker: str, *folders: Path) -> Iterator[Callable[[int], None]]:
     """If this process dies within the block, end the run's processes and remove `folders`.
 
     Yields a function to call with the pid of the run's first process.
     """
-    clear_up = (sys.executable, "-P", "-m", __name__, run_id, *map(str, folders))
+    clear_up = (sys.executable, "-P", "-m", __name__, marker, *map(str, folders))
     with subprocess.Popen(
         (sys.executable, "-I", "-S", "-c", _WAIT, *clear_up),
         bufsize=0,
@@ -46,7 +46,7 @@ def watchdog(run_id: str, *folders: Path) -> Iterator[Callable[[int], None]]:
 
 
 if __name__ == "__main__":
-    _, run_id, *folders, session = sys.argv
-    end_run(run_id, int(session))
+    _, marker, *folders, session = sys.argv
+    end_marked(marker, int(session))
     for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)

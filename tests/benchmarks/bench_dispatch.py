@@ -8,7 +8,7 @@ import router
 from router.runs.preflight import preflight
 from router.runs.prepare import prepare
 from router.runs.request import Request
-from router.runs.scratch import lay_out, private_folder
+from router.runs.scratch import private_folder, write_command_files
 from router.scripted.provider import Step
 from router.scripted.stage import pinned_programs, staged
 from router.system.environment import with_changes
@@ -36,7 +36,7 @@ def lane(stage, name, model, calls):
     argv = (MODELBIND, "run", "executor", prompt, "--model", model)
     rounds, size = 5 if plain.follow else 7, f"{calls} tool call{'s' * (calls > 1)}"
     with private_folder(prepared.launch.scratch):
-        lay_out(plain)
+        write_command_files(plain)
         ours = command(*argv, cwd=stage.project, env=stage.environ)
         added(f"`run` on {name}, {size}, over the bare CLI", ours, bare, rounds)
 

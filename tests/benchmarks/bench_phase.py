@@ -16,7 +16,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
-from router.engine.graph import linked, remaining_work
+from router.engine.graph import ordered_with_waits, remaining_work
 from router.engine.task import TaskState
 from router.gsd.order import order_plans
 from router.gsd.phases import find_phase, phases_in
@@ -55,12 +55,14 @@ def modelbind(project, *flags):
 
 
 def build_graph(phase, plans, barrier=False):
-    return linked([TaskState(task) for task in order_plans(phase, plans, barrier).tasks], "plan")
+    return ordered_with_waits(
+        [TaskState(task) for task in order_plans(phase, plans, barrier).tasks], "plan"
+    )
 
 
 def list_schedule(graph, durations, jobs=JOBS):
     """The wall time of the same rule, critical path first, with no overhead at all."""
-    priority, waits = remaining_work(graph), {state.id: state.waits for state in graph}
+    priority, waits = remaining_work(graph), {state.id: state.waits_for for state in graph}
     queue = sorted(waits, key=lambda name: -priority[name])
     now, running, done = 0, [], set()
     while queue or running:

@@ -14,7 +14,7 @@ import router
 from router.system import git
 
 how, when, *jobs = sys.argv[1:]
-attempt, calls = git.attempt, itertools.count(1)
+attempt, calls = git.try_git, itertools.count(1)
 
 
 def counted(*args, **options):
@@ -29,7 +29,7 @@ def watch(event):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-git.attempt = counted
+git.try_git = counted
 try:
     jobs = int(jobs[0]) if jobs else None
     sys.exit(router.execute_phase(router.load_config(), "3", jobs=jobs, watch=watch).exit_code)

@@ -14,7 +14,7 @@ USUAL = {
     "ran_agent": True,
     "merged": False,
     "can_escalate": False,
-    "waits": 0,
+    "rate_limits_met": 0,
     "longest_wait": 90,
     "now": NOW,
 }
@@ -76,8 +76,12 @@ TABLE = {
     "a rate limit that has lifted": (rate_limit(-5), {}, NextStep(Decision.WAIT, pause=0)),
     "a rate limit that lifts too late": (rate_limit(91), {}, CLOSES_LANE),
     "waiting is switched off": (rate_limit(), {"longest_wait": 0}, CLOSES_LANE),
-    "a second rate limit": (rate_limit(1), {"waits": 1}, NextStep(Decision.WAIT, pause=1)),
-    "a third rate limit": (rate_limit(1), {"waits": 2}, CLOSES_LANE),
+    "a second rate limit": (
+        rate_limit(1),
+        {"rate_limits_met": 1},
+        NextStep(Decision.WAIT, pause=1),
+    ),
+    "a third rate limit": (rate_limit(1), {"rate_limits_met": 2}, CLOSES_LANE),
     "a rate limit, with another provider": (
         rate_limit(3600),
         {"can_escalate": True},

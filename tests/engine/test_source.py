@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from receipts.records import Failure
+from router.engine.binder import Options
 from router.engine.execute import execute
 from router.engine.preview import preview_tasks
-from router.engine.requests import Options
 from router.engine.source import Review, TaskList, TaskSource
 from router.engine.task import VERIFICATION, Status, Task, TaskKind, TaskState
 from router.errors import Exit, ModelbindError

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from receipts.front_matter import parse
-from router.engine.graph import critical_path, linked
+from router.engine.graph import critical_path, ordered_with_waits
 from router.engine.task import Task, TaskState
-from router.errors import PlanError
+from router.errors import BadDataError
 from router.gsd.order import order_plans
 from router.gsd.phases import Phase
 from router.gsd.plans import Plan
@@ -25,12 +25,12 @@ def plan(name, wave=None, after=(), files=(), weight=1, **fields):
 
 def ordered(plans, phase=PHASE, barrier=False):
     tasks = order_plans(phase, list(plans), barrier).tasks
-    return linked([TaskState(task) for task in tasks], "plan")
+    return ordered_with_waits([TaskState(task) for task in tasks], "plan")
 
 
 def waits(*plans, phase=PHASE, barrier=False):
     states = ordered(plans, phase, barrier)
-    return {state.id: sorted(state.waits) for state in states if state.waits}
+    return {state.id: sorted(state.waits_for) for state in states if state.waits_for}
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_every_spelling_of_a_dependency_is_placed(spelling):
 def test_a_dependency_that_cannot_be_placed_makes_the_order_stricter(spelling):
     plans = [plan("03-01-a", "1"), plan("03-01-b", "1"), plan("03-02", "2", ["03-01-a", spelling])]
     order = order_plans(PHASE, plans)
-    assert list(ordered(plans)[-1].waits) == ["03-01-a", "03-01-b"]
+    assert list(ordered(plans)[-1].waits_for) == ["03-01-a", "03-01-b"]
     assert "03-02-PLAN.md:2" in order.notices[0] and spelling in order.notices[0]
 
 
@@ -93,7 +93,7 @@ def test_a_superseded_plan_passes_its_dependencies_on():
 
 
 def test_a_cycle_is_refused_with_file_and_line():
-    with pytest.raises(PlanError, match=r"a-PLAN.md:2 .* a -> b -> c -> a"):
+    with pytest.raises(BadDataError, match=r"a-PLAN.md:2 .* a -> b -> c -> a"):
         waits(plan("a", None, ["b"]), plan("b", None, ["c"]), plan("c", None, ["a"]))
 
 
@@ -119,4 +119,4 @@ def test_implied_edges_never_contradict_depends_on(data, order, barrier):
     for at, one in enumerate(states):
         earlier = {other.id for other in states[:at]}
         sharing = {other.id for other in states[:at] if other.task.files == one.task.files}
-        assert named[one.id] | sharing <= one.waits.keys() <= earlier
+        assert named[one.id] | sharing <= one.waits_for.keys() <= earlier

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from receipts import front_matter
 from router.engine.task import covers
-from router.errors import ModelbindError, PlanError
+from router.errors import BadDataError, ModelbindError
 from router.gsd.phases import Phase, find_phase, natural
 from router.gsd.plans import objection, read_plans, stems, summary_names
 
@@ -138,7 +138,7 @@ def test_only_a_star_is_a_wildcard():
     ids=lambda line: line[:30],
 )
 def test_an_unreadable_scheduling_key_is_refused_with_file_and_line(read, line):
-    with pytest.raises(PlanError, match=r"03-02-PLAN\.md:3 ") as refusal:
+    with pytest.raises(BadDataError, match=r"03-02-PLAN\.md:3 ") as refusal:
         read(f"---\nphase: 3\n{line}\n---\n")
     assert refusal.value.exit_code == 65 and refusal.value.failure.fix
 
@@ -154,7 +154,7 @@ def test_an_unreadable_scheduling_key_is_refused_with_file_and_line(read, line):
     ids=["utf-16", "unclosed", "twice", "huge"],
 )
 def test_a_file_that_cannot_be_read_names_the_cause(read, data, cause):
-    with pytest.raises(PlanError, match=cause):
+    with pytest.raises(BadDataError, match=cause):
         read(data)
 
 
@@ -178,7 +178,7 @@ def test_a_summary_may_speak_against_its_plan(tmp_path, text, objects):
 def test_any_value_is_read_or_refused(value):
     try:
         items = front_matter.parse(f"---\nkey:{value}\n---", "f").items("key", "")
-    except PlanError as error:
+    except BadDataError as error:
         assert error.failure.where.line
     else:
         assert all(type(item) is str and item for item in items)

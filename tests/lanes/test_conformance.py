@@ -25,7 +25,7 @@ from router.guards.policy import GUARDS, READ_ONLY
 from router.lanes.base import Host, Launch, skill_places
 from router.lanes.prompt import missed_rules
 from router.lanes.registry import CLIS
-from router.runs.scratch import lay_out
+from router.runs.scratch import write_command_files
 from router.scripted.provider import ScriptedProvider, Step
 from tests.lanes.facts import FACTS
 from tests.lanes.test_nested_run import nested
@@ -183,7 +183,7 @@ def test_a_dead_endpoint_ends_the_run(stage, dispatch, lane, facts):
     host = Host(cwd=stage.project, environ=stage.environ)
     dead = CLIS[lane].load_scripted().offline(host, "http://127.0.0.1:9")
     stage.environ.update(dead.env)
-    lay_out(dead)
+    write_command_files(dead)
     assert dispatch(facts.model, timeout=90).receipt.failure.kind == "network"
 
 

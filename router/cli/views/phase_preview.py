@@ -26,7 +26,7 @@ def mermaid(report: Report) -> str:
         )
         lines.append(f'  {nodes[state.id]}["{label}"]')
     for state in report.plans:
-        for other, why in state.waits.items():
+        for other, why in state.waits_for.items():
             arrow = "-->" if why.startswith("depends_on") else "-.->"
             arrow = "==>" if (other, state.id) in critical else arrow
             lines.append(f"  {nodes[other]} {arrow} {nodes[state.id]}")
@@ -61,7 +61,7 @@ def _task_lines(state: TaskState, done: set[str]) -> Iterator[str]:
     if state.status in COMPLETE:
         return
     reasons: dict[str, list[str]] = {}
-    for other, why in state.waits.items():
+    for other, why in state.waits_for.items():
         reasons.setdefault(why, []).append(f"{other} (done)" if other in done else other)
     for why, others in reasons.items():
         yield f"  waits for {', '.join(others)}: {one_line(why)}"

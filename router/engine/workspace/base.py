@@ -68,13 +68,13 @@ class Workspace(ABC):
     # The branch.
 
     def exists(self) -> bool:
-        return self.repo.main.tip(f"refs/heads/{self.branch}") is not None
+        return self.repo.checkout.tip(f"refs/heads/{self.branch}") is not None
 
     def require_not_in_use(self) -> None:
         """Raise if someone has the branch checked out in another place."""
         with self.repo.worktree_lock():
             ref = f"refs/heads/{self.branch}"
-            place = self.repo.main.git("for-each-ref", "--format=%(worktreepath)", ref)
+            place = self.repo.checkout.git("for-each-ref", "--format=%(worktreepath)", ref)
         if place and Path(place).resolve() != self.tree.root:
             raise TryLaterError(
                 FailureKind.BRANCH_IN_USE,
@@ -84,7 +84,7 @@ class Workspace(ABC):
 
     def base(self) -> str:
         """The last commit that the branch shares with the integration branch."""
-        return self.repo.main.git("merge-base", self.integration.branch, self.branch)
+        return self.repo.checkout.git("merge-base", self.integration.branch, self.branch)
 
     def catch_up(self) -> bool:
         """Merge in the tasks that were merged since. False if there is a conflict to resolve."""
@@ -94,25 +94,25 @@ class Workspace(ABC):
         try:
             merge_into(tree, self.integration.branch)
         except ModelbindError:
-            tree.attempt("merge", "--abort")
+            tree.try_git("merge", "--abort")
             return False
         return True
 
     def discard(self) -> None:
         """Remove the branch. Its commits must be held elsewhere, or be of no use."""
         self._drop_entry()
-        self.repo.main.git("update-ref", "-d", f"refs/heads/{self.branch}")
+        self.repo.checkout.git("update-ref", "-d", f"refs/heads/{self.branch}")
         self.drop_taint()
 
     def discard_if_merged(self) -> None:
-        if self.repo.main.contains(self.integration.branch, self.branch):
+        if self.repo.checkout.contains(self.integration.branch, self.branch):
             self.discard()
 
     def set_aside(self, label: str) -> str:
         """Move the work to a branch that no run merges, and return its name."""
         name = f"{BRANCHES}rejected-{safe_name(label)}"
-        if not self.repo.main.tip(name):  # else we were killed just after this step
-            self.repo.main.git("branch", "--no-track", name, self.branch)
+        if not self.repo.checkout.tip(name):  # else we were killed just after this step
+            self.repo.checkout.git("branch", "--no-track", name, self.branch)
         self.discard()
         return name
 

@@ -100,7 +100,7 @@ class BuildAndTest:
         """Set up again only when a manifest or lock file has changed."""
         manifests = (f":(top,glob)**/{name}" for name in SETUP_INPUTS)
         inputs = setup.command + await in_thread(self._tree.git, "ls-files", "-s", "--", *manifests)
-        if inputs == self._installed:
+        if inputs == self._installed:  # nothing has changed, so the last result stands
             return ShellResult(int("setup" in self._failing), "")
         self._installed = None
         ended = await set_up(self._config, self._tree, setup)

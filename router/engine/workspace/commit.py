@@ -67,11 +67,11 @@ def _commit(tree: Tree, rules: CommitRules, paths: Collection[str]) -> None:
     if tree.ask("diff", "--cached", "--quiet") is not None:
         return
     command = ("commit", "--quiet", "-m", rules.message, *(() if rules.hooks else ["--no-verify"]))
-    done = tree.attempt(*command)
+    done = tree.try_git(*command)
     # A formatting hook fixes the files and fails, once.
     if done.returncode and (fixed := [p for p, c in tree.dirty().items() if c[1] == "M"]):
         tree.on_paths("add", paths=[path for path in fixed if path in paths])
-        done = tree.attempt(*command)
+        done = tree.try_git(*command)
     if done.returncode:
         said = (done.stdout + done.stderr).strip()[-2000:]
         raise ModelbindError(

@@ -39,7 +39,7 @@ def copy_in(repo: Repo, tree: Tree, copied: Hashes, held: Iterable[Path]) -> dic
     """
     copied = dict(copied)
     sources = {path: folder for folder in held for path in _documents_in(repo, folder)}
-    sources |= dict.fromkeys(uncommitted(repo, repo.main), repo.main.project)
+    sources |= dict.fromkeys(uncommitted(repo, repo.checkout), repo.checkout.project)
     for path, folder in sources.items():
         target = tree.project / path
         if path not in copied or file_hash(target) in (copied[path], ""):
@@ -53,10 +53,10 @@ def copy_out(repo: Repo, folder: Path, paths: list[str], before: Hashes, label: 
 
     Where the user's file has changed too, both are kept, and the copy's name ends with `label`.
     """
-    theirs = uncommitted(repo, repo.main) if paths else set()
+    theirs = uncommitted(repo, repo.checkout) if paths else set()
     notes = []
     for path in paths:
-        source, target = folder / path, repo.main.project / path
+        source, target = folder / path, repo.checkout.project / path
         if path in theirs and file_hash(target) not in (before.get(path), file_hash(source)):
             target = target.with_name(f"{target.name}.from-{label}")
             notes.append(f"{path} changed meanwhile, so the agent's version is {target.name}")
@@ -75,7 +75,7 @@ def held_summaries(repo: Repo) -> Path:
 def release_summaries(repo: Repo, branch: str) -> None:
     """Give the user the summaries of the work that `branch` now holds."""
     for folder in sorted(held_summaries(repo).glob("*")):
-        if repo.main.contains(branch, folder.name):
+        if repo.checkout.contains(branch, folder.name):
             copy_out(repo, folder, sorted(_documents_in(repo, folder)), {}, folder.name[:10])
             shutil.rmtree(folder)
 

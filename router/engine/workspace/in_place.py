@@ -25,7 +25,7 @@ class InPlace(Workspace):
 
     @property
     def tree(self) -> Tree:
-        return self.repo.main
+        return self.repo.checkout
 
     @property
     def _parked(self) -> Path:
@@ -75,8 +75,8 @@ class InPlace(Workspace):
             for summary in new.intersection(self.repo.documents.summaries(tree.project).values()):
                 copy(tree.project / summary, self._parked / summary)
                 (tree.project / summary).unlink()
-            self.integration.switch_home()
-        if self.integration.is_at_home():
+            self.integration.switch_to_user_branch()
+        if self.integration.is_on_user_branch():
             self.reset_submodules()
             if entry.index:
                 tree.on_paths("reset", "--quiet", entry.index, paths=entry.staged)
@@ -129,15 +129,15 @@ class InPlace(Workspace):
         """
         if not self.tree.submodules() or self.tree.contains(self.integration.branch, self.branch):
             return
-        for module, home, work in self._submodule_commits("HEAD"):
+        for module, theirs, work in self._submodule_commits("HEAD"):
             submodule = self.tree.submodule(module)
-            if home and work != home and submodule.tip("HEAD") == work:
+            if theirs and work != theirs and submodule.tip("HEAD") == work:
                 submodule.git("update-ref", f"refs/heads/{self.branch}", work)
-                submodule.git("switch", "--quiet", "--detach", home)
+                submodule.git("switch", "--quiet", "--detach", theirs)
 
     def _require_no_clash(self, dirty: Collection[str]) -> None:
-        if not self.integration.is_at_home():
-            message = f"the checkout is no longer on {self.integration.home}"
+        if not self.integration.is_on_user_branch():
+            message = f"the checkout is no longer on {self.integration.user_branch}"
             raise TryLaterError(FailureKind.CHECKOUT_MOVED, message, fix="run the command again")
         if shared := [
             path
@@ -172,7 +172,7 @@ class InPlace(Workspace):
         return hashes
 
     def _disturbed(self, entry: WorkspaceEntry) -> list[str]:
-        """The user's files that have changed since. An agent may edit a document, but not more."""
+        """The backed-up files that have changed. Edits to documents, but for settings, are fine."""
         known, disturbed = self.repo.documents, []
         for path, before in entry.backed_up.items():
             now = file_hash(self.tree.project / path)

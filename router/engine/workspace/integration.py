@@ -46,8 +46,8 @@ class Merge:
 class Integration:
     repo: Repo
     run_id: str
-    home: str
-    """The user's branch, or `HEAD` when that is detached."""
+    user_branch: str
+    """`HEAD` if that was detached."""
     base: str
     """The commit at which this branch began."""
 
@@ -61,23 +61,25 @@ class Integration:
         known = self.repo.documents
         if known.committed is not None or known.folder is None:
             return bool(known.committed)
-        return self.repo.main.ask("check-ignore", "--quiet", "--no-index", known.folder) is None
+        return self.repo.checkout.ask("check-ignore", "--quiet", "--no-index", known.folder) is None
 
     def tip(self) -> str:
-        return self.repo.main.git("rev-parse", f"refs/heads/{self.branch}")
+        return self.repo.checkout.git("rev-parse", f"refs/heads/{self.branch}")
 
-    def is_at_home(self) -> bool:
-        return (self.repo.main.branch() or "HEAD") == self.home
+    def is_on_user_branch(self) -> bool:
+        return (self.repo.checkout.branch() or "HEAD") == self.user_branch
 
-    def switch_home(self) -> None:
-        target = (self.home,) if self.home != "HEAD" else ("--detach", self.delivered())
-        self.repo.main.git("switch", "--quiet", "--no-overwrite-ignore", *target)
+    def switch_to_user_branch(self) -> None:
+        target = (
+            (self.user_branch,) if self.user_branch != "HEAD" else ("--detach", self.delivered())
+        )
+        self.repo.checkout.git("switch", "--quiet", "--no-overwrite-ignore", *target)
 
     def merges(self) -> dict[str, Merge]:
         """The tasks that are merged here, by id, oldest first."""
         fields = "%x00".join(f"%(trailers:key={key},valueonly,separator=%x20)" for key in TRAILERS)
         span = f"{self.base}..refs/heads/{self.branch}"
-        log = self.repo.main.ask("log", "--topo-order", f"--format=%H%x00{fields}", span, "--")
+        log = self.repo.checkout.ask("log", "--topo-order", f"--format=%H%x00{fields}", span, "--")
         prefix = f"{self.repo.layout.key}/"
         rows = (line.split("\0") for line in reversed((log or "").splitlines()))
         found: dict[str, Merge] = {}
@@ -90,23 +92,25 @@ class Integration:
     def unfinished(self) -> Unfinished:
         if not (branches := self.repo.branches()):
             return Unfinished()
-        return Unfinished(self.merges(), branches, documents.uncommitted(self.repo, self.repo.main))
+        return Unfinished(
+            self.merges(), branches, documents.uncommitted(self.repo, self.repo.checkout)
+        )
 
     def open(self) -> bool:
-        """Start the branch at the user's. False if it exists and lacks commits of theirs."""
-        main, head = self.repo.main, self.repo.main.git("rev-parse", "HEAD")
-        tip = main.tip(f"refs/heads/{self.branch}")
+        """Make or fast-forward the branch. False if the user's new commits must be merged in."""
+        checkout, head = self.repo.checkout, self.repo.checkout.git("rev-parse", "HEAD")
+        tip = checkout.tip(f"refs/heads/{self.branch}")
         if not tip:
             self.base = head
         self._write_entry(head)
-        if not tip or main.contains(head, tip):
+        if not tip or checkout.contains(head, tip):
             self.advance(head, tip or "")
             return True
-        return main.contains(tip, head)
+        return checkout.contains(tip, head)
 
     def advance(self, commit: str, expected: str) -> None:
         """Move the branch, if it is still at `expected`."""
-        self.repo.main.git("update-ref", f"refs/heads/{self.branch}", commit, expected)
+        self.repo.checkout.git("update-ref", f"refs/heads/{self.branch}", commit, expected)
 
     def commit_merge(
         self, tree: Tree, parents: list[str], task_id: str, receipt_id: str, result: str
@@ -121,10 +125,13 @@ class Integration:
 
     def deliver(self) -> None:
         """Fast-forward the user's branch. Git refuses rather than touch an uncommitted change."""
-        tip, home = self.tip(), self.home if self.home == "HEAD" else f"refs/heads/{self.home}"
-        if not self.repo.main.contains(home, tip):
+        tip, user_branch = (
+            self.tip(),
+            self.user_branch if self.user_branch == "HEAD" else f"refs/heads/{self.user_branch}",
+        )
+        if not self.repo.checkout.contains(user_branch, tip):
             self._fast_forward(tip)
-        documents.release_summaries(self.repo, home)
+        documents.release_summaries(self.repo, user_branch)
 
     def held_summaries(self) -> list[Path]:
         """The folders of uncommitted summaries whose work is merged here but not delivered."""
@@ -134,12 +141,12 @@ class Integration:
         return [folder for folder in folders if folder.name in merged]
 
     def _fast_forward(self, tip: str) -> None:
-        main = self.repo.main
-        if self.is_at_home():
+        checkout = self.repo.checkout
+        if self.is_on_user_branch():
             flags = ("--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore")
-            done = main.attempt("merge", *flags, tip)
-        elif self.home != "HEAD":
-            done = main.attempt("fetch", "--quiet", ".", f"{tip}:refs/heads/{self.home}")
+            done = checkout.try_git("merge", *flags, tip)
+        elif self.user_branch != "HEAD":
+            done = checkout.try_git("fetch", "--quiet", ".", f"{tip}:refs/heads/{self.user_branch}")
         else:
             raise self._undelivered("you have left the commit where the run began")
         if done.returncode:
@@ -150,7 +157,7 @@ class Integration:
     def close(self) -> None:
         """Remove this branch. Call it only once all is delivered and recorded."""
         repo = self.repo
-        repo.main.git("update-ref", "-d", f"refs/heads/{self.branch}")
+        repo.checkout.git("update-ref", "-d", f"refs/heads/{self.branch}")
         if not repo.branches():
             repo.journal.drop(RunEntry)
         for folder in (repo.layout.worktrees, repo.layout.worktrees.parent):
@@ -158,12 +165,12 @@ class Integration:
                 folder.rmdir()
 
     def _undelivered(self, reason: str) -> TryLaterError:
-        is_there = self.is_at_home() or self.home == "HEAD"
-        switch = "" if is_there else f"git switch {shlex.quote(self.home)} && "
+        is_there = self.is_on_user_branch() or self.user_branch == "HEAD"
+        switch = "" if is_there else f"git switch {shlex.quote(self.user_branch)} && "
         again = ", then run the command again for the summaries" if self.held_summaries() else ""
         return TryLaterError(
             FailureKind.NOT_FAST_FORWARD,
-            f"the work is on {self.branch}, but {self.home} cannot be fast-forwarded: {reason}",
+            f"the work is on {self.branch}, but {self.user_branch} cannot be fast-forwarded: {reason}",
             fix=f"{switch}git merge {self.branch}{again}",
         )
 
@@ -174,49 +181,51 @@ class Integration:
         return entry.delivered
 
     def _write_entry(self, delivered: str) -> None:
-        entry = RunEntry(run_id=self.run_id, home=self.home, base=self.base, delivered=delivered)
+        entry = RunEntry(
+            run_id=self.run_id, user_branch=self.user_branch, base=self.base, delivered=delivered
+        )
         self.repo.journal.write(entry)
 
 
 def unfinished_run(repo: Repo) -> Integration | None:
     entry = repo.journal.read(RunEntry)
-    return Integration(repo, entry.run_id, entry.home, entry.base) if entry else None
+    return Integration(repo, entry.run_id, entry.user_branch, entry.base) if entry else None
 
 
 def begin(repo: Repo) -> Integration:
     """The unfinished run of this source, or else a new one. Nothing is written yet."""
-    main = repo.main
-    home, head = main.branch() or "HEAD", main.git("rev-parse", "HEAD")
-    if home.startswith(BRANCHES) and home.count("/") > 1:
+    checkout = repo.checkout
+    user_branch, head = checkout.branch() or "HEAD", checkout.git("rev-parse", "HEAD")
+    if user_branch.startswith(BRANCHES) and user_branch.count("/") > 1:
         raise TryLaterError(
             FailureKind.ON_PRIVATE_BRANCH,
-            f"the checkout is on {home}, which belongs to a run of modelbind",
+            f"the checkout is on {user_branch}, which belongs to a run of modelbind",
             fix=f"run that {repo.terms.group} again to resume it, or switch to your own branch",
         )
-    if home == "HEAD":
-        require_idle(main)
-    if main.tip(f"refs/heads/{BRANCHES.rstrip('/')}"):
+    if user_branch == "HEAD":
+        require_idle(checkout)
+    if checkout.tip(f"refs/heads/{BRANCHES.rstrip('/')}"):
         message = f"your branch modelbind keeps git from making any under {BRANCHES}"
         raise TryLaterError(FailureKind.GIT_BUSY, message, fix="git branch -m modelbind NEW-NAME")
     earlier, branches = unfinished_run(repo), repo.branches()
     if not earlier or not branches:
-        return Integration(repo, new_id(), home, head)
+        return Integration(repo, new_id(), user_branch, head)
     for branch in branches:
         # Merging it would bring back commits that the user has dropped, or left on another branch.
-        fork = main.ask("merge-base", branch, earlier.delivered())
-        if fork and not main.contains(head, fork):
+        fork = checkout.ask("merge-base", branch, earlier.delivered())
+        if fork and not checkout.contains(head, fork):
             raise TryLaterError(
                 FailureKind.OTHER_HISTORY,
-                f"{branch} began on {earlier.home} at {fork[:10]}, which {home} does not contain",
+                f"{branch} began on {earlier.user_branch} at {fork[:10]}, which {user_branch} does not contain",
                 fix=f"go back to that history; or delete the branch; or, where it is checked out, "
                 f"run git rebase --onto {head[:10]} {fork[:10]}",
             )
-    return Integration(repo, earlier.run_id, home, earlier.base)
+    return Integration(repo, earlier.run_id, user_branch, earlier.base)
 
 
-def require_idle(main: Tree) -> None:
+def require_idle(checkout: Tree) -> None:
     """Raise if the checkout is in the middle of a rebase, a merge or the like."""
-    folder = Path(main.git("rev-parse", "--absolute-git-dir"))
+    folder = Path(checkout.git("rev-parse", "--absolute-git-dir"))
     for marker, operation in _OPERATIONS.items():
         if (folder / marker).exists():
             fix = "finish or abort it, and run the command again"
@@ -226,7 +235,7 @@ def require_idle(main: Tree) -> None:
 def merge_into(tree: Tree, commit: str) -> None:
     """Merge `commit` into the HEAD of `tree`. A conflict raises, and is left in the checkout."""
     flags = ("--quiet", "--ff", "--no-edit", "--no-verify", "--no-autostash")
-    done = tree.attempt("merge", *flags, commit)
+    done = tree.try_git("merge", *flags, commit)
     if done.returncode:
         conflicts = tree.fields("diff", "--name-only", "-z", "--diff-filter=U")
         if not conflicts:

@@ -15,7 +15,7 @@ from router.engine.workspace.repository import Repo
 from router.errors import FailureKind, TryLaterError
 from router.system.cancellation import in_thread
 from router.system.environment import marked
-from router.system.processes import end_run, members
+from router.system.processes import end_marked, marked_processes
 
 GIT_PATIENCE_SECONDS = 120
 
@@ -31,10 +31,10 @@ async def run_lock(repo: Repo) -> AsyncIterator[Repo]:
         if was_killed:
             await _clean_up(repo, git_marker)
         try:
-            main = evolve(repo.main, environ=marked(repo.main.environ, git_marker))
-            yield evolve(repo, main=main)
+            checkout = evolve(repo.checkout, environ=marked(repo.checkout.environ, git_marker))
+            yield evolve(repo, checkout=checkout)
         finally:
-            await in_thread(end_run, repo.marker)
+            await in_thread(end_marked, repo.marker)
             repo.journal.drop(Holder)
 
 
@@ -68,12 +68,12 @@ def _held_by(repo: Repo) -> str:
 
 async def _clean_up(repo: Repo, git_marker: str) -> None:
     """End a killed run's processes, and remove the locks that its git commands left."""
-    await in_thread(end_run, repo.marker)
+    await in_thread(end_marked, repo.marker)
     # Our own git commands are left to finish: one may be halfway through the user's checkout.
     deadline = time.monotonic() + GIT_PATIENCE_SECONDS
-    while any(map(_is_git, members(git_marker))) and time.monotonic() < deadline:
+    while any(map(_is_git, marked_processes(git_marker))) and time.monotonic() < deadline:
         await asyncio.sleep(0.05)
-    await in_thread(end_run, git_marker)
+    await in_thread(end_marked, git_marker)
     stale = list((repo.git_dir / "refs/heads" / repo.layout.integration).parent.glob("*.lock"))
     for root, folder in repo.registered_worktrees().items():
         if root.is_relative_to(repo.layout.worktrees):

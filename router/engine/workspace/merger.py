@@ -26,14 +26,14 @@ class Merger:
         # A task that runs in the user's checkout is tested there, with their dependencies.
         self._tests = {
             False: BuildAndTest(config, self._worktree, notify, noun, sets_up=True),
-            True: BuildAndTest(config, self._repo.main, notify, noun, sets_up=False),
+            True: BuildAndTest(config, self._repo.checkout, notify, noun, sets_up=False),
         }
 
     def worktree_at(self, commit: str) -> Tree:
         """The private worktree, with `commit` checked out."""
         if self._has_worktree:
             self._worktree.git("checkout", "--quiet", "--force", "--detach", commit)
-            update_submodules(self._repo.main, self._worktree)
+            update_submodules(self._repo.checkout, self._worktree)
         else:
             self._repo.add_worktree(self._worktree, commit, "--detach")
             self._has_worktree = True
@@ -48,11 +48,11 @@ class Merger:
         tip = integration.tip()
         tree = self.worktree_at(tip)
         try:
-            merge_into(tree, self._repo.main.git("rev-parse", "HEAD"))
+            merge_into(tree, self._repo.checkout.git("rev-parse", "HEAD"))
         except ModelbindError as error:
             raise TryLaterError(
                 FailureKind.NOT_FAST_FORWARD,
-                f"{integration.home} has moved since the last run, and {error.failure.message}",
+                f"{integration.user_branch} has moved since the last run, and {error.failure.message}",
                 fix=f"git merge {integration.branch}",
             ) from None
         integration.advance(tree.git("rev-parse", "HEAD"), tip)
@@ -82,16 +82,16 @@ class Merger:
 
     def _combine(self, workspace: Workspace) -> tuple[Tree, list[str]]:
         """A checkout whose HEAD has the task's work and all merged work, and those two commits."""
-        main = self._repo.main
+        checkout = self._repo.checkout
         branches = (f"refs/heads/{name}" for name in (self._integration.branch, workspace.branch))
-        tip, own = parents = main.git("rev-parse", *branches).split()
+        tip, own = parents = checkout.git("rev-parse", *branches).split()
         if workspace.in_place:
-            if not main.contains(own, tip):
+            if not checkout.contains(own, tip):
                 message = "it conflicts with work that was merged since"
                 raise ModelbindError(FailureKind.CONFLICT, message)
-            return main, parents
+            return checkout, parents
         # The task's commit first: the forced checkout then overwrites what earlier tests left.
         tree = self.worktree_at(own)
         merge_into(tree, tip)
-        update_submodules(main, tree)
+        update_submodules(checkout, tree)
         return tree, parents

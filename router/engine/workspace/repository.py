@@ -29,8 +29,8 @@ _IDENTITY = {"NAME": "modelbind", "EMAIL": "modelbind@localhost"}
 @frozen(kw_only=True)
 class Repo:
     layout: Layout
-    main: Tree
-    """The user's checkout."""
+    checkout: Tree
+    """The user's own."""
     git_dir: Path
     """The one that all worktrees share."""
     documents: Documents
@@ -53,7 +53,9 @@ class Repo:
     def branches(self) -> list[str]:
         """The integration branch and the tasks' branches, where they exist."""
         folder = f"refs/heads/{self.layout.integration.rpartition('/')[0]}/"
-        return self.main.git("for-each-ref", "--format=%(refname:lstrip=2)", folder).splitlines()
+        return self.checkout.git(
+            "for-each-ref", "--format=%(refname:lstrip=2)", folder
+        ).splitlines()
 
     def checkout_notices(self, tasks: Iterable[TaskState]) -> list[str]:
         """What running these tasks means for the user's own edits."""
@@ -64,7 +66,9 @@ class Repo:
                 "agents will work in your checkout, so leave it alone until the run ends"
             )
         if not all(state.in_place for state in queued):
-            unseen = [path for path in self.main.dirty("normal") if not self.documents.holds(path)]
+            unseen = [
+                path for path in self.checkout.dirty("normal") if not self.documents.holds(path)
+            ]
             if unseen:
                 notices.append(
                     f"the agents will not see your uncommitted changes: {listed(unseen)}"
@@ -73,24 +77,24 @@ class Repo:
 
     def worktree(self, name: str) -> Tree:
         root = self.layout.worktree(name)
-        return evolve(self.main, root=root, project=self.layout.project_in(root))
+        return evolve(self.checkout, root=root, project=self.layout.project_in(root))
 
     def add_worktree(self, tree: Tree, commit: str, *flags: str) -> list[str]:
         """Make the worktree anew, and return the ignored files that were copied into it."""
         self.remove_worktree(tree)
         with self.worktree_lock():
-            self.main.git("worktree", "add", "--quiet", *flags, str(tree.root), commit)
+            self.checkout.git("worktree", "add", "--quiet", *flags, str(tree.root), commit)
         tree.project.mkdir(parents=True, exist_ok=True)
-        update_submodules(self.main, tree)
+        update_submodules(self.checkout, tree)
         # The project's rules hold whether or not they are committed.
         rules = [
             name
             for name in RULE_FILES
-            if (self.main.project / name).is_file() and not os.path.lexists(tree.project / name)
+            if (self.checkout.project / name).is_file() and not os.path.lexists(tree.project / name)
         ]
         copied = self._included_files() + rules
         for path in copied:
-            copy(self.main.project / path, tree.project / path)
+            copy(self.checkout.project / path, tree.project / path)
         return copied
 
     def remove_worktree(self, tree: Tree) -> None:
@@ -100,7 +104,7 @@ class Repo:
             return
         shutil.rmtree(tree.root, ignore_errors=True)  # the slow part, so outside the lock
         with self.worktree_lock():
-            self.main.git("worktree", "remove", "--force", "--force", str(tree.root))
+            self.checkout.git("worktree", "remove", "--force", "--force", str(tree.root))
 
     def has_worktree(self, tree: Tree) -> bool:
         return (tree.root / ".git").is_file() and tree.root in self.registered_worktrees()
@@ -120,33 +124,37 @@ class Repo:
 
     def _included_files(self) -> list[str]:
         """The files that `.worktreeinclude` names and git ignores."""
-        main, found = self.main, []
-        for folder in dict.fromkeys((main.root, main.project)):
+        checkout, found = self.checkout, []
+        for folder in dict.fromkeys((checkout.root, checkout.project)):
             if (folder / ".worktreeinclude").is_file():
                 flags = ("-z", "--others", "--ignored", "--exclude-per-directory=.worktreeinclude")
-                found += main.top().fields("ls-files", *flags, "--", str(folder))
+                found += checkout.top().fields("ls-files", *flags, "--", str(folder))
         never = DEPENDENCY_FOLDERS | {".modelbind"}
-        named = {main.local(path) for path in found if never.isdisjoint(path.split("/"))}
-        return sorted(named - main.dirty().keys()) if named else []
+        named = {checkout.local(path) for path in found if never.isdisjoint(path.split("/"))}
+        return sorted(named - checkout.dirty().keys()) if named else []
 
 
 def open_repo(config: Config, source: TaskSource) -> Repo:
     layout = layout_of(config, source.key)
-    main = Tree(layout.root, layout.project, config.environ)
-    found = main.attempt("rev-parse", "--git-common-dir", "--verify", "HEAD")
+    checkout = Tree(layout.root, layout.project, config.environ)
+    found = checkout.try_git("rev-parse", "--git-common-dir", "--verify", "HEAD")
     if found.returncode:
         raise UsageError(
             FailureKind.NO_REPOSITORY,
             f"{layout.project} needs a git repository with a commit: {found.stderr.strip()}",
             fix="git init && git add . && git commit -m 'First commit'",
         )
-    if main.ask("var", "GIT_COMMITTER_IDENT") is None:  # as on a fresh CI runner
+    if checkout.ask("var", "GIT_COMMITTER_IDENT") is None:  # as on a fresh CI runner
         roles = ("AUTHOR", "COMMITTER")
         identity = {f"GIT_{role}_{key}": v for role in roles for key, v in _IDENTITY.items()}
-        main = evolve(main, environ={**identity, **main.environ})
+        checkout = evolve(checkout, environ={**identity, **checkout.environ})
     git_dir = (layout.project / found.stdout.splitlines()[0]).resolve()
     return Repo(
-        layout=layout, main=main, git_dir=git_dir, documents=source.documents, terms=source.terms
+        layout=layout,
+        checkout=checkout,
+        git_dir=git_dir,
+        documents=source.documents,
+        terms=source.terms,
     )
 
 

@@ -124,7 +124,7 @@ class Worktree(Workspace):
 
     def _listed_ignored_files(self) -> list[str]:
         """Ignored files that the task lists by name, where they differ from the user's."""
-        tree, theirs = self.tree, self.repo.main.project
+        tree, theirs = self.tree, self.repo.checkout.project
         written = [
             f":(literal){path}"
             for path in self.task.files

@@ -104,7 +104,7 @@ def _query(launch: Launch) -> tuple[str, dict[Path, str]]:
     prompt, files = deliver(
         launch, fits=lambda text: len(text.encode()) < ARGUMENT_BYTES and "\0" not in text
     )
-    if files and "--query-file" in launch.features:
+    if files and "--query-file" in launch.cli_flags:
         return f"--query-file={next(iter(files))}", files
     return f"--query={prompt}", files  # one argument, or a leading dash would be a flag
 

@@ -25,7 +25,7 @@ class Attachment(Protocol):
     def extend(self, launch: Launch) -> Launch:
         """Add what the CLI needs in order to reach this attachment."""
 
-    def notice(self, state: RunState) -> None:
+    def on_output(self, state: RunState) -> None:
         """Called after each line of the CLI's output."""
 
     def conclude(self, receipt: Receipt) -> Failure | None:

@@ -66,7 +66,7 @@ class _Unguarded:
     def extend(self, launch: Launch) -> Launch:
         return launch
 
-    def notice(self, state: RunState) -> None:
+    def on_output(self, state: RunState) -> None:
         return None
 
     def conclude(self, receipt: Receipt) -> Failure | None:
@@ -89,7 +89,7 @@ class _GuardServer:
     def extend(self, launch: Launch) -> Launch:
         return with_hook(launch, self.hooks, self.address, self.judge.policy)
 
-    def notice(self, state: RunState) -> None:
+    def on_output(self, state: RunState) -> None:
         self.state = state
         never_called = self.record.live is None
         if never_called and (state.tool_calls or self.hooks.session_began(self.launch, state)):
@@ -100,7 +100,7 @@ class _GuardServer:
         """Poll for the session's start: with its hooks off, a CLI may be silent until the end."""
         while self.record.live is None:
             await asyncio.sleep(_WATCH_SECONDS)
-            self.notice(self.state)
+            self.on_output(self.state)
 
     def conclude(self, receipt: Receipt) -> Failure | None:
         return _NOT_LIVE if self.record.live is False else None

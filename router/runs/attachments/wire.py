@@ -162,7 +162,7 @@ class _TapAttachment:
     def extend(self, launch: Launch) -> Launch:
         return _through_tap(self.url, launch, self.traffic, self.witness.receipt.rehearsal)
 
-    def notice(self, state: RunState) -> None:
+    def on_output(self, state: RunState) -> None:
         if state.session_id and not self.witness.session.done():
             self.witness.session.set_result(state.session_id)
 

@@ -28,7 +28,9 @@ class Options:
 
 
 @define
-class Requests:
+class TaskBinder:
+    """Gives tasks their lanes and models: at first, for a preview, and when they escalate."""
+
     config: Config
     source: TaskSource
     options: Options
@@ -46,9 +48,9 @@ class Requests:
             model=task.model,
             model_source=task.model_source,
             lane=self.options.lane,
-            attempt=state.attempt,
+            attempt=state.escalation,
             proof=self.options.proof,
-            judged_later=True,
+            reviewed_later=True,
             waits_for_lane=True,
         )
 
@@ -58,7 +60,7 @@ class Requests:
         try:
             if external := self.external_agent(state):
                 return evolve(state, lane=external.lane, is_external=True)
-            binding = resolve(self.config, task.agent, state.attempt, model=task.model)
+            binding = resolve(self.config, task.agent, state.escalation, model=task.model)
             routed = route(self.config, binding, lane=self.options.lane)
         except ModelbindError as error:
             if task.model and not (error.failure.where and error.failure.where.file):
@@ -67,8 +69,8 @@ class Requests:
         return evolve(state, lane=routed.lane, model=routed.cli_model or "")
 
     def external_agent(self, state: TaskState) -> ExternalAgent | None:
-        binding = resolve(self.config, state.task.agent, state.attempt, model=state.task.model)
-        return self.source.external_agent(state.task, is_pinned=bool(binding.init_token))
+        binding = resolve(self.config, state.task.agent, state.escalation, model=state.task.model)
+        return self.source.external_agent(state.task, is_pinned=binding.resolved_model is not None)
 
     def previewed(self, state: TaskState) -> TaskState:
         """A bound task with its command, and the receipt of that preview."""
@@ -95,12 +97,12 @@ class Requests:
     def escalated(self, state: TaskState, *, rate_limited: bool) -> TaskState | None:
         """The task bound to dynamic routing's next model, or None if there is none."""
         task = state.task
-        attempt = next_attempt(self.config, task.agent, state.attempt, rate_limited=rate_limited)
+        attempt = next_attempt(self.config, task.agent, state.escalation, rate_limited=rate_limited)
         if attempt is None or task.model or state.is_external:
             return None
-        return self.bound(evolve(state, attempt=attempt))
+        return self.bound(evolve(state, escalation=attempt))
 
     def is_fallback(self, state: TaskState) -> bool:
         """Whether the task's model is one that the config names for use after a rate limit."""
-        binding = resolve(self.config, state.task.agent, state.attempt)
+        binding = resolve(self.config, state.task.agent, state.escalation)
         return binding.source == "provider-escalation"
