@@ -15,7 +15,7 @@ from receipts.records import Failure
 from receipts.redaction.redact import redact, redacted_document
 from receipts.redaction.terminal import inert, inert_json
 from router.config.loader import Config, load_config
-from router.errors import Exit, FailureKind, ModelbindError
+from router.errors import Exit, FailureKind, ModelbindError, system_failure
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
@@ -85,7 +85,7 @@ def refusals_as_exit_codes(as_json: bool) -> Iterator[None]:
     except BrokenPipeError:
         raise  # Typer ends quietly on this one
     except OSError as error:
-        failure = Failure(kind=FailureKind.SYSTEM, message=str(error), exit_code=Exit.FAILED)
+        failure = system_failure(error)
     except KeyboardInterrupt:
         failure = Failure(
             kind=FailureKind.INTERRUPTED, message="interrupted", exit_code=Exit.INTERRUPTED

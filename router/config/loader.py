@@ -21,7 +21,7 @@ from router.config.locations import (
     user_file,
 )
 from router.config.normalize import Entry, Mistake, nest, read_entries
-from router.config.settings import AgentKeys, Settings
+from router.config.settings import AgentKeys, Proof, Settings
 from router.config.validate import matters, unknown_names, untrusted_entries
 from router.errors import ConfigError, FailureKind
 
@@ -68,6 +68,10 @@ class Config:
         }
         lower = (e for e in self._entries if e.key in keys and e.file.name != source.file)
         return [entry for entry in lower if entry.value not in (None, {})]
+
+    def needs_wire_proof(self, given: Proof | None) -> bool:
+        """`given` is the caller's choice, which beats the config's."""
+        return (given or self.settings.proof) == "wire"
 
     def agent_keys(self, agent: str) -> AgentKeys:
         """An agent's keys: those of `[policy]`, each replaced if `[agents.NAME]` sets it."""

@@ -51,15 +51,23 @@ def home(environ: Mapping[str, str]) -> Path:
     return Path(environ.get("HOME") or Path.home())
 
 
-def user_folder(environ: Mapping[str, str], variable: str, default: str) -> Path:
+def _user_folder(environ: Mapping[str, str], variable: str, default: str) -> Path:
     """modelbind's folder under an XDG base directory."""
     base = Path(environ.get(variable, ""))
     # A relative path would let a project's files pass for the user's.
     return (base if base.is_absolute() else home(environ) / default) / "modelbind"
 
 
+def state_folder(environ: Mapping[str, str]) -> Path:
+    return _user_folder(environ, "XDG_STATE_HOME", ".local/state")
+
+
+def cache_folder(environ: Mapping[str, str]) -> Path:
+    return _user_folder(environ, "XDG_CACHE_HOME", ".cache")
+
+
 def user_file(environ: Mapping[str, str]) -> Path:
-    return user_folder(environ, "XDG_CONFIG_HOME", ".config") / "config.toml"
+    return _user_folder(environ, "XDG_CONFIG_HOME", ".config") / "config.toml"
 
 
 def gsd_defaults_file(environ: Mapping[str, str]) -> Path:

@@ -14,6 +14,8 @@ ROUTING_TIERS: tuple[RoutingTier, ...] = get_args(RoutingTier)
 Profile = Literal["quality", "balanced", "budget", "adaptive"]
 PhaseType = Literal["planning", "discuss", "research", "execution", "verification", "completion"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "inherit"]
+EFFORTS: tuple[str, ...] = tuple(level for level in get_args(Effort) if level != "inherit")
+"""From the lowest to the highest."""
 Provider = Literal["anthropic", "anthropic-fable", "openai", "google", "qwen", "generic", "custom"]
 
 MAX_SECONDS = 30 * 24 * 3600

@@ -205,11 +205,9 @@ class Attempt:
 
     def _can_review_again(self, last: Receipt) -> bool:
         """Only in a run's first attempt: after that the work has been judged as it stands."""
-        proof = self.session.binder.options.proof or self.session.config.settings.proof
+        needs_wire = self.session.config.needs_wire_proof(self.session.binder.options.proof)
         is_first = not self.board[self.task.id].receipts
-        return is_first and retry.can_review_again(
-            last, self.task, needs_wire_proof=proof == "wire"
-        )
+        return is_first and retry.can_review_again(last, self.task, needs_wire_proof=needs_wire)
 
     async def _set_up(self, worktree: Worktree) -> None:
         config = self.session.config

@@ -103,7 +103,6 @@ class Journal:
         return [entry for entry in found if entry]
 
     def write(self, entry: JournalEntry, task_id: str | None = None) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
         # Through `json`, since pydantic cannot write or read a file name that is not UTF-8.
         write_atomically(self._path(type(entry), task_id), json.dumps(entry.model_dump()))
 

@@ -28,7 +28,7 @@ def target_branch(config: Config, phase: Phase) -> str | None:
 
 def _milestone(phase: Phase) -> tuple[str, str]:
     """The version and name: from STATE.md, else the roadmap's milestone in progress."""
-    planning = phase.directory.parent.parent
+    planning = phase.planning
     state, road = small_text(planning / "STATE.md"), small_text(planning / "ROADMAP.md")
     if version := re.search(r"(?m)^milestone: *[\"']?([\w.-]+)", state):
         name = re.search(r"(?m)^milestone_name: *(\S.*)", state)

@@ -3,7 +3,6 @@
 GSD's Hermes fork calls that the binding channel. A probe's receipt is cached for each version.
 """
 
-import hashlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,12 +13,13 @@ from receipts.proof import statuses
 from receipts.schema import Receipt
 from receipts.storage.store import load, write_atomically
 from router.config.loader import Config
-from router.config.locations import user_folder
+from router.config.locations import cache_folder
 from router.errors import UnavailableError
 from router.lanes.base import Host
 from router.lanes.hermes import delegation
 from router.lanes.routing import lanes
 from router.runs.preflight import Installed, installed
+from router.system.files import short_hash
 
 
 @frozen
@@ -56,7 +56,6 @@ def probe_channel(config: Config) -> Channel:
     hermes = _installed(config)
     receipt = probe(lanes(config)[delegation.LANE], hermes, config.environ)
     with suppress(OSError):  # with nothing cached, the channel counts as unavailable
-        _cache_folder(config).mkdir(parents=True, exist_ok=True)
         write_atomically(_cache_file(config, hermes), receipt.model_dump_json(indent=2))
     return Channel(receipt)
 
@@ -67,10 +66,10 @@ def _installed(config: Config) -> Installed:
 
 
 def _cache_folder(config: Config) -> Path:
-    return user_folder(config.environ, "XDG_CACHE_HOME", ".cache") / "delegation"
+    return cache_folder(config.environ) / "delegation"
 
 
 def _cache_file(config: Config, hermes: Installed) -> Path:
     # A fork may share its version number with the original, so the program's place counts too.
     identity = f"{Path(hermes.path).resolve()} {hermes.version}"
-    return _cache_folder(config) / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
+    return _cache_folder(config) / f"{short_hash(identity, 16)}.json"

@@ -24,7 +24,7 @@ def cross_ai_command(config: Config, task: Task, options: Options, is_pinned: bo
             config, Request(agent=task.agent, prompt=task.id, model=task.model, lane=options.lane)
         )
     keys = config.agent_keys(task.agent)
-    needs_proof = (options.proof or config.settings.proof) == "wire"
+    needs_proof = config.needs_wire_proof(options.proof)
     if needs_proof or keys.allowed_models is not None or keys.allowed_lanes is not None:
         raise DeniedError(
             FailureKind.POLICY,

@@ -18,6 +18,11 @@ class Phase:
     """As the directory spells it: `03`, `12.1`, `12A`."""
     slug: str
 
+    @property
+    def planning(self) -> Path:
+        """The folder with its roadmap: the project's `.planning`, or its workstream's."""
+        return self.directory.parent.parent
+
 
 def plain(name: str) -> str:
     """The name in lower case and without leading zeros, for comparing."""

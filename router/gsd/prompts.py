@@ -109,7 +109,7 @@ def _executor_template(config: Config) -> str:
 
 def _context(config: Config, phase: Phase, agent: str) -> str:
     """A Markdown list of the files that the agent should read."""
-    project, planning = config.project, phase.directory.parent.parent
+    project, planning = config.project, phase.planning
     paths = [project / ".planning/PROJECT.md", planning / "PROJECT.md", planning / "STATE.md"]
     if agent == "gsd-verifier":
         paths += [planning / "ROADMAP.md", planning / "REQUIREMENTS.md"]

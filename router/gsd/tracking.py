@@ -60,7 +60,7 @@ def progress_update(project: Path, phase: Phase, report: Report) -> ProgressUpda
         new = updated(old, progress)
         return {path: new[Path(path).name].encode(errors="surrogateescape") for path in files}
 
-    planning = phase.directory.parent.parent.relative_to(project)
+    planning = phase.planning.relative_to(project)
     return ProgressUpdate(
         paths=[str(planning / name) for name in ("STATE.md", "ROADMAP.md", "REQUIREMENTS.md")],
         message=f"docs(phase-{phase.number}): update tracking",

@@ -8,7 +8,7 @@ from router.config.loader import Config
 from router.engine.source import AgentWork, Unfinished
 from router.engine.task import COMPLETE, VERIFICATION, Task, TaskKind, TaskState
 from router.engine.workspace.layout import TASK_TRAILER, layout_of
-from router.errors import Exit, FailureKind, ModelbindError
+from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.gsd.phases import Phase
 from router.gsd.plans import names_in, status_of
 from router.system.git import try_git
@@ -59,23 +59,16 @@ def new_verdict(verifier: Task, work: AgentWork) -> str:
 
 
 def failure_of(verifier: Task, verdict: str) -> Failure | None:
+    where = Source(file=verifier.output)
+    if verdict == "gaps_found":
+        message = "the verifier found gaps"
+        fix = "plan their closure with GSD, then run this with --gaps-only"
+        return ModelbindError(FailureKind.GAPS_FOUND, message, fix=fix, where=where).failure
     if verdict == "passed":
         return None
-    if verdict == "gaps_found":
-        return Failure(
-            kind=FailureKind.GAPS_FOUND,
-            message="the verifier found gaps",
-            fix="plan their closure with GSD, then run this with --gaps-only",
-            where=Source(file=verifier.output),
-            exit_code=Exit.FAILED,
-        )
-    return Failure(
-        kind=FailureKind.NEEDS_PERSON,
-        message="the verifier needs a person to check the work",
-        fix="go through the checks in its report, then set its status to passed",
-        where=Source(file=verifier.output),
-        exit_code=Exit.TRY_LATER,
-    )
+    message = "the verifier needs a person to check the work"
+    fix = "go through the checks in its report, then set its status to passed"
+    return TryLaterError(FailureKind.NEEDS_PERSON, message, fix=fix, where=where).failure
 
 
 def _is_outdated(report: Path, key: str, environ: Mapping[str, str]) -> bool:

@@ -11,6 +11,7 @@ from router.lanes.hook_support import HookSupport
 from router.system.files import real, small_text
 from router.system.git import find_checkout
 
+PROMPT_FILE = "prompt.md"
 RULE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
 # A prompt can be an argument, which Linux limits to 128 KiB. Longer rules are passed by path.
 INLINE_BYTES = 32 * 1024
@@ -24,7 +25,7 @@ def deliver(launch: Launch, *, fits: Callable[[str], bool]) -> tuple[str, dict[P
     prompt = f"{launch.prompt}\n\n{launch.rules}" if launch.rules else launch.prompt
     if fits(prompt):
         return f"Your task:\n{prompt}" if _SPECIAL_START.match(prompt) else prompt, {}
-    path = launch.scratch / "prompt.md"
+    path = launch.scratch / PROMPT_FILE
     size = len(prompt.encode())
     pointer = f"Your task is in the file {path} ({size} bytes). Read all of it, then do it."
     return pointer, {path: prompt}

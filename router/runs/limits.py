@@ -1,7 +1,6 @@
 """A lane's limits: how many runs it takes at once, and how much of its quota they may use."""
 
 import asyncio
-import hashlib
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -12,10 +11,11 @@ from receipts.records import Source
 from receipts.storage.liveness import ended
 from receipts.storage.store import Store
 from router.config.loader import Config
-from router.config.locations import user_folder
+from router.config.locations import state_folder
 from router.config.unknown_keys import suggest
 from router.errors import ConfigError, FailureKind, TryLaterError
 from router.lanes.routing import Lane
+from router.system.files import short_hash
 
 if TYPE_CHECKING:
     from filelock import FileLock
@@ -60,9 +60,8 @@ def _free_slot(config: Config, lane: Lane) -> "FileLock | None":
     """Take one of the lane's lock files. The system frees it if this process dies."""
     from filelock import FileLock, Timeout
 
-    folder = user_folder(config.environ, "XDG_STATE_HOME", ".local/state") / "lanes"
-    folder.mkdir(parents=True, exist_ok=True)
-    name = hashlib.sha256(lane.name.encode()).hexdigest()[:12]
+    folder = state_folder(config.environ) / "lanes"
+    name = short_hash(lane.name, 12)
     for number in range(lane.keys.max_concurrent or 0):
         slot = FileLock(folder / f"{name}.{number}.lock", thread_local=False)
         with suppress(Timeout):

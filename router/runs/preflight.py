@@ -1,6 +1,5 @@
 """Check before a run that its CLI is installed, new enough and logged in. Refuse only if sure."""
 
-import hashlib
 import re
 import shutil
 import subprocess
@@ -15,7 +14,7 @@ from pydantic import ValidationError
 from receipts.records import Record
 from receipts.storage.store import write_atomically
 from router.config.loader import Config
-from router.config.locations import user_folder
+from router.config.locations import cache_folder
 from router.errors import ConfigError, DeniedError, FailureKind, UnavailableError
 from router.lanes.base import Host, RiskySetting
 from router.lanes.routing import Lane
@@ -23,6 +22,7 @@ from router.runs.prepare import Prepared
 from router.runs.scratch import write_command_files
 from router.system import git
 from router.system.environment import with_changes
+from router.system.files import short_hash
 
 PROBE_SECONDS = 60
 # A probe expires, because a version manager's shim stays the same when its program changes.
@@ -90,15 +90,14 @@ def installed(lane: Lane, host: Host, *, write_cache: bool = True) -> Installed:
     binary = Path(path).absolute()
     stat = binary.stat()
     identity = f"{lane.cli_name} {binary} {binary.resolve()} {stat.st_mtime_ns} {stat.st_size}"
-    cache = user_folder(host.environ, "XDG_CACHE_HOME", ".cache")
-    cached = cache / f"cli-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
+    cache = cache_folder(host.environ)
+    cached = cache / f"cli-{short_hash(identity, 16)}.json"
     with suppress(OSError, ValidationError):
         if time.time() - cached.stat().st_mtime < CACHE_SECONDS:
             return Installed.model_validate_json(cached.read_bytes())
     found = _probe(lane, str(binary), host)
     if write_cache:
         with suppress(OSError):  # a read-only home only makes the next run slower
-            cache.mkdir(parents=True, exist_ok=True)
             write_atomically(cached, found.model_dump_json())
     return found
 

@@ -17,17 +17,18 @@ from receipts.storage.job_log import in_ci
 from receipts.storage.store import new_id
 from router.binding.resolver import Binding, resolve
 from router.config.loader import Config
+from router.config.settings import EFFORTS
 from router.errors import ConfigError, DeniedError, FailureKind, UnavailableError, UsageError
 from router.lanes.base import Command, Host, Launch, Login
 from router.lanes.registry import CLIS
 from router.lanes.routing import PARENT_VARIABLE, Lane, Route, route
 from router.runs.request import Request
 from router.system.environment import MARKER, Changes, marked, with_changes
+from router.system.files import short_hash
 from router.system.git import REPOSITORY_VARIABLES, git_dirs
 from router.version import VERSION
 
 PROMPT_LIMIT = 8 * 1024 * 1024
-EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
 # Through these files a process can set variables and outputs for the rest of a CI job.
 _JOB_FILES = ("GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")
 
@@ -101,7 +102,7 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
     environ = with_changes(config.environ, _env_changes(config, routed, login, receipt.id))
     effort = _effort(request.effort or binding.reasoning_effort, routed, receipt)
     # Named after the run, and short, because the path of a socket in it is limited to 104 bytes.
-    scratch_name = f"modelbind-{hashlib.sha256(receipt.id.encode()).hexdigest()[:12]}"
+    scratch_name = f"modelbind-{short_hash(receipt.id, 12)}"
     launch = Launch(
         cwd=cwd,
         environ=environ,

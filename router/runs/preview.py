@@ -12,6 +12,7 @@ from receipts.redaction.redact import redact
 from receipts.schema import Receipt
 from router.config.loader import Config
 from router.errors import ModelbindError
+from router.lanes.prompt import PROMPT_FILE
 from router.runs.attachments.attach import preview_launch
 from router.runs.prepare import draft_receipt, prepare, record_command
 from router.runs.request import Request
@@ -69,7 +70,7 @@ def _preview(config: Config, request: Request, receipt: Receipt, check: bool) ->
     record_command(command, receipt)
     receipt.outcome = "previewed"
     by = "stdin" if command.stdin else "an argument"
-    if launch.scratch / "prompt.md" in command.files:
+    if launch.scratch / PROMPT_FILE in command.files:
         by = "a private file"
     return Preview(
         receipt=assess(receipt),

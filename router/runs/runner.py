@@ -115,10 +115,8 @@ class _Runner:
             limit = await supervisor.run(installed.path, command, launch, self._aborted)
         finally:
             objection = await self._gather_evidence(supervisor.child, reader, launch)
-        stopped = limit or (self._aborted.result() if self._aborted.done() else None)
-        ended = stopped or outcome.conclude_cli(reader, self.receipt)
-        gravest = outcome.wrong_model(self.config, self.receipt) or ended or objection
-        return gravest and outcome.redact_failure(gravest, prepared, self._secrets)
+        found = self._gravest_failure(reader, limit) or objection
+        return found and outcome.redact_failure(found, prepared, self._secrets)
 
     async def _admit(self) -> tuple[Prepared, Installed]:
         """Make every check that can refuse the run, and take a place on its lane."""
@@ -156,9 +154,9 @@ class _Runner:
         """Start the guards and the tap, and return the launch that leads the CLI to them."""
         launch = prepared.launch
         for starting in attaching(self.config, self.request, prepared, self.receipt, self._abort):
-            attachment = await self.stack.enter_async_context(starting)
-            self._attachments.append(attachment)
-            launch = attachment.extend(launch)
+            if attachment := await self.stack.enter_async_context(starting):
+                self._attachments.append(attachment)
+                launch = attachment.extend(launch)
         return launch
 
     def _before_start(self, command: Command, launch: Launch) -> None:
@@ -201,6 +199,12 @@ class _Runner:
         objections = [attachment.conclude(receipt) for attachment in self._attachments]
         receipt.cost = await in_thread(cost.estimate, receipt)
         return next(filter(None, objections), None)
+
+    def _gravest_failure(self, reader: Reader, limit: Failure | None) -> Failure | None:
+        """A wrong model, else whatever stopped the CLI, else what the CLI itself reports."""
+        aborted = self._aborted.result() if self._aborted.done() else None
+        ended = limit or aborted or outcome.conclude_cli(reader, self.receipt)
+        return outcome.wrong_model(self.config, self.receipt) or ended
 
     def _abort(self, reason: Failure) -> None:
         """End the run with this failure. The first call wins."""

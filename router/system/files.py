@@ -27,6 +27,11 @@ def file_hash(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
 
 
+def short_hash(text: str, size: int = 8) -> str:
+    """Some hex digits that stand for `text` in a file's name."""
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:size]
+
+
 def copy(source: Path, target: Path) -> None:
     """Copy a file or a folder, if it exists, and make the target's parent folders."""
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -47,7 +47,7 @@ async def during_a_dispatch(stage):
     config, request = stage.config(), Request(agent="executor", prompt="Work.", model="opus")
     prepared = prepare(config, request)
     with private_folder(prepared.launch.scratch):
-        async with guarding(config, request, prepared, draft_receipt(request), print) as guard:
+        async with guarding(config, prepared, draft_receipt(request), print) as guard:
             await asyncio.to_thread(measure, stage, guard.extend(prepared.launch).hook)
 
 

@@ -4,8 +4,8 @@ import fcntl
 import os
 import sys
 import termios
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -26,7 +26,6 @@ from router.config.settings import MAX_SECONDS, Access, Proof
 from router.errors import ConfigError, FailureKind, ModelbindError, UsageError
 from router.events import Event, RunFinished, RunStarted
 from router.runs.prepare import PROMPT_LIMIT
-from router.runs.preview import Preview
 from router.runs.request import Run
 
 app = command_app()
@@ -91,10 +90,7 @@ def run(
         "transcript": transcript,
     }
     if dry_run:
-        config = load(ctx)
-        with _refusal_shown(config, as_json):
-            shown = api.preview(config, agent, text, check=check, **options)
-        _show_preview(shown, source, config, check, as_json)
+        _preview(load(ctx), agent, text, source, options | {"check": check}, as_json)
         return
     try:
         config = load_with_a_lane(ctx, [agent], ask=not (lane or model or parent_model))
@@ -128,19 +124,16 @@ def _has_input() -> bool:
     return False
 
 
-@contextmanager
-def _refusal_shown(config: Config, as_json: bool) -> Iterator[None]:
-    """With --json, a refused preview prints its receipt as far as it got."""
+def _preview(
+    config: Config, agent: str, prompt: str, source: str, options: dict[str, Any], as_json: bool
+) -> None:
     try:
-        yield
+        shown = api.preview(config, agent, prompt, **options)
     except ModelbindError as error:
         explain(error.failure)
-        if as_json and error.receipt:
+        if as_json and error.receipt:  # as far as it got
             _print_receipt(error.receipt, config.environ)
         raise typer.Exit(error.exit_code) from None
-
-
-def _show_preview(shown: Preview, source: str, config: Config, check: bool, as_json: bool) -> None:
     if as_json:
         _print_receipt(shown.receipt, config.environ)
         return
@@ -150,7 +143,7 @@ def _show_preview(shown: Preview, source: str, config: Config, check: bool, as_j
     for name, value in shown.env.items():
         lines.append(f"unset: {name}" if value is None else f"set: {name}={value}")
     lines += [f"writes: {path}" for path in shown.files]
-    if check:
+    if options["check"]:
         lines.append(f"preflight: passed, version {shown.receipt.cli.version}")
     # As comments, so that the whole output is still one command for a shell.
     for line in "\n".join(lines).splitlines():

@@ -60,7 +60,7 @@ def copy_out(repo: Repo, folder: Path, paths: list[str], before: Hashes, label: 
         if path in theirs and file_hash(target) not in (before.get(path), file_hash(source)):
             target = target.with_name(f"{target.name}.from-{label}")
             notes.append(f"{path} changed meanwhile, so the agent's version is {target.name}")
-        copy_atomically(source, target)
+        write_atomically(target, source.read_bytes())
     return notes
 
 
@@ -78,11 +78,6 @@ def release_summaries(repo: Repo, branch: str) -> None:
         if repo.checkout.contains(branch, folder.name):
             copy_out(repo, folder, sorted(_documents_in(repo, folder)), {}, folder.name[:10])
             shutil.rmtree(folder)
-
-
-def copy_atomically(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(target, source.read_bytes())
 
 
 def _documents_in(repo: Repo, project: Path) -> set[str]:

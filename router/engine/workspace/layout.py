@@ -1,13 +1,13 @@
 """The names of a run's branches and worktrees. Working them out starts no git."""
 
-import hashlib
 import re
 from pathlib import Path
 
 from attrs import frozen
 
 from router.config.loader import Config
-from router.config.locations import user_folder
+from router.config.locations import state_folder
+from router.system.files import short_hash
 from router.system.git import checkout_root
 
 BRANCHES = "modelbind/"
@@ -44,16 +44,12 @@ def layout_of(config: Config, source_key: str) -> Layout:
     root, key = checkout_root(config.project), safe_name(source_key)
     # Outside the project: Node, Cargo and the CLIs all search parent folders, and would find the
     # user's dependencies and settings there.
-    state = user_folder(config.environ, "XDG_STATE_HOME", ".local/state")
-    folder = state / "worktrees" / f"{safe_name(root.name)}-{digest(str(root))}" / key
+    state = state_folder(config.environ)
+    folder = state / "worktrees" / f"{safe_name(root.name)}-{short_hash(str(root))}" / key
     return Layout(project=config.project, root=root, key=key, worktrees=folder.resolve())
 
 
 def safe_name(name: str) -> str:
     """A form of `name` that git and every shell accept. Different names stay different."""
     cleaned = re.sub(r"[^\w+.-]|\.(?=\.|lock$|$)|^[.-]", "_", name, flags=re.ASCII)[:100]
-    return name if cleaned == name else f"{cleaned}-{digest(name)}"
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:8]
+    return name if cleaned == name else f"{cleaned}-{short_hash(name)}"

@@ -24,7 +24,6 @@ GIT_PATIENCE_SECONDS = 120
 async def run_lock(repo: Repo) -> AsyncIterator[Repo]:
     """Yields the repository, with its git commands marked so that the next run can find them."""
     git_marker = f"{repo.marker}-git"
-    repo.state.mkdir(parents=True, exist_ok=True)
     with _holding(FileLock(repo.state / "lock"), lambda: _held_by(repo)):
         was_killed = repo.journal.read(Holder) is not None
         repo.journal.write(Holder(**dict(this_process())))

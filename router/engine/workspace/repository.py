@@ -15,10 +15,10 @@ from router.config.loader import Config
 from router.engine.journal import Journal
 from router.engine.source import Documents, TaskSource, Terms
 from router.engine.task import QUEUED, TaskState
-from router.engine.workspace.layout import Layout, digest, layout_of
+from router.engine.workspace.layout import Layout, layout_of
 from router.errors import FailureKind, UsageError
 from router.lanes.prompt import RULE_FILES
-from router.system.files import copy
+from router.system.files import copy, short_hash
 from router.system.git import Tree, submodule_paths
 
 # A copy of one of these would still point into the user's checkout. Set-up makes them anew.
@@ -48,7 +48,7 @@ class Repo:
     @property
     def marker(self) -> str:
         """Marks every process that any run of this source starts, so that the next can end it."""
-        return f"phase-{digest(str(self.state))}"
+        return f"phase-{short_hash(str(self.state))}"
 
     def branches(self) -> list[str]:
         """The integration branch and the tasks' branches, where they exist."""

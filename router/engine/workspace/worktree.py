@@ -8,6 +8,7 @@ from contextlib import suppress
 from attrs import evolve
 
 from receipts.reports.phrases import listed
+from receipts.storage.store import write_atomically
 from router.engine.journal import WorkspaceEntry
 from router.engine.workspace import documents
 from router.engine.workspace.base import LARGEST_COPY, Workspace
@@ -87,7 +88,7 @@ class Worktree(Workspace):
         if (summary := repo.documents.summaries(project).get(self.task.id, "")) in paths:
             paths.remove(summary)
             held = documents.held_summaries(repo) / merge.commit / summary
-            documents.copy_atomically(project / summary, held)
+            write_atomically(held, (project / summary).read_bytes())
         return documents.copy_out(repo, project, paths, entry.documents, safe_name(self.task.id))
 
     def set_aside(self, label: str) -> str:

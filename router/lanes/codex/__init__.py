@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from router.config.settings import EFFORTS
 from router.lanes.spec import LaneSpec
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ LANE = LaneSpec(
     drivers=("codex-cli",),
     family="openai",
     models=r"gpt-|codex-|o\d+(?:-|$)",
-    efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"),
+    efforts=EFFORTS,
     credentials=("CODEX_API_KEY", "OPENAI_API_KEY"),
     install="npm install -g @openai/codex",
     load_adapter=_adapter,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from router.config.settings import EFFORTS
 from router.lanes.spec import LaneSpec
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ LANE = LaneSpec(
     name="hermes",
     prefix="hermes/",
     drivers=("hermes-terminal-tool", "hermes-chat"),
-    efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"),
+    efforts=EFFORTS,
     credentials=("OPENROUTER_API_KEY", "ANTHROPIC_TOKEN"),
     install="pipx install 'hermes-agent[anthropic]'",
     load_adapter=_adapter,

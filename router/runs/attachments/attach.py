@@ -34,11 +34,11 @@ class Attachment(Protocol):
 
 def attaching(
     config: Config, request: Request, prepared: Prepared, receipt: Receipt, abort: Abort
-) -> Iterator[AbstractAsyncContextManager[Attachment]]:
+) -> Iterator[AbstractAsyncContextManager[Attachment | None]]:
     """The attachments that this run needs, each to be entered in turn."""
     from router.runs.attachments.guards import guarding
 
-    yield guarding(config, request, prepared, receipt, abort)
+    yield guarding(config, prepared, receipt, abort)
     if _wants_tap(config, request):
         from router.runs.attachments.wire import tapping
 
@@ -56,4 +56,4 @@ def preview_launch(config: Config, request: Request, prepared: Prepared) -> Laun
 
 
 def _wants_tap(config: Config, request: Request) -> bool:
-    return request.rehearse or (request.proof or config.settings.proof) == "wire"
+    return request.rehearse or config.needs_wire_proof(request.proof)

@@ -22,7 +22,6 @@ from router.lanes.run_state import RunState
 from router.runs.attachments.attach import Abort, Attachment
 from router.runs.attachments.guard_hook import SOCKET, WITHOUT_GUARDS, run_policy, with_hook
 from router.runs.prepare import Prepared
-from router.runs.request import Request
 
 _MAX_SOCKET_PATH = 100  # bytes; macOS allows 104
 _WATCH_SECONDS = 0.1
@@ -37,14 +36,17 @@ _NOT_LIVE = Failure(
 
 @asynccontextmanager
 async def guarding(
-    config: Config, request: Request, prepared: Prepared, receipt: Receipt, abort: Abort
-) -> AsyncIterator[Attachment]:
-    """Serve verdicts for as long as the context lasts, and count them in the receipt."""
+    config: Config, prepared: Prepared, receipt: Receipt, abort: Abort
+) -> AsyncIterator[Attachment | None]:
+    """Serve verdicts for as long as the context lasts, and count them in the receipt.
+
+    Yields None on a lane that has no hooks.
+    """
     launch, hooks = prepared.launch, prepared.route.via.spec.hooks
     policy = evolve(run_policy(config, prepared), started=time.time())
     receipt.guards = record = Guards(enabled=list(policy.enabled))
     if not hooks:
-        yield _Unguarded()
+        yield None
         return
     if not policy.enabled:  # the hook only observes: the run does not need it, nor the receipt
         record = Guards(enabled=[], live=True)
@@ -58,19 +60,6 @@ async def guarding(
         stack.callback(server.close)
         stack.callback(asyncio.create_task(guard.watch()).cancel)
         yield guard
-
-
-class _Unguarded:
-    """The attachment of a lane that has no hooks. It does nothing."""
-
-    def extend(self, launch: Launch) -> Launch:
-        return launch
-
-    def on_output(self, state: RunState) -> None:
-        return None
-
-    def conclude(self, receipt: Receipt) -> Failure | None:
-        return None
 
 
 @define
