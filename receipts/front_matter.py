@@ -91,7 +91,7 @@ class FrontMatter:
 
 
 def read(path: Path, shown: str) -> bytes:
-    """The file's bytes, or BadDataError if it is too large or not text. `shown` names it in errors."""
+    """The file's bytes. Raises if it is too large or not text, and then calls it `shown`."""
     with path.open("rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:

@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from receipts.records import Failure as Failure
+    from receipts.schema import Receipt as Receipt
     from router.api import adispatch as adispatch
     from router.api import aexecute_phase as aexecute_phase
     from router.api import dispatch as dispatch
@@ -35,15 +37,17 @@ if TYPE_CHECKING:
     from router.runs.request import Run as Run
 
 _NAMES = {
-    "api": "adispatch aexecute_phase dispatch execute_phase preview",
-    "binding.resolver": "Binding resolve",
-    "config.loader": "Config load_config",
-    "engine.report": "Report TaskChanged",
-    "engine.task": "Status Task TaskState",
-    "errors": "Exit FailureKind ModelbindError",
-    "events": "AgentSpoke Event ModelSeen Notice RunFinished RunStarted ToolStarted",
-    "runs.preview": "Preview",
-    "runs.request": "Run",
+    "receipts.records": "Failure",
+    "receipts.schema": "Receipt",
+    "router.api": "adispatch aexecute_phase dispatch execute_phase preview",
+    "router.binding.resolver": "Binding resolve",
+    "router.config.loader": "Config load_config",
+    "router.engine.report": "Report TaskChanged",
+    "router.engine.task": "Status Task TaskState",
+    "router.errors": "Exit FailureKind ModelbindError",
+    "router.events": "AgentSpoke Event ModelSeen Notice RunFinished RunStarted ToolStarted",
+    "router.runs.preview": "Preview",
+    "router.runs.request": "Run",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 __all__ = list(_MODULES)
@@ -52,4 +56,4 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'router' has no attribute {name!r}")
-    return getattr(import_module(f"router.{_MODULES[name]}"), name)
+    return getattr(import_module(_MODULES[name]), name)

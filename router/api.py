@@ -279,6 +279,8 @@ def execute_phase(
         verify=verify,
         cross_ai=cross_ai,
     )
+    if check and not dry_run:
+        raise ValueError("'check' goes with 'dry_run'; a real run always checks")
     if dry_run:
         source = PhaseSource(config, str(phase), options, may_be_empty=True)
         return preview_tasks(config, source, options, check=check)

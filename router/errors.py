@@ -5,7 +5,7 @@ from datetime import datetime
 from receipts.errors import BadDataError, Exit, FailureKind, ModelbindError
 from receipts.records import Failure
 
-__all__ = ["Exit", "FailureKind", "ModelbindError", "BadDataError"]
+__all__ = ["BadDataError", "Exit", "FailureKind", "ModelbindError"]
 
 
 class UsageError(ModelbindError):

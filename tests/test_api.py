@@ -77,7 +77,8 @@ def test_no_repr_shows_a_credential(stage, show):
 
 
 @pytest.mark.parametrize(
-    "option", [{"proof": "Wire"}, {"proof": True}, {"access": "readonly"}, {"timeout": "60"}]
+    "option",
+    [{"proof": "Wire"}, {"proof": True}, {"access": "readonly"}, {"timeout": "60"}, {"timeout": 0}],
 )
 @pytest.mark.parametrize("call", [router.preview, router.dispatch], ids=["preview", "dispatch"])
 def test_a_wrong_value_is_not_taken_for_none(stage, call, option):
@@ -85,7 +86,7 @@ def test_a_wrong_value_is_not_taken_for_none(stage, call, option):
         call(stage.config(), "executor", "task", **option)
 
 
-@pytest.mark.parametrize("option", [{"proof": "Wire"}, {"plans": "03-01"}])
+@pytest.mark.parametrize("option", [{"proof": "Wire"}, {"plans": "03-01"}, {"check": True}])
 def test_a_phase_checks_its_options_too(stage, option):
     with pytest.raises(ValueError, match=next(iter(option))):
         router.execute_phase(stage.config(), 3, **option)

@@ -110,21 +110,15 @@ class Attempt:
         return None
 
     async def _prepare(self) -> Status:
-        workspace, last = self.workspace, self.session.receipts.last.get(self.task.id)
+        """Enter the workspace, and choose where to go on from with any earlier work."""
+        last = self.session.receipts.last.get(self.task.id)
         has_work = await self._keep_earlier_work(last)
-        if isinstance(workspace, Worktree):
-            if await in_thread(workspace.enter):
-                await self._set_up(workspace)
-        else:
-            if self.task.kind is TaskKind.WORK:  # the base can be tested only before the switch
-                await in_thread(workspace.reset_submodules)
-                await self.session.merger.test_base(in_place=True)
-            await in_thread(workspace.enter)
+        await self._enter_workspace()
         if not has_work:
             return Status.RUNNING
         if last and self._can_review_again(last):
-            if workspace.in_place:  # where it is merged, so it must hold all merged work
-                await in_thread(workspace.catch_up)
+            if self.workspace.in_place:  # it is tested here, so it must hold all merged work
+                await in_thread(self.workspace.catch_up)
             self.receipt = self.session.receipts.reopen(last, self.task)
             return Status.COLLECTING
         behind = None if await self._catch_up() else self.session.integration.branch
@@ -203,8 +197,19 @@ class Attempt:
             self._note([f"starts afresh; a wrong, unproven or forbidden model's work is on {kept}"])
         return not tainted_by
 
+    async def _enter_workspace(self) -> None:
+        workspace = self.workspace
+        if isinstance(workspace, Worktree):
+            if await in_thread(workspace.enter):
+                await self._set_up(workspace)
+            return
+        if self.task.kind is TaskKind.WORK:  # the base can be tested only before the switch
+            await in_thread(workspace.reset_submodules)
+            await self.session.merger.test_base(in_place=True)
+        await in_thread(workspace.enter)
+
     def _can_review_again(self, last: Receipt) -> bool:
-        """Only in a run's first attempt: after that the work has been judged as it stands."""
+        """Only in a run's first attempt: after that the work has been reviewed as it stands."""
         needs_wire = self.session.config.needs_wire_proof(self.session.binder.options.proof)
         is_first = not self.board[self.task.id].receipts
         return is_first and retry.can_review_again(last, self.task, needs_wire_proof=needs_wire)

@@ -48,21 +48,19 @@ async def execute(
             stack.enter_context(checkout_lock(repo))
             await in_thread(require_idle, repo.checkout)
         if switched := await in_thread(source.prepare_checkout, repo.checkout):
+            # The other branch may have other tasks.
             integration, report = await _read_tasks(binder, repo, watch)
-            report = evolve(report, notices=(*report.notices, switched))
-        notices = await in_thread(repo.checkout_notices, report.plans)
-        report = evolve(report, notices=(*report.notices, *notices))
+            report = report.with_notices(switched)
+        report = report.with_notices(*await in_thread(repo.checkout_notices, report.work))
 
         session = await _open_session(binder, integration, report, watch)
         try:
             await _resume(session)
             await Scheduler(session, report.jobs).run()
-            report = await _finish(session)
-        finally:
+        except BaseException:
             await in_thread(session.merger.close)
-        if _is_settled(report):
-            await in_thread(integration.close)
-    return report
+            raise
+        return await _finish(session)
 
 
 async def _read_tasks(binder: TaskBinder, repo: Repo, watch: Watch) -> tuple[Integration, Report]:
@@ -82,6 +80,7 @@ async def _read_tasks(binder: TaskBinder, repo: Repo, watch: Watch) -> tuple[Int
             await in_thread(binder.preflight, tasks[at])
         except ModelbindError as error:
             tasks[at] = tasks[at].stopped(Status.REFUSED, error.failure)
+            # The refusal is shown and stored as any other failure of a task is.
             report = evolve(report, tasks=tuple(tasks))
             session = await _open_session(binder, integration, report, watch)
             session.receipts.refuse(state.id)
@@ -115,25 +114,19 @@ async def _resume(session: Session) -> None:
 
 
 async def _finish(session: Session) -> Report:
-    """Deliver the work, and store a receipt for each task that failed without one."""
-    board, failure = session.board, None
+    """Deliver the work and clean up. An error here goes into the report."""
+    failure = None
     try:
-        await deliver(session)
-        has_receipts = bool(board.report().receipts)
-        for state in board.tasks:
-            was_tried = state.status in (Status.FAILED, Status.REFUSED)
-            # If nothing ran, one receipt is enough to show that this run took place.
-            if state.selected and (was_tried or not has_receipts):
-                session.receipts.refuse(state.id)
-                has_receipts = has_receipts or bool(board[state.id].receipts)
+        try:
+            await deliver(session)
+        finally:
+            await in_thread(session.merger.close)
+        session.receipts.refuse_unstarted()
+        # A later run needs the branch in order to record a task that is merged but not done.
+        if not any(state.result and state.status != Status.DONE for state in session.board.tasks):
+            await in_thread(session.integration.close)
     except ModelbindError as error:
         failure = error.failure
     except OSError as error:
         failure = system_failure(error, fix="run the command again")
-    return evolve(board.report(), failure=failure)
-
-
-def _is_settled(report: Report) -> bool:
-    """Whether all that was merged is delivered and recorded."""
-    unrecorded = any(state.result and state.status != Status.DONE for state in report.tasks)
-    return not (report.failure or unrecorded)
+    return evolve(session.board.report(), failure=failure)

@@ -1,6 +1,7 @@
 """The order of tasks: which waits for which, which can start, and which chain is longest."""
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import PurePosixPath
@@ -8,7 +9,18 @@ from pathlib import PurePosixPath
 from attrs import evolve
 
 from receipts.records import Failure, Source
-from router.engine.task import COMPLETE, QUEUED, STUCK, Status, Task, TaskState, covers
+from router.engine.task import (
+    COMPLETE,
+    QUEUED,
+    RESERVED_IDS,
+    STUCK,
+    VERIFICATION,
+    Status,
+    Task,
+    TaskKind,
+    TaskState,
+    covers,
+)
 from router.errors import BadDataError, Exit, FailureKind
 
 
@@ -45,14 +57,22 @@ def dependency_order(
 
 
 def ordered_with_waits(states: Sequence[TaskState], noun: str) -> list[TaskState]:
-    """Put the tasks in order, and fill in their `waits`. Those that share a file take turns."""
+    """Put the tasks in order, and fill in `waits_for`. Raises BadDataError for an unsound graph.
+
+    Tasks that share a file take turns, and the verifier waits for all that are selected.
+    """
+    _require_usable_ids([state.task for state in states], noun)
     by_id = {state.id: state for state in states}
-    needs = {state.id: (*state.task.depends_on, *state.task.after) for state in states}
+    work = [s.id for s in states if s.selected and s.task.kind is TaskKind.WORK]
+    after = {state.id: state.task.after for state in states}
+    if VERIFICATION in after:
+        after[VERIFICATION] = {**after[VERIFICATION], **dict.fromkeys(work, f"all {noun}s first")}
+    needs = {state.id: (*state.task.depends_on, *after[state.id]) for state in states}
     claims, result = _FileClaims(), []
     for name in dependency_order(needs, noun):
         task = by_id[name].task
         waits = dict.fromkeys(task.depends_on, "depends_on")
-        for other, reason in (*claims.overlaps(task), *task.after.items()):
+        for other, reason in (*claims.overlaps(task), *after[name].items()):
             waits.setdefault(other, reason)
         claims.add(task)
         result.append(evolve(by_id[name], waits_for=waits))
@@ -60,7 +80,7 @@ def ordered_with_waits(states: Sequence[TaskState], noun: str) -> list[TaskState
 
 
 def with_readiness(states: Sequence[TaskState]) -> list[TaskState]:
-    """Make each queued task ready, waiting or blocked. They must be in the order of `linked`."""
+    """Make each queued task ready, waiting or blocked. They must be in the order of their waits."""
     result: dict[str, TaskState] = {}
     for state in states:
         if state.status in QUEUED:
@@ -97,6 +117,23 @@ def critical_path(states: Sequence[TaskState]) -> tuple[str, ...]:
             path.append(state.id)
             wanted -= state.task.weight
     return tuple(path)
+
+
+def _require_usable_ids(tasks: list[Task], noun: str) -> None:
+    counts = Counter(task.id for task in tasks)
+    for task in tasks:
+        if counts[task.id] > 1:
+            problem = "is defined twice"
+        elif task.kind is TaskKind.VERIFY and task.id != VERIFICATION:
+            problem = f"verifies the others, so its id must be {VERIFICATION}"
+        elif task.kind is TaskKind.WORK and task.id in RESERVED_IDS:
+            problem = "has a name that modelbind uses for its own branch"
+        elif unknown := [name for name in (*task.depends_on, *task.after) if name not in counts]:
+            problem = f"waits for {unknown[0]}, which does not exist"
+        else:
+            continue
+        where = Source(file=task.file) if task.file else None
+        raise BadDataError(FailureKind.BAD_PLAN, f"the {noun} {task.id} {problem}", where=where)
 
 
 def _blocked_by(cause: TaskState, reason: str) -> Failure:

@@ -34,8 +34,7 @@ def preview_tasks(
     if check:
         from router.engine.workspace.repository import open_repo
 
-        notices = open_repo(config, source).checkout_notices(report.plans)
-        report = evolve(report, notices=(*report.notices, *notices))
+        report = report.with_notices(*open_repo(config, source).checkout_notices(report.work))
     return report
 
 
@@ -44,10 +43,9 @@ def initial_report(
 ) -> Report:
     """The report of a run that has not begun: its tasks in order, and which of them are ready."""
     listed = source.tasks(unfinished)
-    placed = _placed(
-        config, layout_of(config, source.key), ordered_with_waits(listed.tasks, source.terms.task)
-    )
-    tasks = with_readiness(placed)
+    states = [_without_redoing(state, unfinished) for state in listed.tasks]
+    ordered = ordered_with_waits(states, source.terms.task)
+    tasks = with_readiness(_placed(config, layout_of(config, source.key), ordered))
     open_work = [s for s in tasks if s.status in QUEUED and s.task.kind is TaskKind.WORK]
     in_place = not config.settings.workflow.use_worktrees
     return Report(
@@ -61,6 +59,17 @@ def initial_report(
         target_branch=listed.target_branch,
         verdict=listed.verdict,
     )
+
+
+def _without_redoing(state: TaskState, unfinished: Unfinished) -> TaskState:
+    """Work that an unfinished run has merged is done, and what is done is not selected."""
+    if (
+        state.status in QUEUED
+        and state.task.kind is TaskKind.WORK
+        and state.id in unfinished.merged
+    ):
+        state = evolve(state, status=Status.DONE)
+    return evolve(state, selected=False) if state.status in COMPLETE else state
 
 
 def _placed(config: Config, layout: Layout, states: list[TaskState]) -> list[TaskState]:

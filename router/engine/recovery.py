@@ -36,10 +36,10 @@ async def finish_merges(session: Session, merges: dict[str, Merge]) -> None:
     """Record and clean up after the tasks that the earlier run had merged."""
     board = session.board
     report = board.report()
-    merged = [state.id for state in report.plans if state.status == Status.DONE]
+    merged = [state.id for state in report.work if state.status == Status.DONE]
     # A verdict stands only if no task has been merged since, or is about to be.
     is_last = next(reversed(merges), None) == VERIFICATION
-    if report.verifier and is_last and not any(state.selected for state in report.plans):
+    if report.verifier and is_last and not any(state.selected for state in report.work):
         merged.append(VERIFICATION)
     for task_id in filter(merges.__contains__, merged):
         if failure := await Attempt(session, task_id).finish(merges[task_id]):

@@ -15,7 +15,7 @@ from router.events import Event, Notice, RunFinished, Watch
 
 @frozen
 class TaskChanged(Event):
-    """A task's state has changed. It is also sent for every task when the run begins."""
+    """A task has a new status or detail. It is also sent for every task at the start."""
 
     state: TaskState
 
@@ -45,9 +45,14 @@ class Report:
     """What went wrong with the run as a whole."""
 
     @property
-    def plans(self) -> list[TaskState]:
+    def work(self) -> list[TaskState]:
         """All tasks but the verifier."""
         return [state for state in self.tasks if state.task.kind is TaskKind.WORK]
+
+    @property
+    def plans(self) -> list[TaskState]:
+        """`work`, by its name in a phase."""
+        return self.work
 
     @property
     def verifier(self) -> TaskState | None:
@@ -78,6 +83,9 @@ class Report:
         failures = [self.failure, *(state.failure for state in tasks if state.selected)]
         codes = [failure.exit_code for failure in failures if failure]
         return max(codes, key=lambda code: self._GRAVITY.get(code, 2), default=0)
+
+    def with_notices(self, *notices: str) -> "Report":
+        return evolve(self, notices=(*self.notices, *notices))
 
 
 class Board:
@@ -127,7 +135,7 @@ class Board:
 
     def add_receipt(self, task_id: str, receipt: Receipt) -> None:
         """Add the receipt of an attempt that has ended."""
-        state = self[task_id]
+        state, receipt = self[task_id], receipt.model_copy(deep=True)
         self._states[task_id] = evolve(state, receipts=(*state.receipts, receipt))
         if receipt.outcome != "running":
-            self.watch(RunFinished(receipt.model_copy(deep=True), task=task_id))
+            self.watch(RunFinished(receipt, task=task_id))

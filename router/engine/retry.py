@@ -19,7 +19,7 @@ MAX_WAITS = 2
 """How often one task may wait for a rate limit to lift."""
 
 # The agent finished cleanly, but its work failed the review, the merge or the tests.
-_REJECTED = frozenset(
+REJECTED = frozenset(
     {
         FailureKind.COMMIT_REFUSED,
         FailureKind.CONFIG_CHANGED,
@@ -100,7 +100,7 @@ def next_step(failure: Failure, situation: Situation) -> NextStep:
         return _after_rate_limit(failure, situation)
     if failure.kind == FailureKind.HALTED:
         return NextStep(Decision.ASK, Status.HALTED)
-    if situation.has_receipt and failure.kind in _REJECTED | _UNFINISHED:
+    if situation.has_receipt and failure.kind in REJECTED | _UNFINISHED:
         if not situation.ran_agent:
             return NextStep(Decision.REPAIR)
         if situation.can_escalate:
@@ -145,7 +145,7 @@ def can_review_again(receipt: Receipt, task: Task, *, needs_wire_proof: bool) ->
     return (
         receipt.cli.finished
         and receipt.failure is not None
-        and receipt.failure.kind in _REJECTED | _UNDECIDED
+        and receipt.failure.kind in REJECTED | _UNDECIDED
         and receipt.phase is not None
         and receipt.phase.plan_sha256 == task.sha256
         and (receipt.runtime_enforced is True or not needs_wire_proof)

@@ -39,6 +39,8 @@ def review(config: Config, source: TaskSource, workspace: Workspace, receipt: Re
     passed = source.review(task, work)
     if task.kind is TaskKind.WORK:
         _require_listed(config, workspace, deleted, work.touched)
+    elif len(passed.verdict.split()) != 1:  # it is stored in a line of the merge commit
+        raise ModelbindError(FailureKind.NO_VERDICT, f"{passed.verdict!r} is not a verdict")
     return passed
 
 

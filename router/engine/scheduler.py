@@ -46,14 +46,16 @@ class Scheduler:
                 group.create_task(self._test_base())
             while (ready := self._ready()) or self.active:
                 self.changed.clear()
+                self._drop_expired_pauses()
                 for state in sorted(ready, key=lambda state: -priority[state.id]):
-                    if self._lane_is_open(state.id) and self._has_room(self.board[state.id]):
+                    state = self._reroute_if_paused(state)
+                    if not self._pause_for(state) and self._has_room(state):
                         self.board.move(state.id, Status.PREPARING)
                         self.active.add(state.id)
                         group.create_task(self._attempt(state.id))
                 with suppress(TimeoutError):
                     # Not `wait_for`, which in Python 3.11 can swallow a cancellation.
-                    async with asyncio.timeout(self._until_a_lane_opens()):
+                    async with asyncio.timeout(self._seconds_until_a_lane_opens()):
                         await self.changed.wait()
 
     def _ready(self) -> list[TaskState]:
@@ -88,14 +90,15 @@ class Scheduler:
             now=datetime.now(UTC),
         )
         step = next_step(failure, situation)
-        if step.decision is Decision.ESCALATE and escalated:
-            self._escalate(escalated, "a rate limit" if rate_limited else "a failure")
-        elif step.status == Status.READY:
-            self.board.move(state.id, Status.READY)
-        elif step.pause is not None:
-            self._postpone(state, failure)
-        else:
-            self.board.put(evolve(state, detail="").stopped(step.status, failure))
+        match step.decision:
+            case Decision.ESCALATE if escalated:
+                self._escalate(escalated, "a rate limit" if rate_limited else "a failure")
+            case Decision.REPAIR | Decision.WAIT:
+                self.board.move(state.id, Status.READY)
+            case Decision.STOP if rate_limited:
+                self._postpone(state, failure)
+            case _:
+                self.board.put(evolve(state, detail="").stopped(step.status, failure))
         if step.pause is not None:
             self._pause_lane(state, failure, step.pause)
 
@@ -117,25 +120,26 @@ class Scheduler:
         if state.lane not in self.pauses or until > self.pauses[state.lane].until:
             self.pauses[state.lane] = _Pause(until, state.model, cause)
         if seconds < math.inf:
-            self.board.note(
-                state.id, f"rate limit: the {state.lane} lane pauses for {seconds:.0f} s"
-            )
+            note = f"rate limit: the {state.lane} lane pauses for {seconds:.0f} s"
+            self.board.note(state.id, note)
 
-    def _lane_is_open(self, task_id: str) -> bool:
-        """Whether the task can start now. On a paused lane, it moves to any fallback it has."""
-        binder = self.session.binder
-        while True:
-            state = self.board[task_id]
-            pause = self.pauses.get(state.lane)
-            if not pause or pause.until <= time.monotonic():
-                return True
-            if binder.is_fallback(state) and state.model != pause.model:
-                return True  # the config names this model for just this case
-            if not (fallback := binder.escalated(state, rate_limited=True)):
+    def _pause_for(self, state: TaskState) -> _Pause | None:
+        """The pause that keeps this task from starting, if any."""
+        pause = self.pauses.get(state.lane)
+        if pause and state.model != pause.model and self.session.binder.is_fallback(state):
+            return None  # the config names this model for just this case
+        return pause
+
+    def _reroute_if_paused(self, state: TaskState) -> TaskState:
+        """Move a task from a paused lane to a fallback. With none, a closed lane stops it."""
+        while pause := self._pause_for(state):
+            if not (fallback := self.session.binder.escalated(state, rate_limited=True)):
                 if pause.until == math.inf:
                     self._postpone(state, pause.cause)
-                return False
+                break
             self._escalate(fallback, "a rate limit")
+            state = self.board[state.id]
+        return state
 
     def _has_room(self, state: TaskState) -> bool:
         active = [self.board[task_id] for task_id in self.active]
@@ -144,11 +148,10 @@ class Scheduler:
         cap = 1 if state.is_external else self.caps[state.lane] or math.inf
         return len(active) < self.jobs and sum(other.lane == state.lane for other in active) < cap
 
-    def _until_a_lane_opens(self) -> float | None:
-        """Forget the pauses that are over, and return the seconds until the next one is."""
+    def _drop_expired_pauses(self) -> None:
         now = time.monotonic()
-        ended = [lane for lane, pause in self.pauses.items() if pause.until <= now]
-        for lane in ended:
-            del self.pauses[lane]
-        waits = [pause.until - now for pause in self.pauses.values() if pause.until < math.inf]
-        return 0 if ended else min(waits, default=None)
+        self.pauses = {lane: pause for lane, pause in self.pauses.items() if pause.until > now}
+
+    def _seconds_until_a_lane_opens(self) -> float | None:
+        ends = [pause.until for pause in self.pauses.values() if pause.until < math.inf]
+        return min(ends) - time.monotonic() if ends else None

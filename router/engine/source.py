@@ -102,7 +102,7 @@ class Review:
     """The task as it will be merged. The agent may have changed its hash or its output's name."""
     notes: Sequence[str] = ()
     verdict: str = ""
-    """What a verifying task found."""
+    """What a verifying task found, in one word. `receipts verify` passes only `passed`."""
 
 
 @frozen(kw_only=True)
@@ -135,22 +135,25 @@ class TaskSource(ABC):
     """Short, for receipts and messages."""
     key: str
     """Tells this source from any other in the repository. It names the branches and worktrees."""
+    location: str
+    """Where the tasks are defined, relative to the project. Receipts are grouped by it."""
     title: str = ""
-    location: str = "."
-    """Where the tasks are defined, relative to the project."""
     terms: Terms = Terms()
     documents: Documents = Documents()
 
     @abstractmethod
     def tasks(self, unfinished: Unfinished) -> TaskList:
-        """Every task, with those that are done marked so, `unfinished.merged` among them."""
+        """Every task. The engine forgets work once it is delivered, so mark that as done."""
 
     @abstractmethod
     def prompt(self, task: Task, retry: str) -> str:
         """`retry` is empty, or tells the agent of an earlier attempt's work and how it ended."""
 
     def review(self, task: Task, work: AgentWork) -> Review:
-        """Raise ModelbindError unless the work may be merged."""
+        """Raise ModelbindError unless the work may be merged.
+
+        Give it one of the kinds in `retry.REJECTED`, or the task is not tried again.
+        """
         return Review(task)
 
     def verdict_failure(self, task: Task, verdict: str) -> Failure | None:

@@ -12,6 +12,9 @@ from receipts.schema import Receipt
 
 VERIFICATION = "verification"
 """The id of a run's verifying task. There is at most one, and receipts store no id for it."""
+INTEGRATION = "integration"
+"""The name of the branch and the worktree in which tasks are merged."""
+RESERVED_IDS = frozenset({VERIFICATION, INTEGRATION})
 
 
 class TaskKind(StrEnum):
@@ -23,7 +26,7 @@ class TaskKind(StrEnum):
 
 @frozen(kw_only=True)
 class Task:
-    """One piece of work for one agent. Paths are relative to the project."""
+    """One piece of work for one agent. Paths are normalised, and relative to the project."""
 
     id: str
     agent: str
@@ -43,7 +46,7 @@ class Task:
     file: str | None = None
     """Where it is defined."""
     sha256: str | None = None
-    """The hash of its definition. When that changes, finished work goes back to an agent."""
+    """The `plan_hash` of `file`. `receipts verify` fails a task that lacks it, or has changed."""
     output: str | None = None
     """The file in which the agent reports on its work."""
 

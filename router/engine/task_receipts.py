@@ -54,8 +54,8 @@ class TaskReceipts:
             run_id=self.run_id,
             phase=self.source.name,
             directory=self.source.location,
-            plans=[state.id for state in report.plans if state.status != Status.SUPERSEDED],
-            expected=[state.id for state in report.plans if state.selected],
+            plans=[state.id for state in report.work if state.status != Status.SUPERSEDED],
+            expected=[state.id for state in report.work if state.selected],
             expects_verifier=report.verifier is not None,
             branch=branch,
         )
@@ -81,7 +81,7 @@ class TaskReceipts:
             self.last[task.id] = receipt
 
     def reopen(self, receipt: Receipt, task: Task) -> Receipt:
-        """Set a failed receipt back to `running`, because its work is reviewed with no new agent."""
+        """Set a failed receipt back to `running`, since its work is reviewed with no new agent."""
         assert receipt.phase
         before, now = receipt.phase, self.phase_record(task)
         left = {state.id for state in self.board.tasks if state.status not in COMPLETE}
@@ -107,6 +107,13 @@ class TaskReceipts:
             )
             self.board.add_receipt(task_id, receipt)
             self.save(receipt)
+
+    def refuse_unstarted(self) -> None:
+        """`refuse` each task that failed with no receipt, and one other if no task has any."""
+        for state in self.board.tasks:
+            was_tried = state.status in (Status.FAILED, Status.REFUSED)
+            if state.selected and state.failure and (was_tried or not self.board.report().receipts):
+                self.refuse(state.id)
 
     def fail(self, receipt: Receipt, cause: Failure) -> None:
         assert receipt.phase

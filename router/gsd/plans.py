@@ -13,7 +13,7 @@ from receipts.gate.checkout_checks import plan_hash
 from receipts.records import Source
 from router.config.loader import Config
 from router.config.locations import PLANNING
-from router.engine.task import VERIFICATION, Task, covers
+from router.engine.task import RESERVED_IDS, Task, covers
 from router.errors import BadDataError, FailureKind
 from router.gsd.phases import (
     NUMBER,
@@ -117,7 +117,7 @@ def read_plans(project: Path, phase: Phase) -> list[Plan]:
     if len(files) > MAX_PLANS:
         message = f"{folder} holds more than {MAX_PLANS} plans"
         raise BadDataError(FailureKind.BAD_PLAN, message, fix="split the phase")
-    for stem in files.keys() & {VERIFICATION, "integration"}:
+    for stem in files.keys() & RESERVED_IDS:
         message = f"{folder}/{files[stem]} has a name that modelbind uses for its own branch"
         raise BadDataError(
             FailureKind.BAD_PLAN, message, fix=f"rename it to {phase.number}-{files[stem]}"

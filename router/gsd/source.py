@@ -111,7 +111,7 @@ class PhaseSource(TaskSource):
             notices.append(f"{phase.directory.name} holds no plans")
         self._prompts = Prompts(config, phase, options.auto)
 
-        verifier = verification.verifier_task(config, phase, states)
+        verifier = verification.verifier_task(config, phase)
         verdict, outdated = verification.standing_verdict(
             config, self.key, verifier, states, unfinished
         )

@@ -16,8 +16,8 @@ from router.system.git import try_git
 VERDICTS = ("passed", "human_needed", "gaps_found")
 
 
-def verifier_task(config: Config, phase: Phase, plans: list[TaskState]) -> Task:
-    """It follows the selected plans, and writes over the phase's report if there is one."""
+def verifier_task(config: Config, phase: Phase) -> Task:
+    """The verifier writes over the phase's report, if there is one."""
     reports = sorted(name for name in names_in(phase.directory) if name.endswith("VERIFICATION.md"))
     usual = f"{phase.number}-VERIFICATION.md"
     folder = phase.directory.relative_to(config.project).as_posix()
@@ -25,7 +25,6 @@ def verifier_task(config: Config, phase: Phase, plans: list[TaskState]) -> Task:
         id=VERIFICATION,
         agent="gsd-verifier",
         kind=TaskKind.VERIFY,
-        after={state.id: "all plans first" for state in plans if state.selected},
         file=folder,
         output=f"{folder}/{usual if usual in reports or not reports else reports[0]}",
     )

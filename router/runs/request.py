@@ -9,7 +9,7 @@ from attrs import Attribute, field, frozen
 
 from receipts.records import Source
 from receipts.schema import PhaseRecord, Receipt
-from router.config.settings import Access, Proof
+from router.config.settings import MAX_SECONDS, Access, Proof
 
 Validator = Callable[[object, "Attribute[Any]", object], None]
 
@@ -37,6 +37,14 @@ def option_that(is_valid: Callable[[Any], bool], expected: str) -> Validator:
     return check
 
 
+_SECONDS = [
+    of_type(int | float | None),
+    option_that(
+        lambda value: value is None or 0 < value <= MAX_SECONDS, "above 0, and at most 30 days"
+    ),
+]
+
+
 @frozen(kw_only=True)
 class Request:
     """One run. A field left at None takes its value from the config."""
@@ -55,8 +63,8 @@ class Request:
     proof: Proof | None = field(default=None, validator=one_of(*get_args(Proof), None))
     rehearse: bool = field(default=False, validator=of_type(bool))
     sandbox: bool = field(default=False, validator=of_type(bool))
-    timeout: float | None = field(default=None, validator=of_type(int | float | None))
-    idle_timeout: float | None = field(default=None, validator=of_type(int | float | None))
+    timeout: float | None = field(default=None, validator=_SECONDS)
+    idle_timeout: float | None = field(default=None, validator=_SECONDS)
     transcript: str | Path | None = field(default=None, validator=of_type(str | Path | None))
     phase: PhaseRecord | None = None
     """The receipt's `phase` record, if the run is an attempt at one of the engine's tasks."""

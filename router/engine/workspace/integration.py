@@ -60,7 +60,7 @@ class Integration:
         """Whether changes to the source's documents are committed, and not only copied."""
         known = self.repo.documents
         if known.committed is not None or known.folder is None:
-            return bool(known.committed)
+            return known.committed is not False
         return self.repo.checkout.ask("check-ignore", "--quiet", "--no-index", known.folder) is None
 
     def tip(self) -> str:
@@ -170,7 +170,8 @@ class Integration:
         again = ", then run the command again for the summaries" if self.held_summaries() else ""
         return TryLaterError(
             FailureKind.NOT_FAST_FORWARD,
-            f"the work is on {self.branch}, but {self.user_branch} cannot be fast-forwarded: {reason}",
+            f"the work is on {self.branch}, "
+            f"but {self.user_branch} cannot be fast-forwarded: {reason}",
             fix=f"{switch}git merge {self.branch}{again}",
         )
 
@@ -216,7 +217,8 @@ def begin(repo: Repo) -> Integration:
         if fork and not checkout.contains(head, fork):
             raise TryLaterError(
                 FailureKind.OTHER_HISTORY,
-                f"{branch} began on {earlier.user_branch} at {fork[:10]}, which {user_branch} does not contain",
+                f"{branch} began on {earlier.user_branch} at {fork[:10]}, "
+                f"which {user_branch} does not contain",
                 fix=f"go back to that history; or delete the branch; or, where it is checked out, "
                 f"run git rebase --onto {head[:10]} {fork[:10]}",
             )

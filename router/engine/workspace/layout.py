@@ -7,6 +7,7 @@ from attrs import frozen
 
 from router.config.loader import Config
 from router.config.locations import state_folder
+from router.engine.task import INTEGRATION
 from router.system.files import short_hash
 from router.system.git import checkout_root
 
@@ -27,7 +28,7 @@ class Layout:
     @property
     def integration(self) -> str:
         """The branch on which the tasks are merged."""
-        return self.branch("integration")
+        return self.branch(INTEGRATION)
 
     def branch(self, name: str) -> str:
         return f"{BRANCHES}{self.key}/{safe_name(name)}"

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from router.config.loader import Config
-from router.engine.task import TaskKind
+from router.engine.task import INTEGRATION, TaskKind
 from router.engine.workspace.base import Workspace
 from router.engine.workspace.build_and_test import BuildAndTest
 from router.engine.workspace.integration import Integration, Merge, merge_into
@@ -19,7 +19,7 @@ class Merger:
         self, config: Config, integration: Integration, notify: Callable[[str], None]
     ) -> None:
         self._integration, self._repo = integration, integration.repo
-        self._worktree = self._repo.worktree("integration")
+        self._worktree = self._repo.worktree(INTEGRATION)
         self._has_worktree = False
         self._turn = asyncio.Lock()
         noun = self._repo.terms.task
@@ -52,7 +52,8 @@ class Merger:
         except ModelbindError as error:
             raise TryLaterError(
                 FailureKind.NOT_FAST_FORWARD,
-                f"{integration.user_branch} has moved since the last run, and {error.failure.message}",
+                f"{integration.user_branch} has moved since the last run, "
+                f"and {error.failure.message}",
                 fix=f"git merge {integration.branch}",
             ) from None
         integration.advance(tree.git("rev-parse", "HEAD"), tip)
