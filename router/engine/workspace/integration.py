@@ -130,7 +130,8 @@ class Integration:
             self.user_branch if self.user_branch == "HEAD" else f"refs/heads/{self.user_branch}",
         )
         if not self.repo.checkout.contains(user_branch, tip):
-            self._fast_forward(tip)
+            with self.repo.delivery_lock():
+                self._fast_forward(tip)
         documents.release_summaries(self.repo, user_branch)
 
     def held_summaries(self) -> list[Path]:

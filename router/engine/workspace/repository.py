@@ -122,6 +122,10 @@ class Repo:
         """Hold this while git lists the worktrees, since it fails on one that is half made."""
         return FileLock(self.state.parent / "worktrees.lock").acquire(poll_interval=0.005)
 
+    def delivery_lock(self) -> AbstractContextManager[object]:
+        """Hold this to move the user's branch. Of two merges at once, one would spoil the index."""
+        return FileLock(self.state.parent / "delivery.lock").acquire(poll_interval=0.005)
+
     def _included_files(self) -> list[str]:
         """The files that `.worktreeinclude` names and git ignores."""
         checkout, found = self.checkout, []
