@@ -291,9 +291,9 @@ def execute_phase(
     )
 
 
-def record_refusal(directory: Path, agent: str, failure: Failure) -> Run:
+def record_refusal(directory: Path, agent: str, failure: Failure, *, rehearse: bool) -> Run:
     """Store a receipt for a run whose config could not be loaded, so that the gate sees it."""
-    receipt = refusal_receipt(Request(agent=agent, prompt=""), failure)
+    receipt = refusal_receipt(Request(agent=agent, prompt="", rehearse=rehearse), failure)
     with suppress(OSError):  # the caller reports the refusal either way
         Store(find_project(directory)).save(receipt)
     return Run(receipt)

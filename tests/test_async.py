@@ -1,16 +1,17 @@
 """The async functions, their events, and what cancelling them leaves behind."""
 
 import asyncio
+import subprocess
+import sys
 from contextlib import suppress
 
 import attrs
-import psutil
 import pytest
 
 import router
 from receipts import Store
 from router import Exit, Status
-from tests.gsd.project import DO_IT, states
+from tests.gsd.project import DO_IT, is_alive, states
 
 # It ignores the first request to stop, so the clean-up takes long enough to be cancelled again.
 STUBBORN = """
@@ -42,12 +43,6 @@ async def cancel_when(event_type, call, times=1):
     with suppress(asyncio.CancelledError):
         await task
     assert task.cancelled()
-
-
-def is_alive(pid):
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def test_a_run_sends_its_events_in_order(stage, stand_in):
@@ -160,3 +155,102 @@ def test_in_async_code_a_preview_works_and_a_blocking_run_names_the_way(project)
             router.dispatch(project.stage.config(), "executor", "task")
 
     asyncio.run(main())
+
+
+def run_program(stage, code):
+    """Run an async program in a process of its own, where a hang can be timed out."""
+    argv = [sys.executable, "-W", "error", "-c", f"import asyncio, os, router\n{code}"]
+    return subprocess.run(
+        argv, cwd=stage.project, env=stage.environ, capture_output=True, text=True, timeout=60
+    )
+
+
+def test_a_program_that_ends_just_as_its_agent_starts_does_not_hang(stage, stand_in):
+    stand_in("import time; time.sleep(600)")
+    done = run_program(
+        stage,
+        """
+async def main():
+    task = asyncio.create_task(router.adispatch(router.load_config(), "executor", "Wait"))
+    while not os.path.isdir(".modelbind"):  # the receipt is stored just before the start
+        await asyncio.sleep(0)
+asyncio.run(main())
+""",
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert [receipt.outcome for receipt in Store(stage.project)] == ["interrupted"]
+
+
+@pytest.mark.slow
+def test_a_program_that_ends_while_a_failure_is_handled_gives_the_checkout_back(project):
+    project.plan("03-01", "work(); sys.exit(3)")
+    project.configure(workflow={"use_worktrees": False})
+    project.commit()
+    project.write(".git/hooks/pre-commit", '#!/bin/sh\ntouch "$SHARED/hook"; sleep 1').chmod(0o755)
+    project.write("mine.txt", "mine")
+    project.git("add", "mine.txt")
+    run_program(
+        project.stage,
+        """
+async def main():
+    task = asyncio.create_task(router.aexecute_phase(router.load_config(), 3))
+    while not os.path.exists(os.environ["SHARED"] + "/hook"):
+        await asyncio.sleep(0.01)
+asyncio.run(main())
+""",
+    )
+    assert project.git("branch", "--show-current") == "main"
+    assert project.status == ["A  mine.txt"]
+
+
+def test_a_watch_that_raises_loses_no_work_and_gives_the_checkout_back(project):
+    project.plan("03-01")
+    project.configure(workflow={"use_worktrees": False})
+    project.commit()
+
+    def watch(event):
+        if isinstance(event, router.TaskChanged) and event.state.status == Status.REVIEWING:
+            raise LookupError
+
+    with pytest.RaisesGroup(LookupError):
+        project.run(watch)
+    assert project.git("branch", "--show-current") == "main"
+    assert [receipt.outcome for receipt in project.receipts] == ["interrupted"]
+    assert project.run().exit_code == Exit.DONE
+    assert project.started == ["03-01"]
+
+
+def test_a_cancellation_does_not_wait_for_a_stalled_preflight(project):
+    project.plan("03-01")
+    project.commit()
+    project.program.write_text('#!/bin/sh\ntouch "$SHARED/asked"; exec sleep 600')
+
+    async def main():
+        task = asyncio.create_task(router.aexecute_phase(project.stage.config(), 3))
+        while not (project.shared / "asked").exists():
+            await asyncio.sleep(0.01)
+        task.cancel()
+        return await asyncio.wait([task], timeout=30)
+
+    _, still_running = asyncio.run(main())
+    assert not still_running
+
+
+@pytest.mark.slow
+def test_two_phases_that_deliver_at_once_leave_the_users_index_whole(project):
+    for number in "45":
+        project.plan(f"0{number}-01", phase=f".planning/phases/0{number}-any")
+    project.commit()
+    # The first fast-forward is held up after git has checked it, and before it moves the branch.
+    hook = f"""#!/bin/sh
+[ "$1 $PWD" = "committed {project.path}" ] && grep -q ORIG_HEAD && mkdir "$SHARED/held" && sleep 2
+exit 0
+"""
+    project.write(".git/hooks/reference-transaction", hook).chmod(0o755)
+
+    async def both():
+        config = project.stage.config()
+        return await asyncio.gather(*(router.aexecute_phase(config, n, verify=False) for n in "45"))
+
+    assert sorted(report.exit_code for report in asyncio.run(both())) == [0, Exit.TRY_LATER]
+    assert project.status == []

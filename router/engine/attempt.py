@@ -8,7 +8,6 @@ Every step can be repeated, so a run that is killed in any of them resumes. A fa
 merge leaves the work on the task's branch.
 """
 
-import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
@@ -35,7 +34,7 @@ from router.engine.workspace.worktree import Worktree
 from router.errors import FailureKind, ModelbindError, system_failure
 from router.events import Event, Notice, RunFinished
 from router.runs.runner import run
-from router.system.cancellation import in_thread, uninterrupted
+from router.system.cancellation import in_thread
 
 
 @frozen(kw_only=True)
@@ -67,13 +66,12 @@ class Attempt:
         """Take the steps from `first` to the end. Returns the failure that stopped them."""
         try:
             failure = await self._take_steps(first)
-        except asyncio.CancelledError:
-            cause = (self.receipt and self.receipt.failure) or UNJUDGED
-            await uninterrupted(self._handle_failure(cause))
+        except BaseException:  # a cancellation, or a `watch` that raised
+            await self._handle_failure((self.receipt and self.receipt.failure) or UNJUDGED)
             self.board.move(self.task.id, Status.INTERRUPTED)
             raise
         else:
-            failure = failure and await uninterrupted(self._handle_failure(failure))
+            failure = failure and await self._handle_failure(failure)
         finally:
             if self.receipt:
                 self.board.add_receipt(self.task.id, self.receipt)
@@ -241,13 +239,19 @@ class Attempt:
 
     async def _handle_failure(self, failure: Failure) -> Failure:
         """Keep the work, close the receipt and leave the workspace. Adds how to go on."""
-        receipt, workspace = self.receipt, self.workspace
+        # In one call, so that no cancellation can come between its steps.
+        failure, notes = await in_thread(self._wind_up, failure)
+        self._note(notes)
+        return failure
+
+    def _wind_up(self, failure: Failure) -> tuple[Failure, list[str]]:
+        receipt, workspace, notes = self.receipt, self.workspace, []
         if receipt and retry.is_tainted(receipt):
             with suppress(OSError):
                 workspace.taint(receipt.id)
         if self.board[self.task.id].status == Status.RUNNING:
             with suppress(ModelbindError, OSError):
-                self._note(await in_thread(workspace.commit_work))
+                notes += workspace.commit_work()
         if self.merge:
             message = f"it is merged, but not yet recorded: {failure.message}"
             failure = failure.model_copy(
@@ -255,13 +259,14 @@ class Attempt:
             )
         elif receipt:
             failure = with_recovery_hint(failure, workspace)
+            receipt.notes += [note for note in notes if note not in receipt.notes]
             with suppress(OSError):  # the next run closes it
-                await in_thread(self.session.receipts.fail, receipt, failure)
+                self.session.receipts.fail(receipt, failure)
         try:
-            self._note(await in_thread(workspace.leave_unmerged))
+            notes += workspace.leave_unmerged()
         except (ModelbindError, OSError) as error:
-            self._note([f"its checkout could not be put back: {error}"])
-        return failure
+            notes.append(f"its checkout could not be put back: {error}")
+        return failure, notes
 
     def _report_end(self, failure: Failure | None) -> None:
         """Show the result of a merge. What follows a failure is for the caller to decide."""

@@ -23,7 +23,7 @@ from router.engine.workspace.repository import Repo, open_repo
 from router.errors import ModelbindError, system_failure
 from router.events import Watch, ignore
 from router.lanes.nested_run import require_network_access
-from router.system.cancellation import in_thread
+from router.system.cancellation import in_background, in_thread
 from router.system.environment import marked
 
 
@@ -77,7 +77,7 @@ async def _read_tasks(binder: TaskBinder, repo: Repo, watch: Watch) -> tuple[Int
             continue
         try:
             tasks[at] = binder.bound(state)
-            await in_thread(binder.preflight, tasks[at])
+            await in_background(binder.preflight, tasks[at])
         except ModelbindError as error:
             tasks[at] = tasks[at].stopped(Status.REFUSED, error.failure)
             # The refusal is shown and stored as any other failure of a task is.

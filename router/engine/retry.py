@@ -61,7 +61,7 @@ class Decision(Enum):
     ESCALATE = auto()
     """Try dynamic routing's next model."""
     WAIT = auto()
-    """Try the same model again when its lane opens."""
+    """Queue it again on the same model. It starts if and when its lane takes that model."""
     ASK = auto()
     """Leave the task to a person."""
     STOP = auto()
@@ -117,7 +117,7 @@ def _after_rate_limit(failure: Failure, situation: Situation) -> NextStep:
         pause = math.inf
     if situation.can_escalate:
         return NextStep(Decision.ESCALATE, pause=pause)
-    if pause < math.inf:
+    if may_wait:
         return NextStep(Decision.WAIT, pause=pause)
     return NextStep(Decision.STOP, Status.PAUSED, pause)
 

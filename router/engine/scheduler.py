@@ -95,8 +95,6 @@ class Scheduler:
                 self._escalate(escalated, "a rate limit" if rate_limited else "a failure")
             case Decision.REPAIR | Decision.WAIT:
                 self.board.move(state.id, Status.READY)
-            case Decision.STOP if rate_limited:
-                self._postpone(state, failure)
             case _:
                 self.board.put(evolve(state, detail="").stopped(step.status, failure))
         if step.pause is not None:

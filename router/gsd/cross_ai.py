@@ -43,7 +43,11 @@ async def run_cross_ai(task: Task, config: Config, request: Request, watch: Watc
         receipt.process = this_process()
         receipt.notes.append("ran workflow.cross_ai_command, so no model is claimed")
         save(config, receipt)
-        ended = await _pipe_plan(task, config, request)
+        try:
+            ended = await _pipe_plan(task, config, request)
+        except OSError:
+            receipt.outcome = "failed"  # and not `refused`, since the command may have run
+            raise
         receipt.cli.exit_code, receipt.cli.finished = ended.code, ended.code == 0
         if ended.code != 0:
             receipt.outcome = "timed_out" if ended.code is None else "failed"

@@ -30,7 +30,7 @@ from router.runs.request import Request, Run
 from router.runs.scratch import private_folder, write_command_files
 from router.runs.supervisor import Supervisor, TimeLimits
 from router.system import git
-from router.system.cancellation import in_thread
+from router.system.cancellation import in_background
 from router.system.processes import Child
 from router.system.watchdog import watchdog
 
@@ -114,7 +114,7 @@ class _Runner:
         try:
             limit = await supervisor.run(installed.path, command, launch, self._aborted)
         finally:
-            objection = await self._gather_evidence(supervisor.child, reader, launch)
+            objection = self._gather_evidence(supervisor.child, reader, launch)
         found = self._gravest_failure(reader, limit) or objection
         return found and outcome.redact_failure(found, prepared, self._secrets)
 
@@ -126,7 +126,7 @@ class _Runner:
             self.config = evolve(self.config, environ=environ)
         prepared = prepare(self.config, self.request, self.receipt)
         require_network_access(self.config.environ)
-        installed = await in_thread(preflight, self.config, prepared)
+        installed = await in_background(preflight, self.config, prepared)
         self.receipt.cli.version = installed.version
         wait = self._limits.total if self.request.waits_for_lane else 0
         await self.stack.enter_async_context(
@@ -184,9 +184,7 @@ class _Runner:
             for reported in new_models:
                 self.watch(ModelSeen(reported.model, reported.call_class))
 
-    async def _gather_evidence(
-        self, child: Child, reader: Reader, launch: Launch
-    ) -> Failure | None:
+    def _gather_evidence(self, child: Child, reader: Reader, launch: Launch) -> Failure | None:
         """Complete the receipt once the CLI has ended. Returns any attachment's objection."""
         receipt = self.receipt
         assert receipt.git
@@ -197,7 +195,7 @@ class _Runner:
         receipt.git.after = git.head(launch.cwd, self.config.environ)
         outcome.copy_evidence(reader.state, receipt)
         objections = [attachment.conclude(receipt) for attachment in self._attachments]
-        receipt.cost = await in_thread(cost.estimate, receipt)
+        receipt.cost = cost.estimate(receipt)
         return next(filter(None, objections), None)
 
     def _gravest_failure(self, reader: Reader, limit: Failure | None) -> Failure | None:

@@ -3,7 +3,8 @@
 import asyncio
 import signal
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
 
@@ -18,18 +19,28 @@ async def in_thread(work: Callable[P, T], *args: P.args, **options: P.kwargs) ->
     Unlike with `asyncio.to_thread`, a cancellation waits for the call to return. Otherwise git
     could still be changing a checkout while the clean-up puts it back.
     """
-    loop = asyncio.get_running_loop()
-    return await uninterrupted(loop.run_in_executor(None, lambda: work(*args, **options)))
-
-
-async def uninterrupted(work: Awaitable[T]) -> T:
-    """Await `work` to its end. A cancellation takes effect only then."""
-    future = asyncio.ensure_future(work)
+    # A future and not a task, which `asyncio.run` would cancel as it shuts down.
+    call = asyncio.get_running_loop().run_in_executor(None, lambda: work(*args, **options))
     try:
-        return await asyncio.shield(future)
+        return await asyncio.shield(call)
     except asyncio.CancelledError:
-        await _wait_out(future)
+        await _wait_out(call)
         raise
+
+
+def in_background(work: Callable[P, T], *args: P.args, **options: P.kwargs) -> asyncio.Future[T]:
+    """Call a blocking function that nothing need wait for: no cancellation, nor Python's exit."""
+    call: Future[T] = Future()
+    call.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            call.set_result(work(*args, **options))
+        except BaseException as error:
+            call.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(call)
 
 
 async def cancelled_once(work: Coroutine[Any, Any, T]) -> T:

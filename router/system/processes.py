@@ -9,33 +9,37 @@ import asyncio
 import os
 import subprocess
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 import psutil
 
-from router.system.cancellation import in_thread
+from router.system.cancellation import in_background, in_thread
 from router.system.environment import MARKER
 
 GRACE_SECONDS = 3.0
+_READ_BYTES = 256 * 1024
 
 
-class Child(asyncio.SubprocessProtocol):
+class Child:
     """A process that leads a session of its own, and whose descendants end when it does.
 
-    A protocol, since asyncio's `Process.wait` also waits for whoever inherited the pipes.
+    asyncio's own subprocesses are not used. They wait for whoever inherited the pipes, and in
+    Python 3.11 a cancellation while one is starting can hang for ever.
     """
 
     def __init__(self, marker: str, on_start: Callable[[int], None]) -> None:
-        self.started = False
         self.exit_code: int | None = None
         """None if the process did not exit by itself."""
         self._marker, self._on_start = marker, on_start
-        self._on_output: Callable[[int, bytes], None] | None = None
-        self._exited: asyncio.Future[None] = asyncio.Future()
-        self._drained: asyncio.Future[None] = asyncio.Future()
+        self._exited: asyncio.Future[int] | None = None
+
+    @property
+    def started(self) -> bool:
+        return self._exited is not None
 
     @asynccontextmanager
     async def running(
@@ -47,13 +51,14 @@ class Child(asyncio.SubprocessProtocol):
         stdin: IO[bytes] | int,
         stdout: IO[bytes] | int = subprocess.PIPE,
         stderr: IO[bytes] | int = subprocess.PIPE,
-        on_output: Callable[[int, bytes], None] | None = None,
+        on_output: Callable[[int, bytes], None] = lambda stream, data: None,
     ) -> AsyncIterator[None]:
-        """Run the process while the block lasts. `environ` must carry the run's marker."""
-        self._on_output = on_output
-        transport, _ = await asyncio.get_running_loop().subprocess_exec(
-            lambda: self,
-            *argv,
+        """Run the process while the block lasts. `environ` must carry the marker.
+
+        `on_output` gets what comes through the pipes, with 1 for stdout and 2 for stderr.
+        """
+        process = subprocess.Popen(
+            argv,
             cwd=cwd,
             env=environ,
             stdin=stdin,
@@ -61,33 +66,48 @@ class Child(asyncio.SubprocessProtocol):
             stderr=stderr,
             start_new_session=True,
         )
-        with closing(transport):
-            self._on_start(transport.get_pid())
+        self._exited = in_background(process.wait)
+        with ExitStack() as stack:
+            ends: list[asyncio.Future[Any]] = [
+                stack.enter_context(_reading(pipe, partial(on_output, stream)))
+                for stream, pipe in enumerate((process.stdout, process.stderr), 1)
+                if pipe
+            ]
             try:
+                self._on_start(process.pid)
                 yield
             finally:
-                self.exit_code = transport.get_returncode()
-                await in_thread(end_marked, self._marker, transport.get_pid())
-                await asyncio.wait([self._drained], timeout=1)
+                self.exit_code = process.returncode
+                await in_thread(end_marked, self._marker, process.pid)
+                await asyncio.wait([self._exited, *ends], timeout=1)
 
     async def exits_within(self, seconds: float, unless: asyncio.Future[Any] | None = None) -> bool:
         """Wait for the process to exit, but no longer than until `unless` is done."""
+        assert self._exited
         either = [self._exited] if unless is None else [self._exited, unless]
         await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         return self._exited.done()
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.started = True
 
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if self._on_output:
-            self._on_output(fd, data)
+@contextmanager
+def _reading(pipe: IO[bytes], on_data: Callable[[bytes], None]) -> Iterator[asyncio.Future[None]]:
+    """Pass on what comes through a pipe, and then close it. Yields a future for the pipe's end."""
+    loop = asyncio.get_running_loop()
+    end: asyncio.Future[None] = loop.create_future()
 
-    def process_exited(self) -> None:
-        self._exited.set_result(None)
+    def read() -> None:
+        if data := os.read(pipe.fileno(), _READ_BYTES):
+            on_data(data)
+        else:
+            loop.remove_reader(pipe)
+            end.set_result(None)
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._drained.set_result(None)
+    with pipe:
+        loop.add_reader(pipe, read)
+        try:
+            yield end
+        finally:
+            loop.remove_reader(pipe)
 
 
 def marked_processes(marker: str, session: int | None = None) -> set[psutil.Process]:
@@ -134,7 +154,7 @@ def _alive(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
 
 
 def _wait(processes: set[psutil.Process]) -> None:
-    # psutil.wait_procs would reap our own child, and asyncio would lose its exit code.
+    # psutil.wait_procs would reap our own child, and its exit code would be lost.
     deadline = time.monotonic() + GRACE_SECONDS
     while _alive(processes) and time.monotonic() < deadline:
         time.sleep(0.02)

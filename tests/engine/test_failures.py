@@ -172,6 +172,14 @@ def test_provider_escalation_is_a_visible_new_attempt(project):
     assert any("claude-haiku-4-5" in note for note in plan_of(report).notes)
 
 
+def test_a_fallback_on_a_closed_lane_is_tried_again_after_its_own_rate_limit(project):
+    project.plan("03-01", f"(model == 'sonnet' or once()) and rate_limit(3600); {DO_IT}")
+    project.configure(dynamic_routing=ROUTING | {"provider_escalation": ["claude-haiku-4-5"]})
+    project.commit()
+    assert project.run().exit_code == 0
+    assert [receipt.outcome for receipt in project.receipts] == ["failed", "failed", "succeeded"]
+
+
 def test_every_escalation_is_preflighted(project):
     project.plan("03-01")
     project.configure(dynamic_routing=ROUTING | {"provider_escalation": ["gpt-5.5"]})

@@ -6,7 +6,6 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 from filelock import FileLock
 
@@ -14,7 +13,7 @@ from receipts.storage.store import Store
 from router import TaskChanged
 from router.errors import ModelbindError
 from tests.engine.stress import stress
-from tests.gsd.project import DO_IT, PHASE
+from tests.gsd.project import DO_IT, PHASE, is_alive, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -22,19 +21,8 @@ STATES = ("preparing", "running", "collecting", "reviewing", "merging", "recordi
 HANG_ONCE = f"if once(): write('half.txt'); signal('up'); time.sleep(600)\n{DO_IT}"
 
 
-def wait_for(path):
-    deadline = time.monotonic() + 60
-    while not path.exists():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 def is_preparing(event):
     return isinstance(event, TaskChanged) and event.state.status == "preparing"
-
-
-def is_alive(pid):
-    return psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
 
 
 @pytest.mark.parametrize("worktrees", [True, False], ids=["worktree", "in-place"])

@@ -19,7 +19,7 @@ USUAL = {
     "now": NOW,
 }
 FAILS = NextStep(Decision.STOP, Status.FAILED)
-CLOSES_LANE = NextStep(Decision.STOP, Status.PAUSED, math.inf)
+CLOSES_LANE = NextStep(Decision.WAIT, pause=math.inf)
 
 
 def failed(kind, exit_code=Exit.FAILED, **fields):
@@ -81,7 +81,11 @@ TABLE = {
         {"rate_limits_met": 1},
         NextStep(Decision.WAIT, pause=1),
     ),
-    "a third rate limit": (rate_limit(1), {"rate_limits_met": 2}, CLOSES_LANE),
+    "a third rate limit": (
+        rate_limit(1),
+        {"rate_limits_met": 2},
+        NextStep(Decision.STOP, Status.PAUSED, math.inf),
+    ),
     "a rate limit, with another provider": (
         rate_limit(3600),
         {"can_escalate": True},

@@ -3,7 +3,10 @@
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
+
+import psutil
 
 import router
 from receipts.storage.store import Store
@@ -109,3 +112,14 @@ def states(report):
 
 def plan_of(report, name="03-01"):
     return next(state for state in report.plans if state.id == name)
+
+
+def wait_for(path):
+    deadline = time.monotonic() + 60
+    while not path.exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def is_alive(pid):
+    return psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE

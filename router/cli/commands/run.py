@@ -95,7 +95,8 @@ def run(
     try:
         config = load_with_a_lane(ctx, [agent], ask=not (lane or model or parent_model))
     except ConfigError as error:
-        _show_run(api.record_refusal(Path.cwd(), agent, error.failure), os.environ, as_json)
+        refused = api.record_refusal(Path.cwd(), agent, error.failure, rehearse=rehearse)
+        _show_run(refused, os.environ, as_json)
     _show_run(_dispatch(config, agent, text, options), config.environ, as_json)
 
 
