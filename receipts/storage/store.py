@@ -31,7 +31,9 @@ def load(path: str | os.PathLike[str]) -> Receipt:
     """Read one receipt file, or raise ReceiptError."""
     try:
         with Path(path).open("rb") as file:
-            data = file.read(MAX_RECEIPT_BYTES + 1)
+            # `read` reserves all that it is asked for, which costs more than the parsing.
+            size = os.fstat(file.fileno()).st_size or MAX_RECEIPT_BYTES  # a device has none
+            data = file.read(min(size, MAX_RECEIPT_BYTES) + 1)
     except OSError as error:
         raise unopenable(error, str(path)) from None
     return parse(data, str(path))
