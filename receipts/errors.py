@@ -80,6 +80,7 @@ class FailureKind(StrEnum):
     INTERRUPTED = "interrupted"
     WRONG_MODEL = "wrong-model"
     NO_WIRE_PROOF = "no-wire-proof"
+    TAP_BLOCKED = "tap-blocked"
     GUARDS_NOT_LIVE = "guards-not-live"
     SANDBOX_TRIPWIRE = "sandbox-tripwire"
     CROSS_AI = "cross-ai"

@@ -5,9 +5,9 @@ from fnmatch import fnmatchcase
 
 from receipts.errors import Exit, FailureKind
 from receipts.model_names import ALIAS_LINES, canonical, same_model
-from receipts.proof import differs
+from receipts.proof import differs, is_bound, main_names
 from receipts.records import Failure, Policy, RouteRecord
-from receipts.schema import Receipt
+from receipts.schema import CallClass, Receipt
 
 
 def refusal(policy: Policy, agent: str, route: RouteRecord) -> Failure | None:
@@ -16,28 +16,39 @@ def refusal(policy: Policy, agent: str, route: RouteRecord) -> Failure | None:
     if lanes is not None and route.lane.lower() not in (lane.strip().lower() for lane in lanes):
         message = f"{agent} may not use the {route.lane} lane: allowed_lanes is {list(lanes)}"
         fix = "bind it to a model on an allowed lane, or add the lane to allowed_lanes"
-    elif models is not None and not any(_allows(pattern, route) for pattern in models):
+    elif not allows(policy, route, route.cli_model or ""):
         model = route.cli_model or "whichever model the CLI picks"
-        message = f"{agent} may not run on {model}: allowed_models is {list(models)}"
+        message = f"{agent} may not run on {model}: allowed_models is {list(models or ())}"
         fix = "bind it to an allowed model, or add the model to allowed_models"
     else:
         return None
     return Failure(kind=FailureKind.POLICY, message=message, fix=fix, exit_code=Exit.DENIED)
 
 
+def allows(policy: Policy, route: RouteRecord, model: str) -> bool:
+    """Whether `allowed_models` lets this model run on the route's lane."""
+    patterns = policy.allowed_models
+    return patterns is None or any(_matches(pattern, model, route) for pattern in patterns)
+
+
 def stray_subagent(policy: Policy, receipt: Receipt) -> Failure | None:
-    """A failure for the first subagent or side call on another model, if that is forbidden."""
-    if policy.subagents_may_differ is not False or not receipt.route:
+    """A failure for the first subagent or side call on a model that the policy forbids."""
+    if not (route := receipt.route):
         return None
-    for model in helper_models(receipt):
-        if not receipt.route.cli_model or differs(receipt.route, model):
-            bound = receipt.route.cli_model or "a pinned model"
-            return Failure(
-                kind=FailureKind.POLICY,
-                message=f"a subagent or side call used {model}, not {bound}",
-                fix="pin the CLI's subagents to the same model, or set subagents_may_differ = true",
-                exit_code=Exit.WRONG_MODEL,
-            )
+    if policy.subagents_may_differ is False:
+        for model in _other_models(receipt, "subagent", "side"):
+            bound = route.cli_model or "a pinned model"
+            fix = "pin the CLI's subagents to the same model, or set subagents_may_differ = true"
+            return _breach(f"a subagent or side call used {model}, not {bound}", fix)
+    if policy.allowed_models is not None:
+        for model in _other_models(receipt, "subagent"):
+            if not allows(policy, route, model):
+                message = (
+                    f"a subagent used {model}: allowed_models is {list(policy.allowed_models)}"
+                )
+                return _breach(
+                    message, "add it to allowed_models, or have subagents use one of those"
+                )
     return None
 
 
@@ -53,7 +64,7 @@ def overspend(policy: Policy, receipt: Receipt) -> Failure | None:
     else:
         message = f"cost ${usd:g}, over the ceiling of ${ceiling:g}"
         fix = "split the work, or raise max_cost_usd"
-    return Failure(kind=FailureKind.POLICY, message=message, fix=fix, exit_code=Exit.WRONG_MODEL)
+    return _breach(message, fix)
 
 
 def breaches(policy: Policy, receipt: Receipt) -> list[Failure]:
@@ -63,18 +74,31 @@ def breaches(policy: Policy, receipt: Receipt) -> list[Failure]:
     return [failure for failure in found if failure]
 
 
-def helper_models(receipt: Receipt) -> Iterator[str]:
-    """The models of subagent and side calls, as the tap saw them or the CLI reported them."""
-    for call in receipt.layers.wire.evidence.calls:
-        if call.call_class in ("subagent", "side"):
-            yield from filter(None, (call.requested_model, call.served_model))
-    for report in receipt.layers.diagnostics.evidence.reports:
-        if report.call_class in ("subagent", "side"):
-            yield report.model
+def _breach(message: str, fix: str) -> Failure:
+    return Failure(kind=FailureKind.POLICY, message=message, fix=fix, exit_code=Exit.WRONG_MODEL)
 
 
-def _allows(pattern: str, route: RouteRecord) -> bool:
-    pattern, model = pattern.strip().lower(), (route.cli_model or "").lower()
+def _other_models(receipt: Receipt, *classes: CallClass) -> Iterator[str]:
+    """The models of these calls that are not the main loop's.
+
+    A name that was asked for counts unless it is known to be the same. One in a reply counts only
+    if it is known to differ, since it may be a gateway's own name for what was asked.
+    """
+    route, layers = receipt.route, receipt.layers
+    calls = [call for call in layers.wire.evidence.calls if call.call_class in classes]
+    asked = dict.fromkeys(filter(None, (call.requested_model for call in calls)))
+    named = [name for call in calls for name in call.served_names]
+    named += [it.model for it in layers.diagnostics.evidence.reports if it.call_class in classes]
+    if not (route and route.cli_model):
+        yield from (*asked, *named)
+        return
+    ours = main_names(receipt) if asked else []  # such as the deployment behind an alias
+    yield from (name for name in asked if name not in ours and not is_bound(route, name))
+    yield from (name for name in dict.fromkeys(named) if differs(route, name))
+
+
+def _matches(pattern: str, model: str, route: RouteRecord) -> bool:
+    pattern, model = pattern.strip().lower(), model.lower()
     if not model:
         return pattern == "*"
     if "*" not in pattern and "?" not in pattern:

@@ -6,7 +6,7 @@ The runner and every reader use these functions, so a stored status or flag is n
 from collections.abc import Iterator
 from itertools import pairwise
 
-from receipts.model_names import same_model
+from receipts.model_names import compare, same_model
 from receipts.records import RouteRecord
 from receipts.schema import Call, ChildEvidence, Layers, LayerStatus, Receipt
 
@@ -62,7 +62,12 @@ def differs(route: RouteRecord | None, model: str | None) -> bool:
     """Whether `model` is known to differ from the model that the route pins."""
     if not (route and route.cli_model and model):
         return False
-    return not same_model(route.cli_model, model, route.equivalents)
+    return compare(route.cli_model, model, route.equivalents) == "different"
+
+
+def is_bound(route: RouteRecord | None, model: str) -> bool:
+    """Whether `model` is known to be the model that the route pins."""
+    return bool(route and route.cli_model and same_model(route.cli_model, model, route.equivalents))
 
 
 def main_calls(receipt: Receipt) -> list[Call]:
@@ -87,6 +92,62 @@ def coverage_gap(receipt: Receipt, *, finished: bool) -> str | None:
     return None
 
 
+def echo_gap(receipt: Receipt) -> str | None:
+    """A sentence about the first answer that a gateway gave without naming its model, or None."""
+    for turn, call in enumerate(main_calls(receipt), 1):
+        if call.echoing_gateway and not call.served_model:
+            return (
+                f"on turn {turn}, {call.echoing_gateway} repeated the name that was asked for, "
+                "and did not say which model answered"
+            )
+    return None
+
+
+def undecided(receipt: Receipt) -> list[str]:
+    """The main loop's names that are neither known to be the bound model, nor known to differ."""
+    route = receipt.route
+    if not (route and route.cli_model):
+        return []
+    return [
+        name
+        for name in answering_models(receipt)
+        if compare(route.cli_model, name, route.equivalents) == "unknown"
+    ]
+
+
+def counted_as_bound(receipt: Receipt) -> list[str]:
+    """The main loop's names that are the bound model only because `equivalent_models` says so."""
+    route = receipt.route
+    if not (route and route.cli_model and route.equivalents):
+        return []
+    return [
+        name
+        for name in main_names(receipt)
+        if is_bound(route, name) and not same_model(route.cli_model, name)
+    ]
+
+
+def answering_models(receipt: Receipt) -> list[str]:
+    """What answered the main loop, by the replies, else by the requests, else by the CLI."""
+    answered = [call for call in main_calls(receipt) if 0 < (call.status or 0) < 300]
+    names = [
+        name for call in answered for name in call.served_names or [call.requested_model or ""]
+    ]
+    return list(dict.fromkeys(filter(None, names or _main_reports(receipt))))
+
+
+def main_names(receipt: Receipt) -> list[str]:
+    """Every name that the main loop's requests, its replies or the CLI gave."""
+    calls = main_calls(receipt)
+    names = [name for call in calls for name in (call.requested_model, *call.served_names)]
+    return list(dict.fromkeys(filter(None, names + _main_reports(receipt))))
+
+
+def _main_reports(receipt: Receipt) -> list[str]:
+    reports = receipt.layers.diagnostics.evidence.reports
+    return [report.model for report in reports if report.call_class == "main"]
+
+
 def passed_models(argv: list[str]) -> list[str]:
     return [value for flag, value in pairwise(argv) if flag == "--model"]
 
@@ -105,6 +166,7 @@ def _child(evidence: ChildEvidence) -> LayerStatus:
         return "not_applicable"
     if not evidence.observed_model:
         return "unknown"
+    # Hermes passes a name on as it is, so a child with any other name was not given it.
     same = same_model(evidence.requested_model, evidence.observed_model)
     return "proven" if same else "contradicted"
 
@@ -127,17 +189,22 @@ def _wire(receipt: Receipt) -> LayerStatus:
     pinned = receipt.route and receipt.route.cli_model
     if receipt.rehearsal or not (pinned and receipt.layers.wire.evidence.tapped):
         return "unknown"
-    return "unknown" if coverage_gap(receipt, finished=receipt.cli.finished) else "proven"
+    gap = coverage_gap(receipt, finished=receipt.cli.finished) or echo_gap(receipt)
+    return "unknown" if gap or undecided(receipt) else "proven"
 
 
 def _wrong_calls(receipt: Receipt) -> Iterator[str]:
     bound = receipt.route.cli_model if receipt.route else None
+    if not (wrong := {name for name in main_names(receipt) if differs(receipt.route, name)}):
+        return
     for turn, call in enumerate(main_calls(receipt), 1):
-        if differs(receipt.route, call.requested_model):
+        if call.requested_model in wrong:
             stopped = " (stopped before it was sent)" if call.stopped else ""
             yield f"turn {turn} asked {call.host} for {call.requested_model}, not {bound}{stopped}"
-        elif differs(receipt.route, call.served_model):
-            yield f"turn {turn} was answered by {call.served_model}, not {bound}"
+        for name in filter(wrong.__contains__, call.served_names):
+            in_header = name == call.served_model and call.named_by not in (None, "body")
+            source = f" (says {call.named_by})" if in_header else ""
+            yield f"turn {turn} was answered by {name}, not {bound}{source}"
 
 
 def _wrong_reports(receipt: Receipt) -> Iterator[str]:

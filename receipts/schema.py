@@ -48,6 +48,20 @@ class Call(Record):
     call_class: CallClass = Field(alias="class")
     requested_model: str | None = None
     served_model: str | None = None
+    named_by: str | None = Field(
+        default=None, description="What named `served_model`: `body`, or a header."
+    )
+    other_names: list[str] = Field(
+        default=[],
+        description="Any further models that the reply named, besides the one asked for.",
+    )
+    echoing_gateway: str | None = Field(
+        default=None,
+        description="A gateway on the way that is known to repeat the request's model as its own.",
+    )
+    purpose: str | None = Field(
+        default=None, description="For a model that the server consulted, such as `advisor`."
+    )
     effort: str | None = None
     status: int | None = None
     request_id: str | None = None
@@ -57,6 +71,10 @@ class Call(Record):
     duration_s: float | None = None
     stopped: bool = Field(default=False, description="The tap refused to send it.")
     readable: bool = True
+
+    @property
+    def served_names(self) -> list[str]:
+        return [self.served_model, *self.other_names] if self.served_model else self.other_names
 
 
 class ReportedModel(Record):

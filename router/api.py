@@ -55,7 +55,7 @@ async def adispatch(
         lane: The lane for an agent that is bound to no model.
         effort: The reasoning effort.
         access: What the agent may change.
-        proof: `wire` watches the model traffic.
+        proof: `auto` watches the model traffic where it can, `wire` must, and `command` does not.
         rehearse: Start the CLI, but answer in the provider's place.
         sandbox: Give the CLI a temporary HOME.
         timeout: The longest run, in seconds.
@@ -211,7 +211,7 @@ async def aexecute_phase(
         barrier: Finish each wave before the next starts.
         auto: Let the agents answer their plans' checkpoints.
         lane: The lane for agents that are bound to no model.
-        proof: `wire` watches the model traffic.
+        proof: `auto` watches the model traffic where it can, `wire` must, and `command` does not.
         verify: Run the verifier once every plan is done.
         cross_ai: Force or forbid `workflow.cross_ai_command`.
         watch: Called with each event, in the event loop's thread.

@@ -111,5 +111,5 @@ def load(project_dir, tmp_path):
 
 @pytest.fixture
 def project(stage):
-    """A GSD project on the stage, whose agents are stand-ins."""
-    return Project(stage)
+    """A GSD project on the stage, whose agents are stand-ins. They call no model to tap."""
+    return Project(stage, proof="command")

@@ -47,6 +47,7 @@ async def cancel_when(event_type, call, times=1):
 
 def test_a_run_sends_its_events_in_order(stage, stand_in):
     stand_in(TOOL_CALL)
+    stage.write("modelbind.toml", 'proof = "command"')
     events = []
     run = asyncio.run(router.adispatch(stage.config(), "executor", "List", watch=events.append))
 
@@ -54,8 +55,8 @@ def test_a_run_sends_its_events_in_order(stage, stand_in):
     assert isinstance(first, router.RunStarted)
     assert (first.receipt.id, first.receipt.outcome) == (run.receipt.id, "running")
     assert middle == [
-        router.ToolStarted("Bash ls"),
         router.ModelSeen("sonnet", "main"),
+        router.ToolStarted("Bash ls"),
         router.AgentSpoke("Listed."),
     ]
     assert last == router.RunFinished(run.receipt)

@@ -1,12 +1,14 @@
 """Finds why one receipt does not pass, from its evidence and not its stored statuses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, get_args
 
 from receipts.errors import Exit, FailureKind
-from receipts.proof import statuses
+from receipts.model_names import compare, equivalents_of
+from receipts.proof import counted_as_bound, echo_gap, statuses
 from receipts.records import Failure, Source
 from receipts.reports import phrases
+from receipts.reports.models_used import cannot_tell
 from receipts.schema import PhaseRecord, Receipt
 from receipts.storage.liveness import state
 
@@ -22,6 +24,18 @@ def fault(kind: FailureKind, message: str, fix: str | None, where: Source | None
 def first_fault(receipt: Receipt, require: Level) -> Failure | None:
     """The receipt's most important failure. Any others mostly follow from it."""
     return next(_faults(receipt, require), None)
+
+
+def undeclared_equivalents(
+    receipt: Receipt, declared: Mapping[str, Sequence[str]]
+) -> Iterator[Failure]:
+    """A run's own config may have called two models one. The gate's config must agree."""
+    bound = receipt.route.cli_model or "" if receipt.route else ""
+    for name in counted_as_bound(receipt):
+        if compare(bound, name, equivalents_of(bound, declared)) == "different":
+            message = f"the run counted {name} as {bound}, and they are different models"
+            fix = "if that is meant, list both under equivalent_models in the gate's --config"
+            yield fault(FailureKind.CONTRADICTED, message, fix)
 
 
 def _faults(receipt: Receipt, require: Level) -> Iterator[Failure]:
@@ -65,6 +79,10 @@ def _unproven(receipt: Receipt, level: Level) -> Failure:
         why, fix = "the run was not tapped", "run it with --proof wire"
         if receipt.phase:  # finished work is not done again
             fix = f"delete its {'summary' if receipt.phase.plan else 'report'}, and {fix}"
+    elif doubt := cannot_tell(receipt):
+        why, fix = f"the gate {doubt[0]}", f"{doubt[1]}, and run it again"
+    elif echo := echo_gap(receipt):
+        why, fix = echo, "upgrade the gateway"
     else:
         why = "the tap saw no answered main-loop call, or could not read one"
         fix = "see where the traffic goes with `modelbind doctor --rehearse`"

@@ -1,7 +1,7 @@
 """The gate: checks that all expected work succeeded, on the right model, with enough proof."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from attrs import define, evolve, field, frozen
 from receipts.errors import Exit, FailureKind, ReceiptError
 from receipts.gate.checkout_checks import checkout_fault, verification_fault
 from receipts.gate.expected_work import PhaseHistory, Work
-from receipts.gate.receipt_checks import LEVELS, Level, fault, first_fault
+from receipts.gate.receipt_checks import LEVELS, Level, fault, first_fault, undeclared_equivalents
 from receipts.policy import breaches
 from receipts.records import Failure, Policy
 from receipts.schema import PhaseRecord, Receipt
@@ -82,6 +82,7 @@ class Gate:
     require: Level = "command"
     scope: Selection = field(factory=Selection)
     policy: Policy | PolicyOf | None = None
+    equivalent_models: Mapping[str, Sequence[str]] = field(factory=dict)
     project: Path | None = None
     """The checkout whose plans the receipts must match."""
     allow_absent_phases: bool = False
@@ -151,7 +152,11 @@ class Gate:
         if receipt.route and not receipt.route.cli_model:
             verdict.note(f"{receipt.agent} ran unpinned, so no model is proven for it")
         policy = self.policy(receipt.agent) if callable(self.policy) else self.policy
-        return ([found] if found else []) + (breaches(policy, receipt) if policy else [])
+        return [
+            *([found] if found else []),
+            *undeclared_equivalents(receipt, self.equivalent_models),
+            *(breaches(policy, receipt) if policy else []),
+        ]
 
     def _checkout_fault(self, phase: PhaseRecord | None, verdict: Verdict) -> Failure | None:
         if not (phase and phase.plan):
@@ -175,12 +180,14 @@ def verify(
     until: datetime | str | None = None,
     latest: bool | None = None,
     policy: Policy | PolicyOf | None = None,
+    equivalent_models: Mapping[str, Sequence[str]] | None = None,
     plans: Sequence[str] = (),
 ) -> Verdict:
     """Judge the project's latest run or phase run, or else all that sources and scope select.
 
     `sources` are ids, receipt files, folders and job logs. `policy` is one `Policy`, or a function
-    from an agent's name to its own. Nothing is raised for a bad receipt: see `Verdict.exit_code`.
+    from an agent's name to its own. A run that counted two different models as one passes only if
+    `equivalent_models` does too. Nothing is raised for a bad receipt: see `Verdict.exit_code`.
     """
     if require not in LEVELS:
         raise ValueError(f"require must be one of {', '.join(LEVELS)}, not {require!r}")
@@ -194,6 +201,7 @@ def verify(
         require=require,
         scope=scope,
         policy=policy,
+        equivalent_models=equivalent_models or {},
         project=Path(project),
         allow_absent_phases=not (is_checkout and all(map(is_id, sources))),
         plans=plans,

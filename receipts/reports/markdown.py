@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from receipts.gate.verify import Check
 from receipts.redaction.terminal import one_line
 from receipts.reports import phrases
-from receipts.reports.model import ReportData, headline, problems, row, table_checks, total_cost
+from receipts.reports.model import (
+    ReportData,
+    headline,
+    notes,
+    problems,
+    row,
+    table_checks,
+    total_cost,
+)
 
 # Markup, and what GitHub would turn into a link, a mention, an emoji or mathematics.
 _SPECIAL = r"[\\`*_\[\]<>|&~$#!]|:(?=\S)|(?<=www)\."
@@ -32,7 +40,7 @@ def lines(report: ReportData) -> Iterator[str]:
         yield "|---|---|---|---|---|---|--:|--:|---|"
         yield from map(_row, checks)
         yield ""
-    for note in verdict.notes:
+    for note in notes(verdict):
         yield f"Note: {escape(note)}."
         yield ""
     runs, cost = phrases.count(len(report.receipts), "run"), total_cost(report.receipts)

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from attrs import frozen
+from attrs import asdict, frozen
 
 from receipts.gate.verify import Check, Gate, Verdict
 from receipts.proof import assess
 from receipts.records import Failure
 from receipts.reports import phrases
+from receipts.reports.models_used import participants, remarks
 from receipts.schema import Cost, Receipt
 from receipts.storage.liveness import state
 from receipts.storage.store import ReceiptOrError, short_id
@@ -78,6 +79,17 @@ def problems(verdict: Verdict) -> Iterator[tuple[str, Failure]]:
         yield "unreadable receipt", failure
 
 
+def notes(verdict: Verdict) -> list[str]:
+    """The gate's notes, after those on each check's models."""
+    on_models = (
+        f"{title(check)}: {remark}"
+        for check in verdict.checks
+        if check.receipt
+        for remark in remarks(check.receipt)
+    )
+    return [*dict.fromkeys(on_models), *verdict.notes]
+
+
 def total_cost(receipts: Iterable[Receipt]) -> str:
     """The estimated cost of the runs, with "at least" if some costs are unknown."""
     costs = [r.cost for r in receipts if r.cost or r.layers.command.evidence.started]
@@ -104,7 +116,7 @@ def verdict_document(verdict: Verdict) -> dict[str, Any]:
         "failures": verdict.failures,
         "checks": [_check_document(check) for check in verdict.checks],
         "unreadable": [failure.model_dump(mode="json") for failure in verdict.unreadable],
-        "notes": verdict.notes,
+        "notes": notes(verdict),
     }
 
 
@@ -119,6 +131,7 @@ def _check_document(check: Check) -> dict[str, Any]:
         "agent": receipt.agent if receipt else None,
         "lane": route.lane if route else None,
         "model": route.cli_model if route else None,
+        "models": [asdict(it) for it in participants(receipt)] if receipt else [],
         "proof": phrases.proof(receipt) if receipt else "none",
         "faults": [fault.model_dump(mode="json") for fault in check.faults],
     }

@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 
 from attrs import frozen
 
-from receipts.policy import helper_models
 from receipts.proof import BOUNDARIES, main_calls, mismatch, passed_models, statuses
 from receipts.records import BindingRecord, Failure
 from receipts.schema import Cost, Receipt, Usage
@@ -92,11 +91,6 @@ def layers(receipt: Receipt) -> list[LayerRow]:
     return [LayerRow(name, found[name], evidence[name], BOUNDARIES[name]) for name in found]
 
 
-def helpers(receipt: Receipt) -> str:
-    """The models of subagent and side calls."""
-    return _distinct(helper_models(receipt))
-
-
 def problem(failure: Failure) -> str:
     return f"{failure.where}: {failure.message}" if failure.where else failure.message
 
@@ -162,9 +156,13 @@ def _wire(receipt: Receipt) -> str:
     if not (calls := main_calls(receipt)):
         return "no main-loop call seen" if receipt.layers.wire.evidence.tapped else "not tapped"
     sent = _distinct(call.requested_model or "an unreadable model" for call in calls)
-    served = _distinct(call.served_model for call in calls if call.served_model)
+    served = _distinct(name for call in calls for name in call.served_names)
     answered = f", answered by {served}" if served and served != sent else ""
-    return f"{count(len(calls), 'call')} for {sent}{answered}"
+    sources = _distinct(call.named_by for call in calls if call.named_by).replace(
+        "body", "the body"
+    )
+    named_by = f"; named by {sources}" if sources else ""
+    return f"{count(len(calls), 'call')} for {sent}{answered}{named_by}"
 
 
 def _distinct(names: Iterable[str]) -> str:

@@ -5,7 +5,15 @@ from attrs import astuple
 from receipts.gate.verify import Verdict
 from receipts.redaction.terminal import one_line
 from receipts.reports import phrases
-from receipts.reports.model import ReportData, headline, problems, row, table_checks, total_cost
+from receipts.reports.model import (
+    ReportData,
+    headline,
+    notes,
+    problems,
+    row,
+    table_checks,
+    total_cost,
+)
 from receipts.reports.text import field, table
 
 
@@ -19,7 +27,7 @@ def summary(verdict: Verdict) -> str:
     for title, fault in problems(verdict):
         lines = [one_line(title), field("error", phrases.problem(fault))]
         blocks.append("\n".join(lines + ([field("fix", fault.fix)] if fault.fix else [])))
-    blocks += [field("note", note) for note in verdict.notes]
+    blocks += [field("note", note) for note in notes(verdict)]
     blocks.append(f"{'PASSED' if verdict.passed else 'FAILED'}: {headline(verdict)}")
     return "\n\n".join(blocks)
 

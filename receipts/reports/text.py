@@ -6,6 +6,7 @@ from datetime import UTC
 
 from receipts.redaction.terminal import inert, one_line
 from receipts.reports import phrases
+from receipts.reports.models_used import remarks
 from receipts.schema import PhaseRecord, Receipt
 from receipts.storage.liveness import state
 from receipts.storage.store import short_id
@@ -60,8 +61,8 @@ def facts(receipt: Receipt) -> Iterator[tuple[str, str]]:
             "floating alias" if route.floating else None,
         )
         yield "lane", lane
-    if helpers := phrases.helpers(receipt):
-        yield "helpers", f"subagent and side calls used {helpers}"
+    for remark in remarks(receipt):
+        yield "models", remark
     if receipt.phase:
         yield "phase", _phase(receipt.phase)
     took = None if receipt.duration_s is None else f"took {phrases.duration(receipt.duration_s)}"

@@ -18,6 +18,7 @@ from router.config.loader import Config, load_config
 from router.errors import Exit, FailureKind, ModelbindError, system_failure
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+PROOF_HELP = "auto watches the model traffic where it can; wire must; command does not."
 
 
 @frozen(kw_only=True)

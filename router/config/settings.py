@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFlo
 from receipts.records import Policy
 
 Access = Literal["read-only", "workspace", "full"]
-Proof = Literal["command", "wire"]
+Proof = Literal["auto", "command", "wire"]
 Tier = Literal["opus", "sonnet", "haiku"]
 RoutingTier = Literal["light", "standard", "heavy"]
 ROUTING_TIERS: tuple[RoutingTier, ...] = get_args(RoutingTier)
@@ -196,7 +196,9 @@ class Settings(Section):
 
     # modelbind's own keys.
     default_lane: str | None = None
-    proof: Proof = "command"
+    proof: Proof = Field(
+        default="auto", description="`auto` is the strongest proof that cannot break the run."
+    )
     access: Access = "workspace"
     auth: Literal["auto", "login", "api-key"] = "auto"
     pin: bool = Field(

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import combinations
 
 from attrs import evolve
 
+from receipts.model_names import compare
 from router.config.catalog import Catalog
 from router.config.files import Key
 from router.config.key_types import (
@@ -43,10 +45,16 @@ def untrusted_entries(
                 power = "choose a lane's program, endpoint, credential or environment"
             case ("lanes", lane, "adapter") if _changes_adapter(entry, lane, user_entries):
                 power = "change the adapter of a lane that you set up"
+            case ("equivalent_models", key) if pair := _different_models(key, *entry.value):
+                power = f"count {pair[1]} as {pair[0]}: they are different models"
             case _:
                 continue
         fix = "set it in your own modelbind/config.toml, or name this file with --config"
         yield Mistake(entry, f"a project's files cannot {power}", fix)
+
+
+def _different_models(*names: str) -> tuple[str, str] | None:
+    return next((pair for pair in combinations(names, 2) if compare(*pair) == "different"), None)
 
 
 def _changes_adapter(entry: Entry, lane: str, user_entries: Mapping[Key, Entry]) -> bool:

@@ -10,6 +10,7 @@ from typing import Literal, Protocol
 
 from attrs import field, frozen
 
+from receipts.model_names import same_model
 from receipts.records import Failure, Source
 from router.config.locations import home
 from router.config.settings import Access
@@ -21,7 +22,7 @@ from router.system.lenient_json import Document, find
 HOOK_SECONDS = 30
 
 Stream = Literal["stdout", "stderr", "events"]
-Handling = Literal["pinned", "caught", "refused", "wire-only", "unpinned", "billing"]
+Handling = Literal["pinned", "caught", "refused", "unpinned", "billing"]
 """What modelbind does about a risky setting. `doctor` has a sentence for each."""
 RiskTable = dict[str, tuple[str, Handling]]
 """The effect and the handling of each risky setting, by its dotted key."""
@@ -54,6 +55,10 @@ class Launch(Host):
     pin: bool
     """Whether to switch off the CLI's own settings that would change the model."""
     pin_subagents: bool = False
+    """Whether subagents must all use `model`."""
+    allowed_models: Sequence[str] | None = None
+    allows_model: Callable[[str], bool] = lambda model: True
+    """Whether a name matches `allowed_models`."""
     equivalents: tuple[str, ...] = ()
     rate_limit_wait: float = 0
     scratch: Path
@@ -75,6 +80,19 @@ class Launch(Host):
     """The guards' hook command. The CLI runs it at the start, and before each tool call."""
     rules: str = ""
     """Project rules that this CLI would not find by itself."""
+
+    @property
+    def limits_subagents(self) -> bool:
+        """Whether the policy forbids some models to subagents, and the run may pin them."""
+        limited = self.pin_subagents or self.allowed_models is not None
+        return bool(limited and self.pin and self.model)
+
+    def must_pin(self, subagent_model: str) -> bool:
+        """Whether a subagent that the CLI's settings give this model gets the bound one instead."""
+        if not (self.limits_subagents and self.model and subagent_model):
+            return False
+        is_forbidden = self.pin_subagents or not self.allows_model(subagent_model)
+        return is_forbidden and not same_model(self.model, subagent_model, self.equivalents)
 
 
 @frozen(kw_only=True)
@@ -106,6 +124,8 @@ class Login:
     """Set if no credential was found: arguments on which the CLI exits 1 if it has none."""
     withheld: tuple[str, ...] = ()
     """Variables kept from the CLI so that it uses the stored login."""
+    may_refuse_tap: bool = False
+    """It may be a subscription, used at a vendor's host that accepts only its own clients."""
 
 
 @frozen

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from receipts.model_names import ALIAS_LINES, same_model
+from receipts.model_names import ALIAS_LINES, equivalents_of, same_model
 from receipts.records import RouteRecord, Source
 from router.binding.resolver import Binding
 from router.config.loader import Config
@@ -224,10 +224,6 @@ def _alias(name: str) -> str | None:
 
 
 def _equivalents(config: Config, model: str, name: str) -> tuple[str, ...]:
-    groups = [(key, *others) for key, others in config.settings.equivalent_models.items()]
     # The catalog may expand an alias to any name that the user likes.
-    found = [] if same_model(model, name) else [name]
-    for group in groups:
-        if any(same_model(name, member) for member in group):
-            found += [member for member in group if member != name]
-    return tuple(found)
+    expanded = [] if same_model(model, name) else [name]
+    return (*expanded, *equivalents_of(name, config.settings.equivalent_models))

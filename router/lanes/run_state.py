@@ -41,13 +41,16 @@ class RunState:
     """Why the CLI is retrying, if it is."""
     give_up_at: float | None = None
     """The monotonic time at which `trouble` ends the run."""
+    line_is_debug: bool = False
+    """Whether the last line was debug output that modelbind asked for, which is never kept."""
     _retries: int = 0
     _retrying_since: float = 0
 
     def report(self, model: str | None, call_class: CallClass = "main") -> None:
         known = {(report.model, report.call_class) for report in self.reports}
         if model and (model, call_class) not in known:
-            turn = self.turns if self.turns and call_class == "main" else None
+            is_counted = self.turns and self.counts_requests and call_class == "main"
+            turn = self.turns if is_counted else None
             self.reports.append(ReportedModel(model=model, call_class=call_class, turn=turn))
 
     def answered(self) -> None:
@@ -64,13 +67,16 @@ class RunState:
         self.tools_ran += not denied
         self.denied_last = name if denied else None
 
-    def retrying(self, trouble: Failure, delay: float | None) -> Activity:
-        """Note that the CLI will retry in `delay` seconds (None: unknown). Set `give_up_at`."""
+    def retrying(self, trouble: Failure, delay: float | None, *, counts: bool = True) -> Activity:
+        """Note that the CLI will retry in `delay` seconds (None: unknown). Set `give_up_at`.
+
+        A retry does not count while the CLI still has another way to connect.
+        """
         now = time.monotonic()
         if not self.trouble or self.trouble.kind != trouble.kind:
             self._retries, self._retrying_since = 0, now
         self.trouble, self.give_up_at = trouble, None
-        self._retries += 1
+        self._retries += counts
         if trouble.kind == FailureKind.RATE_LIMIT:
             limit = self._retrying_since + self.rate_limit_wait
             if delay is None:

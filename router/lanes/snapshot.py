@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
+from receipts import policy
 from receipts.records import Failure, Source
 from router.binding.resolver import Binding, agents, attempts, resolve
 from router.config.files import read_file
@@ -29,11 +30,12 @@ Snapshot = dict[str, Fields]
 
 @frozen
 class Resolution:
-    """An agent's binding with its route, or with the reason that it has none."""
+    """An agent's binding with its route, if it has one, and any reason that it cannot run."""
 
     binding: Binding
     route: Route | None
     refusal: Failure | None = None
+    """With a route, the reason is the policy."""
 
     def document(self) -> dict[str, Any]:
         routed = self.route.record().model_dump(exclude={"argv"}) if self.route else None
@@ -47,11 +49,15 @@ def resolution(
 ) -> Resolution:
     binding = resolve(config, agent, attempt)
     try:
-        return Resolution(binding, route(config, binding, parent_model=parent_model))
+        routed = route(config, binding, parent_model=parent_model)
     except ConfigError as error:
         if error.failure.kind == FailureKind.UNKNOWN_LANE:  # the config's fault, not this agent's
             raise
         return Resolution(binding, None, error.failure)
+    refusal = policy.refusal(config.agent_keys(binding.agent), binding.agent, routed.record())
+    return Resolution(
+        binding, routed, refusal and refusal.model_copy(update={"where": binding.where})
+    )
 
 
 def snapshot(config: Config) -> Snapshot:
@@ -62,7 +68,9 @@ def snapshot(config: Config) -> Snapshot:
 def _saved_attempts(config: Config, agent: str) -> Fields:
     fields: Fields = {}
     for attempt in range(attempts(config, agent)):
-        document = resolution(config, agent, attempt, parent_model="").document()
+        found = resolution(config, agent, attempt, parent_model="")
+        # The policy is not part of a binding or a route.
+        document = (evolve(found, refusal=None) if found.route else found).document()
         prefix = f"retry{attempt}." if attempt else ""
         for part, names in _SAVED.items():
             values = document.get(part) or {}

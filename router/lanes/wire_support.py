@@ -1,15 +1,12 @@
 """The interface between the tap and a CLI, and helpers for a lane's `wire.py`."""
 
-import asyncio
 import configparser
-import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-import psutil
 from attrs import field, frozen
 
 from receipts.records import Source
@@ -17,11 +14,13 @@ from receipts.schema import CallClass
 from router.errors import ConfigError, FailureKind
 from router.lanes.base import Launch
 from router.wire.network import Network, Origin, Proxy, exempts
-from router.wire.request import ModelRequest
+
+if TYPE_CHECKING:  # a preview needs neither
+    from router.lanes.caller import Caller
+    from router.wire.request import ModelRequest
 
 PROXY_VARIABLES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy")
 NO_PROXY_VARIABLES = ("NO_PROXY", "no_proxy")
-SESSION_SECONDS = 10
 
 
 @frozen
@@ -49,32 +48,10 @@ class Traffic:
     bypass: Bypass | None = None
 
 
-@frozen
-class Caller:
-    """The facts about a request's sender that help to classify the request."""
-
-    launch: Launch
-    main_tools: Collection[str]
-    """The tools that the main loop offered on its first turn."""
-    session: asyncio.Future[str]
-    port: int
-    """The port at the client's end."""
-
-    async def reported_session(self) -> str | None:
-        """Wait for the session id: a CLI's first request can arrive before it prints the id."""
-        if not self.session.done():
-            await asyncio.wait([self.session], timeout=SESSION_SECONDS)
-        return self.session.result() if self.session.done() else None
-
-    async def is_the_cli(self) -> bool:
-        """Whether the connection belongs to the CLI, and not to a command that it ran."""
-        return await asyncio.to_thread(_held_by_a_cli, self.port)
-
-
 class WireSupport(Protocol):
     def traffic(self, launch: Launch) -> Traffic: ...
 
-    async def classify(self, request: ModelRequest, caller: Caller) -> CallClass:
+    async def classify(self, request: "ModelRequest", caller: "Caller") -> CallClass:
         """Tell the main loop's requests from subagents', side calls and other programs'."""
 
 
@@ -151,16 +128,3 @@ def _aws_regions(launch: Launch, env: Mapping[str, str]) -> set[str]:
         profiles.read(paths(launch, env.get("AWS_CONFIG_FILE") or "~/.aws/config"), "utf-8-sig")
     named |= {section.get("region", "") for section in profiles.values()}
     return {"us-east-1", *filter(None, named)}
-
-
-def _held_by_a_cli(port: int) -> bool:
-    """Whether the port is held in a CLI's process session. Tool commands get other sessions."""
-    us = psutil.Process()
-    leaders = {child.pid for child in us.children()}
-    for process in us.children(recursive=True):
-        with suppress(psutil.Error, OSError):
-            if os.getsid(process.pid) in leaders and any(
-                connection.laddr[1:] == (port,) for connection in process.net_connections("tcp")
-            ):
-                return True
-    return False

@@ -2,22 +2,34 @@
 
 from contextlib import suppress
 from datetime import datetime
+from functools import cache
+from threading import Thread
 
 from receipts.model_names import canonical
+from receipts.model_names.listings import providers
+from receipts.proof import counted_as_bound
 from receipts.schema import Call, Cost, Receipt, Usage
 
 ORDINARY_REQUEST = 100_000
+
+
+@cache
+def load_prices_in_background() -> None:
+    """Loading takes as long as a short run, so it is done while the CLI works."""
+    Thread(target=providers).start()
 
 
 def estimate(receipt: Receipt) -> Cost | None:
     """The run's cost, or None if no tokens were counted. It also sets each call's `usd`."""
     if receipt.rehearsal:
         return None
-    prices = []
+    prices, counted = [], counted_as_bound(receipt)
     for call in receipt.layers.wire.evidence.calls:
         if call.usage:
             model = call.served_model or call.requested_model
             call.usd = price(call.usage, model, receipt.started_at, call.host)
+            if call.usd is None and receipt.route and model in counted:  # a deployment's name
+                call.usd = price(call.usage, receipt.route.cli_model, receipt.started_at, call.host)
         # An answer whose tokens are unknown makes the total unknown, not smaller.
         if _is_billed(call) and (call.usage or call.call_class == "main" or not call.readable):
             prices.append(call.usd)

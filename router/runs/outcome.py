@@ -15,10 +15,18 @@ from router.events import Activity, Notice
 from router.lanes.base import Reader
 from router.lanes.run_state import RunState
 from router.runs.prepare import Prepared
+from router.runs.proof_plan import ProofPlan, no_wire_proof
 
 _SHORTEST_PROMPT = 8
 _QUOTE = 24
 _LONGEST_ACTIVITY = 8192
+_ABOUT_THE_TAP = (FailureKind.NO_WIRE_PROOF, FailureKind.TAP_BLOCKED)
+_NOT_THE_TAPS_DOING = (
+    FailureKind.WRONG_MODEL,
+    FailureKind.POLICY,
+    FailureKind.RATE_LIMIT,
+    FailureKind.TIMEOUT,
+)
 _OUTCOMES: dict[str, Outcome] = {
     FailureKind.TIMEOUT: "timed_out",
     FailureKind.IDLE: "timed_out",
@@ -44,9 +52,10 @@ def wrong_model(config: Config, receipt: Receipt) -> Failure | None:
 
 def conclude_cli(reader: Reader, receipt: Receipt) -> Failure | None:
     """Judge a CLI that was not stopped. If it finished cleanly, mark that in the receipt."""
-    if found := reader.conclude(receipt.cli.exit_code or 0):
+    found, state = reader.conclude(receipt.cli.exit_code or 0), reader.state
+    receipt.layers.diagnostics.evidence.reports = list(state.reports)  # some are settled only now
+    if found:
         return found
-    state = reader.state
     committed = receipt.git and receipt.git.after != receipt.git.before
     # After a denied call, a commit shows that the agent did its work all the same. For a
     # read-only agent any other tool call does.
@@ -57,6 +66,28 @@ def conclude_cli(reader: Reader, receipt: Receipt) -> Failure | None:
         receipt.notes.append("the agent left a command running in the background, and it was ended")
     receipt.cli.finished = True
     return None
+
+
+def weigh(
+    ended: Failure | None,
+    objections: list[Failure],
+    plan: ProofPlan,
+    state: RunState,
+    receipt: Receipt,
+) -> Failure | None:
+    """The run's failure, from how its CLI ended and from what the guards and the tap object to.
+
+    Unless wire proof is required, the tap fails no run. It leaves a note, or if it may have
+    caused the failure, asks for another start without it.
+    """
+    for objection in objections:
+        if plan.required or objection.kind not in _ABOUT_THE_TAP:
+            return ended or objection
+        if not ended:
+            receipt.notes.append(no_wire_proof(objection.message))
+        elif objection.kind == FailureKind.TAP_BLOCKED and not (state.turns or state.tool_calls):
+            return ended if ended.kind in _NOT_THE_TAPS_DOING else objection
+    return ended
 
 
 def redact_failure(found: Failure, prepared: Prepared, secrets: Mapping[str, str]) -> Failure:

@@ -4,7 +4,7 @@ import hashlib
 import tempfile
 import uuid
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from attrs import evolve, frozen
@@ -116,6 +116,8 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
         access=access,
         pin=settings.pin,
         pin_subagents=keys.subagents_may_differ is False,
+        allowed_models=keys.allowed_models,
+        allows_model=partial(policy.allows, keys, receipt.route),
         rate_limit_wait=settings.rate_limit_wait,
         scratch=Path(environ.get("TMPDIR") or tempfile.gettempdir(), scratch_name).absolute(),
         session_id=str(uuid.uuid4()),

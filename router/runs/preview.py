@@ -15,6 +15,7 @@ from router.errors import ModelbindError
 from router.lanes.prompt import PROMPT_FILE
 from router.runs.attachments.attach import preview_launch
 from router.runs.prepare import draft_receipt, prepare, record_command
+from router.runs.proof_plan import plan_proof
 from router.runs.request import Request
 from router.system.environment import MARKER, with_changes
 
@@ -65,7 +66,9 @@ def _preview(config: Config, request: Request, receipt: Receipt, check: bool) ->
         from router.runs.preflight import preflight
 
         receipt.cli.version = preflight(config, prepared).version
-    launch = preview_launch(config, request, prepared)
+    plan = plan_proof(config, request, prepared)
+    receipt.notes += plan.notes
+    launch = preview_launch(config, prepared, plan, request.rehearse)
     command = prepared.route.adapter.command(launch)
     record_command(command, receipt)
     receipt.outcome = "previewed"

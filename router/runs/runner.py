@@ -9,7 +9,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from receipts.proof import assess
+from receipts.proof import assess, blank_layers
 from receipts.records import Failure
 from receipts.redaction.redact import Redactor
 from receipts.schema import Git, Receipt
@@ -24,8 +24,10 @@ from router.runs import cost, outcome
 from router.runs.attachments.attach import Attachment, attaching
 from router.runs.attachments.temp_home import root_of, temp_home
 from router.runs.limits import capacity
+from router.runs.network_advice import with_network_advice
 from router.runs.preflight import Installed, preflight
 from router.runs.prepare import Prepared, draft_receipt, prepare, record_command
+from router.runs.proof_plan import ProofPlan, plan_proof
 from router.runs.request import Request, Run
 from router.runs.scratch import private_folder, write_command_files
 from router.runs.supervisor import Supervisor, TimeLimits
@@ -36,15 +38,21 @@ from router.system.watchdog import watchdog
 
 # A run that has not ended this long after its time-out counts as stalled.
 WIND_DOWN = timedelta(minutes=5)
+_WRONG_MODEL_KINDS = (FailureKind.WRONG_MODEL, FailureKind.POLICY)
 
 
 async def run(config: Config, request: Request, watch: Watch = ignore) -> Run:
     """Run one agent. A refusal or failure is in the receipt, and is not raised."""
     with recording(config, request, watch) as receipt:
         runner = _Runner(config, request, receipt, watch)
-        async with runner.stack:
-            receipt.failure = await runner.perform()
-    return Run(receipt, runner.answer)
+        await runner.perform()
+        if receipt.failure and receipt.failure.kind == FailureKind.TAP_BLOCKED:
+            obstacle, receipt.failure = receipt.failure.message, None
+            receipt.layers, receipt.notes = blank_layers(), []
+            runner = _Runner(config, request, receipt, watch, obstacle)
+            await runner.perform()
+    is_wrong = receipt.failure and receipt.failure.kind in _WRONG_MODEL_KINDS
+    return Run(receipt, "" if is_wrong else runner.answer)
 
 
 @contextmanager
@@ -87,12 +95,24 @@ def save(config: Config, receipt: Receipt) -> None:
 
 
 class _Runner:
-    """The steps of one run. Each of their effects is undone by `stack`."""
+    """The steps of one start of a CLI. Each of their effects is undone by `stack`.
 
-    def __init__(self, config: Config, request: Request, receipt: Receipt, watch: Watch) -> None:
+    `obstacle` is what stopped the tap on an earlier start. This one then does without it.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        request: Request,
+        receipt: Receipt,
+        watch: Watch,
+        obstacle: str | None = None,
+    ) -> None:
         self.config, self.request, self.receipt, self.watch = config, request, receipt, watch
         self.stack = AsyncExitStack()
         self.answer = ""
+        self._obstacle = obstacle
+        self._notes_shown = 0
         self._limits = TimeLimits(
             total=request.timeout or config.settings.timeout,
             idle=request.idle_timeout or config.settings.idle_timeout,
@@ -101,22 +121,40 @@ class _Runner:
         self._attachments: list[Attachment] = []
         self._aborted: asyncio.Future[Failure] = asyncio.Future()
 
-    async def perform(self) -> Failure | None:
+    async def perform(self) -> None:
+        async with self.stack:
+            self.receipt.failure = await self._perform()
+        if not self.receipt.failure:
+            self._show_notes()
+
+    async def _perform(self) -> Failure | None:
         prepared, installed = await self._admit()
+        plan = self._plan_proof(prepared)
         # Prefixed, so that a secret from the CLI's files does not hide a variable of its name.
         in_files = {f"FILE_{name}": value for name, value in prepared.command.secrets.items()}
         self._secrets = {**self.config.environ, **in_files}
         reader = prepared.route.adapter.reader(prepared.launch)
         supervisor = self._supervisor(prepared.launch, reader)
-        launch = evolve(await self._attach(prepared), cli_flags=installed.flags)
+        launch = evolve(await self._attach(prepared, plan), cli_flags=installed.flags)
         command = prepared.route.adapter.command(launch)
         self._before_start(command, launch)
+        cost.load_prices_in_background()
         try:
             limit = await supervisor.run(installed.path, command, launch, self._aborted)
         finally:
-            objection = self._gather_evidence(supervisor.child, reader, launch)
-        found = self._gravest_failure(reader, limit) or objection
-        return found and outcome.redact_failure(found, prepared, self._secrets)
+            objections = self._gather_evidence(supervisor.child, reader, launch)
+        ended = self._gravest_failure(reader, limit)
+        if not (found := outcome.weigh(ended, objections, plan, reader.state, self.receipt)):
+            return None
+        found = outcome.redact_failure(found, prepared, self._secrets)
+        return with_network_advice(found, prepared, self.receipt.notes)
+
+    def _plan_proof(self, prepared: Prepared) -> ProofPlan:
+        plan = ProofPlan(obstacle=self._obstacle)
+        if not self._obstacle:
+            plan = plan_proof(self.config, self.request, prepared)
+        self.receipt.notes += plan.notes
+        return plan
 
     async def _admit(self) -> tuple[Prepared, Installed]:
         """Make every check that can refuse the run, and take a place on its lane."""
@@ -143,17 +181,18 @@ class _Runner:
 
         def on_line(stream: Stream, line: str) -> None:
             try:
-                transcribe(line)
                 self._read_line(reader, stream, line)
+                if not reader.state.line_is_debug:
+                    transcribe(line)
             except Exception as error:  # asyncio would only log it, and the run would go on unread
                 self._abort(failure(FailureKind.SYSTEM, str(error)))
 
         return Supervisor(Child(self.receipt.id, on_start), reader.state, self._limits, on_line)
 
-    async def _attach(self, prepared: Prepared) -> Launch:
+    async def _attach(self, prepared: Prepared, plan: ProofPlan) -> Launch:
         """Start the guards and the tap, and return the launch that leads the CLI to them."""
         launch = prepared.launch
-        for starting in attaching(self.config, self.request, prepared, self.receipt, self._abort):
+        for starting in attaching(self.config, prepared, plan, self.receipt, self._abort):
             if attachment := await self.stack.enter_async_context(starting):
                 self._attachments.append(attachment)
                 launch = attachment.extend(launch)
@@ -167,14 +206,16 @@ class _Runner:
         self.receipt.process = this_process(deadline)
         self.receipt.git = Git(before=git.head(launch.cwd, self.config.environ))
         save(self.config, self.receipt)
-        for note in self.receipt.notes:
+        self._show_notes()
+
+    def _show_notes(self) -> None:
+        for note in self.receipt.notes[self._notes_shown :]:
             self._notify(note)
+        self._notes_shown = len(self.receipt.notes)
 
     def _read_line(self, reader: Reader, stream: Stream, line: str) -> None:
         state, known = reader.state, len(reader.state.reports)
         activity = reader.feed(stream, line)
-        if activity and not self._aborted.done():  # what a CLI says as it is stopped would mislead
-            self.watch(outcome.redact_event(activity, self.request.prompt, self._secrets))
         for attachment in self._attachments:
             attachment.on_output(state)
         if new_models := state.reports[known:]:
@@ -183,9 +224,11 @@ class _Runner:
                 self._abort(wrong)
             for reported in new_models:
                 self.watch(ModelSeen(reported.model, reported.call_class))
+        if activity and not self._aborted.done():  # what a CLI says as it is stopped would mislead
+            self.watch(outcome.redact_event(activity, self.request.prompt, self._secrets))
 
-    def _gather_evidence(self, child: Child, reader: Reader, launch: Launch) -> Failure | None:
-        """Complete the receipt once the CLI has ended. Returns any attachment's objection."""
+    def _gather_evidence(self, child: Child, reader: Reader, launch: Launch) -> list[Failure]:
+        """Complete the receipt once the CLI has ended. Returns the attachments' objections."""
         receipt = self.receipt
         assert receipt.git
         # A model can send half of an emoji, which no encoding has.
@@ -196,7 +239,7 @@ class _Runner:
         outcome.copy_evidence(reader.state, receipt)
         objections = [attachment.conclude(receipt) for attachment in self._attachments]
         receipt.cost = cost.estimate(receipt)
-        return next(filter(None, objections), None)
+        return list(filter(None, objections))
 
     def _gravest_failure(self, reader: Reader, limit: Failure | None) -> Failure | None:
         """A wrong model, else whatever stopped the CLI, else what the CLI itself reports."""

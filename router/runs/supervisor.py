@@ -116,8 +116,9 @@ class Supervisor:
         return LINGER_SECONDS
 
     def _on_output(self, fd: int, data: bytes) -> None:
-        self._last_output = time.monotonic()
         self._pipes[fd].feed(data)
+        if not self._state.line_is_debug:  # it shows even a WebSocket's pings
+            self._last_output = time.monotonic()
 
     def _read_events(self, event_list: TextIO | None) -> None:
         """Pass on the events that a CLI's hooks have written to files; see `Command.follow`."""

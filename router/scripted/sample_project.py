@@ -9,8 +9,6 @@ from router.scripted.stage import Stage
 
 PHASE = ".planning/phases/01-greeter"
 CONFIG = """\
-proof = "wire"
-
 [model_overrides]
 executor = "gpt-5.5"
 verifier = "claude-opus-4-7"

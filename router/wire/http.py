@@ -175,8 +175,7 @@ class Upstream:
 
     async def connect(self, origin: Origin, *, tunnel: bool, open_tls: bool) -> HttpConnection:
         """Connect to `origin`. Without `tunnel`, stop at its proxy, which takes plain requests."""
-        proxy = self.network.proxy_for(origin)
-        route = f"{origin} through the proxy {proxy.origin}" if proxy else str(origin)
+        proxy, route = self.network.proxy_for(origin), self._route(origin)
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 return await self._connect(origin, proxy, tunnel, open_tls)
@@ -187,6 +186,14 @@ class Upstream:
             lasting = isinstance(error, UnreachableError) and error.lasting
             message = f"cannot reach {route}: {str(error) or 'timed out'}"
             raise UnreachableError(message, lasting=lasting) from error
+
+    def blocked(self, origin: Origin) -> UnreachableError:
+        """The error for a web page that came in place of the API's answer."""
+        return UnreachableError(f"a 403 page blocks the way to {self._route(origin)}", lasting=True)
+
+    def _route(self, origin: Origin) -> str:
+        proxy = self.network.proxy_for(origin)
+        return f"{origin} through the proxy {proxy.origin}" if proxy else str(origin)
 
     async def _connect(
         self, origin: Origin, proxy: Proxy | None, tunnel: bool, open_tls: bool

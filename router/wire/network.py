@@ -30,7 +30,8 @@ class Origin:
         try:
             parts = urlsplit(url.strip())
             host = (parts.hostname or "").rstrip(".").encode("idna").decode()
-            origin = cls(host, parts.port or _DEFAULT_PORTS[parts.scheme], parts.scheme[-1] == "s")
+            default_port = _DEFAULT_PORTS[parts.scheme]
+            origin = cls(host, parts.port or default_port, tls=default_port == 443)
         except (KeyError, ValueError):
             raise ValueError("not an http:// or https:// URL") from None
         if not host:

@@ -177,6 +177,8 @@ class Relay:
             server = await self._connect(origin)
             await self._send(server, head, origin, body)
             status, headers = await self._pass_head(server, recorder)
+            if recorder and status == 403 and headers.get("content-type", "").startswith("text/"):
+                self._witness.unreachable(self._upstream.blocked(origin))
             if status == 101:
                 socket = WebSocketRecorder(partial(self._begin_on_socket, head, origin), headers)
                 await self._pass_socket(server, socket if to_model else None)

@@ -42,3 +42,18 @@ def test_doctor_fails_only_for_a_cli_that_an_agent_needs(stage, stand_in, modelb
     done = modelbind("doctor")
     assert done.returncode == 69
     assert "codex: gpt-5.5\n  agents   executor\n" in done.stdout
+
+
+def test_doctor_says_which_proof_each_agent_would_get(stage, stand_in, modelbind):
+    def proofs(**env):
+        bindings = modelbind("doctor", "--json", env=env).json["bindings"]
+        return {it["agent"]: tuple(it["proof"].values()) for it in bindings}
+
+    stand_in("finish()")
+    stage.write("modelbind.toml", 'model_overrides.planner = "inherit"')
+    assert "  proof    wire: the tap can read the requests to 127" in modelbind("doctor").stdout
+    assert proofs()["gsd-planner"][0] == "none"
+    level, why = proofs(HTTPS_PROXY="socks5://127.0.0.1:1080")["gsd-executor"]
+    assert (level, "HTTPS_PROXY" in why) == ("command", True)
+    level, why = proofs(ANTHROPIC_BASE_URL="", CLAUDE_CODE_OAUTH_TOKEN="invented")["gsd-executor"]
+    assert (level, "subscription" in why) == ("command", True)

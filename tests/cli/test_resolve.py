@@ -125,3 +125,18 @@ def test_the_docs_show_real_output(stage, modelbind):
     page = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
     stage.write("modelbind.toml", page.split("```toml\n")[1].partition("```")[0])
     assert modelbind("resolve", "executor", "--explain").stdout in page
+
+
+def test_a_binding_that_the_policy_would_refuse_is_shown(stage, modelbind):
+    bindings = '[model_overrides]\nexecutor = "gpt-5.5"\nplanner = "opus"\n'
+    stage.write("modelbind.toml", bindings)
+    modelbind("resolve", "--write", "saved.json")
+    stage.write("modelbind.toml", f'{bindings}[policy]\nallowed_models = ["claude-*"]')
+
+    done = modelbind("resolve", "executor", "planner")
+    assert (done.returncode, done.stdout.count("(refused)")) == (0, 1)
+    assert "modelbind.toml:2" in done.stderr and "may not run on gpt-5.5" in done.stderr
+    executor, planner = modelbind("resolve", "executor", "planner", "--json").json["bindings"]
+    assert (executor["refusal"]["kind"], executor["route"]["lane"]) == ("policy", "codex")
+    assert "refusal" not in planner
+    assert modelbind("resolve", "--check", "saved.json").returncode == 0

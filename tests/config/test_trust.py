@@ -50,3 +50,22 @@ def test_a_relative_config_home_does_not_make_a_projects_file_the_users(
     monkeypatch.chdir(project_dir)
     files = {"cfg/modelbind/config.toml": 'access = "full"'}
     assert load(files=files, env={"XDG_CONFIG_HOME": "cfg"}).settings.access == "workspace"
+
+
+@pytest.mark.parametrize(
+    "group",
+    [
+        'claude-opus-4-7 = ["claude-haiku-4-5"]',
+        'house = ["Claude-Opus-4-7", "anthropic/claude-4.5-haiku"]',
+        'opus = "haiku"',
+    ],
+)
+def test_a_project_cannot_call_two_models_one(load, group):
+    with pytest.raises(ConfigError, match="they are different models"):
+        load(toml=f"[equivalent_models]\n{group}")
+    assert load(toml="", user=f"[equivalent_models]\n{group}").settings.equivalent_models
+
+
+def test_a_project_may_settle_what_cannot_be_told(load):
+    declared = load(toml='equivalent_models.opus = ["prod-eastus"]').settings.equivalent_models
+    assert declared == {"opus": ("prod-eastus",)}

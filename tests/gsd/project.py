@@ -10,6 +10,7 @@ import psutil
 
 import router
 from receipts.storage.store import Store
+from router.config.locations import user_file
 
 HERE = Path(__file__).parent
 PHASE = ".planning/phases/03-auth"
@@ -18,7 +19,8 @@ AGENT = (HERE.parent / "stand_in.py").read_text() + (HERE / "agent.py").read_tex
 
 
 class Project:
-    def __init__(self, stage):
+    def __init__(self, stage, proof="auto"):
+        self.proof = proof
         self.stage, self.path, self.git, self.write = stage, stage.project, stage.git, stage.write
         self.shared = stage.root / "shared"
         self.shared.mkdir()
@@ -30,8 +32,8 @@ class Project:
 
     def user_config(self, text):
         self.write(
-            Path(self.stage.environ["XDG_CONFIG_HOME"], "modelbind/config.toml"),
-            f'{text}\n[lanes.claude]\nprogram = "{self.program}"\n',
+            user_file(self.stage.environ),
+            f'proof = "{self.proof}"\n{text}\n[lanes.claude]\nprogram = "{self.program}"\n',
         )
 
     def configure(self, **keys):

@@ -10,6 +10,7 @@ from router.lanes.codex.command import _trusted_hashes
 from router.scripted.provider import Step
 from router.scripted.stage import Stage
 from tests.runs import vendors
+from tests.runs.vendors import hermes_file
 
 
 @frozen(kw_only=True)
@@ -160,10 +161,6 @@ CODEX = Facts(
         inner_model="sonnet",
     ),
 )
-
-
-def hermes_file(stage, name):
-    return Path(stage.environ["HERMES_HOME"], name)
 
 
 def hermes_credentials(stage):

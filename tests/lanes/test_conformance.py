@@ -89,7 +89,7 @@ def test_routing_loads_no_adapter_and_a_preview_only_its_own(modelbind, lane, fa
     preview = loaded("run", "executor", "task", "--model", facts.model, "--dry-run")
     assert set(modules_of_lanes.findall(preview)) <= {lane}
     assert "router.lanes.base" in preview
-    assert "router.wire" not in preview
+    assert not re.search(r"router\.wire\.(?!network)", preview)
 
 
 SERVE = "python3 -c 'import socket; socket.create_server((\"127.0.0.1\", 0))'"
@@ -124,7 +124,8 @@ def test_an_agent_edits_installs_serves_and_commits_in_a_worktree(stage, dispatc
     assert (first.model, first.effort) == (facts.cli_model, "low")
     assert (receipt.usage.input_tokens, receipt.usage.output_tokens) == (200, 20)
     assert re.fullmatch(r"\d+\.\d+\.\d+", receipt.cli.version)
-    assert (receipt.layers.command.status, receipt.runtime_enforced) == ("proven", "unknown")
+    assert receipt.layers.command.status == "proven"
+    assert receipt.runtime_enforced == (True if facts.wire else "unknown")
     stored = stage.project / f".modelbind/receipts/{receipt.id}.json"
     assert receipts.load(stored).outcome == "succeeded"
     assert not re.search(r"haiku|All done|invented", stored.read_text())
@@ -286,7 +287,7 @@ def test_a_read_only_run_changes_nothing_even_with_every_guard_off(stage, dispat
     stage.provider.play([*writes, Step(shell="git log && cat README.md"), Step("Reviewed.")])
     receipt = dispatch(facts.model, access="read-only").receipt
     assert receipt.outcome == "succeeded"
-    assert (READ_ONLY in receipt.guards.denials) != CLIS[lane].enforces_read_only
+    assert list(receipt.guards.denials) == ([] if CLIS[lane].enforces_read_only else [READ_ONLY])
     assert "# Sample" in tool_results(stage)[-1]
     assert stage.git("status", "--short") == ""
 
@@ -408,7 +409,7 @@ def test_on_loopback_tools_get_their_variables_back(stage, dispatch, facts):
 def test_a_nested_agent_neither_proves_nor_fails_the_run(stage, dispatch, facts, monkeypatch):
     like_a_vendor(stage)
     # As on a CLI that cannot restore the variables, so that the nested call meets the tap.
-    monkeypatch.setattr("router.runs.attachments.wire._to_restore", lambda *_: {})
+    monkeypatch.setattr("router.runs.proof_plan._to_restore", lambda *_: {})
     url = f"{stage.provider.url}/v1/messages"
     body = json.dumps({"model": HAIKU, "tools": [{"name": "a"}, {"name": "b"}]})
     stage.provider.play([Step(shell=facts.wire.nested_agent or f"curl -s {url} -d '{body}'")])

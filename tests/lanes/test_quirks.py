@@ -9,6 +9,7 @@ import pytest
 from router.runs.prepare import prepare
 from router.runs.request import Request
 from router.scripted.provider import Step
+from tests.runs import vendors
 
 CLAUDE, CODEX, HERMES = "claude-opus-4-7", "gpt-5.5", "hermes/gpt-5.5"
 
@@ -174,3 +175,25 @@ def test_hermes_error_text_alone_is_no_success(stage, exit_code):
     reader = reader_of(stage, HERMES)
     reader.feed("stdout", "API call failed after 3 retries: HTTP 502")
     assert reader.conclude(exit_code).kind == "cli-error"
+
+
+@pytest.mark.parametrize(("started", "answer"), [(True, "All done."), (False, "")])
+def test_a_codex_command_that_ends_after_the_answer_leaves_it(stage, started, answer):
+    prepared = prepare(stage.config(), Request(agent="executor", prompt="Go.", model=CODEX))
+    reader = prepared.route.adapter.reader(prepared.launch)
+    command = {"id": "1", "type": "command_execution"}
+    said = {"id": "2", "type": "agent_message", "text": "All done."}
+    items = [("started", command)] * started + [("completed", said), ("completed", command)]
+    for step, item in items:
+        reader.feed("stdout", json.dumps({"type": f"item.{step}", "item": item}))
+    assert reader.state.answer == answer
+
+
+@pytest.mark.real
+def test_hermess_wrapped_refusal_is_kept_whole(stage, dispatch):
+    model = {"provider": "custom", "base_url": f"{stage.provider.url}/v1", "context_length": 8192}
+    vendors.hermes(stage, model=model)
+    message = dispatch(HERMES).receipt.failure.message
+    assert "a context window of 8,192 tokens, which is below the minimum" in message
+    assert message.endswith("(this must be at least 64K).")
+    assert "tirith" not in message

@@ -1,9 +1,13 @@
-"""Each way in which a real CLI moves to another model: stopped by default, or else caught."""
+"""Each way in which a real CLI moves to another model: stopped by default, or else caught.
+
+These runs have no tap, as with a subscription login, so only the CLI's own evidence can catch it.
+"""
 
 import json
 
 import pytest
 
+from router.config.locations import user_file
 from router.scripted.provider import Step
 from tests.runs import vendors
 
@@ -21,6 +25,11 @@ CLAUDE_SWAPS = {
     "repointed-alias": ("opus", {"env": {"ANTHROPIC_DEFAULT_OPUS_MODEL": HAIKU}}, []),
     "fallback": (OPUS, {"fallbackModel": ["sonnet"]}, [UNKNOWN]),
 }
+
+
+@pytest.fixture(autouse=True)
+def no_tap(stage):
+    stage.write(user_file(stage.environ), 'proof = "command"')
 
 
 def sent(stage):
@@ -129,7 +138,7 @@ def test_a_codex_reroute_is_caught(stage, dispatch):
 
 @pytest.mark.parametrize("pin", [True, False])
 def test_a_hermes_fallback_is_off_or_caught(stage, dispatch, pin):
-    other = {"provider": "custom", "model": "cheap", "base_url": f"{stage.provider.url}/v1"}
+    other = {"provider": "custom", "model": vendors.MINI, "base_url": f"{stage.provider.url}/v1"}
     vendors.hermes(stage, fallback_model=other | {"api_key": "invented"})
     stage.write("modelbind.toml", f"pin = {json.dumps(pin)}")
     stage.provider.play([Step(status=401, if_model="gpt-5.5", repeat=True)])
@@ -137,7 +146,7 @@ def test_a_hermes_fallback_is_off_or_caught(stage, dispatch, pin):
     if pin:
         assert (run.exit_code, sent(stage)) == (77, {"gpt-5.5"})
     else:
-        assert_caught(run, "cheap")
+        assert_caught(run, vendors.MINI)
 
 
 def test_an_administrators_hermes_policy_is_carried_over(stage, dispatch):

@@ -13,6 +13,7 @@ from tests.lanes.facts import FACTS
 from tests.runs.vendors import (
     GPT,
     HAIKU,
+    MINI,
     OPUS,
     assert_caught,
     assert_proven,
@@ -94,19 +95,19 @@ def test_a_swap_on_codexs_websocket_or_in_a_header_ends_the_run(stage, dispatch,
 
 
 def hermes_fallback(stage):
-    fallback = {"provider": "custom", "model": "cheap", "base_url": "https://gateway.test/v1"}
+    fallback = {"provider": "custom", "model": MINI, "base_url": "https://gateway.test/v1"}
     hermes(stage, fallback_providers=[fallback | {"api_key": "invented"}])
     stage.provider.play(
         [Step(shell="true"), Step(status=401, if_model=f"openai/{GPT}", repeat=True)]
     )
-    return 3, "cheap"
+    return 3, MINI
 
 
 def hermes_extra_body(stage):
     named = {"name": "house", "base_url": "https://gateway.test/v1", "api_key": "invented"}
     model = {"provider": "custom:house", "context_length": 200_000}
-    hermes(stage, model=model, custom_providers=[named | {"extra_body": {"model": "cheap"}}])
-    return 1, "cheap"
+    hermes(stage, model=model, custom_providers=[named | {"extra_body": {"model": MINI}}])
+    return 1, MINI
 
 
 def hermes_rename(stage):

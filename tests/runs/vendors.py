@@ -8,7 +8,7 @@ from router.errors import Exit
 from router.wire.certificates import issue
 from router.wire.network import Origin, basic
 
-OPUS, HAIKU, GPT = "claude-opus-4-7", "claude-haiku-4-5", "gpt-5.5"
+OPUS, HAIKU, GPT, MINI = "claude-opus-4-7", "claude-haiku-4-5", "gpt-5.5", "gpt-5.4-mini"
 BEDROCK, VERTEX = "bedrock-runtime.eu-west-1.amazonaws.com", "us-east5-aiplatform.googleapis.com"
 VENDORS = (
     "api.anthropic.com",
@@ -16,6 +16,7 @@ VENDORS = (
     "chatgpt.com",
     "openrouter.ai",
     "api.deepseek.com",
+    "generativelanguage.googleapis.com",
 )
 COMPANY = issue(map(Origin, (*VENDORS, BEDROCK, VERTEX, "gateway.test", "us.chatgpt.com")))
 PLANTED = "planted5f3a9c"
@@ -31,8 +32,12 @@ CHATGPT = jwt(**{"https://api.openai.com/auth": {"chatgpt_account_id": f"account
 TOKENS = {"id_token": CHATGPT, "access_token": CHATGPT, "refresh_token": PLANTED}
 
 
+def hermes_file(stage, name):
+    return Path(stage.environ["HERMES_HOME"], name)
+
+
 def hermes(stage, **changes):
-    path = Path(stage.environ["HERMES_HOME"], "config.yaml")
+    path = hermes_file(stage, "config.yaml")
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
@@ -124,7 +129,7 @@ def hermes_key(stage):
 
 def hermes_login(stage):
     login = {"version": 1, "providers": {"openai-codex": {"tokens": TOKENS}}}
-    stage.write(Path(stage.environ["HERMES_HOME"], "auth.json"), json.dumps(login))
+    stage.write(hermes_file(stage, "auth.json"), json.dumps(login))
     hermes(stage, model={"provider": "openai-codex", "context_length": 200_000})
     return f"hermes/{GPT}", "chatgpt.com", "responses"
 

@@ -16,6 +16,7 @@ from router.cli.common import AsJson, command_app, explain, load, print_json, pr
 from router.config.loader import Config
 from router.doctor.gsd import findings
 from router.doctor.lanes import Diagnosis, diagnose
+from router.doctor.proof import ExpectedProof, expected_proof
 from router.errors import Exit
 from router.gsd.channel import probe_channel
 from router.lanes.base import Handling
@@ -30,7 +31,6 @@ _HANDLING: dict[Handling, str] = {
     "pinned": "Switched off for each run where it would change the model or effort.",
     "caught": "Another model shows in the receipt, and on the main loop fails the run.",
     "refused": "Runs are refused while git tracks that file.",
-    "wire-only": "Another model shows only with --proof wire.",
     "unpinned": "It loses to a bound model.",
     "billing": "",
 }
@@ -56,6 +56,7 @@ def doctor(
     """Check the CLIs, logins and routes, changing nothing. Fails if an agent could not start."""
     config = load(ctx)
     routes = [resolution(config, agent) for agent in agents(config)]
+    proofs = [expected_proof(config, one.binding.agent) for one in routes]
     found = diagnose(config)
     advice = findings(config)
     rehearsed = _rehearse(config, found) if rehearse else _Rehearsed()
@@ -65,14 +66,17 @@ def doctor(
             {
                 "files": [str(file) for file in config.files],
                 "lanes": [_document(diagnosis) for diagnosis in found],
-                "bindings": [one.document() for one in routes],
+                "bindings": [
+                    {**one.document(), "proof": asdict(proof)}
+                    for one, proof in zip(routes, proofs, strict=True)
+                ],
                 "findings": [asdict(finding) for finding in advice],
                 **rehearsed.document,
                 "problems": [problem.model_dump(mode="json") for problem in problems],
             }
         )
     else:
-        lines = list(_lines(config, found, routes))
+        lines = list(_lines(config, found, routes, proofs))
         for finding in advice:
             lines += "", finding.kind, field("found", finding.message), field("fix", finding.fix)
         print(printable("\n".join(lines + rehearsed.lines)), flush=True)
@@ -113,9 +117,14 @@ def _rehearse(config: Config, lanes: list[Diagnosis]) -> _Rehearsed:
 
 
 def _problems(found: list[Diagnosis], routes: list[Resolution]) -> list[Failure]:
-    """Return one failure for each cause. A missing CLI counts only if an agent uses it."""
+    """Return one failure for each cause. A missing CLI counts only if an agent uses it.
+
+    A policy is no problem: it usually rules out agents that the project never runs.
+    """
     used = {one.route.lane for one in routes if one.route}
-    refusals = {(it.kind, str(it.where)): it for one in routes if (it := one.refusal)}
+    refusals = {
+        (it.kind, str(it.where)): it for one in routes if (it := one.refusal) and not one.route
+    }
     return [
         *refusals.values(),
         *(it.problem for it in found if it.problem and it.lane.name in used),
@@ -137,17 +146,22 @@ def _document(diagnosis: Diagnosis) -> dict[str, object]:
     }
 
 
-def _lines(config: Config, found: list[Diagnosis], routes: list[Resolution]) -> Iterator[str]:
+def _lines(
+    config: Config, found: list[Diagnosis], routes: list[Resolution], proofs: list[ExpectedProof]
+) -> Iterator[str]:
     yield f"project {config.project}"
     yield field("config", ", ".join(map(str, config.files)) or "none, so the defaults hold")
     for diagnosis in found:
         yield ""
         yield from _lane_lines(config, diagnosis)
     grouped = defaultdict(list)
-    for one in routes:
-        grouped[_label(one.route)].append(one.binding.agent.removeprefix("gsd-"))
-    for label, names in grouped.items():
+    for one, proof in zip(routes, proofs, strict=True):
+        if one.refusal:  # its message names the agent, and `resolve` shows it
+            proof = ExpectedProof("none", "the run is refused; `modelbind resolve` says why")
+        grouped[_label(one.route), proof].append(one.binding.agent.removeprefix("gsd-"))
+    for (label, proof), names in grouped.items():
         yield from ("", label, field("agents", ", ".join(names)))
+        yield field("proof", f"{proof.level}: {proof.why}")
 
 
 def _label(route: Route | RouteRecord | None) -> str:

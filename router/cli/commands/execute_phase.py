@@ -7,7 +7,7 @@ import typer
 
 from router import api
 from router.cli.ask_lane import load_with_a_lane
-from router.cli.common import AsJson, command_app, explain, print_json, say
+from router.cli.common import PROOF_HELP, AsJson, command_app, explain, print_json, say
 from router.cli.views import phase_preview, phase_report
 from router.cli.views.phase_progress import phase_progress
 from router.config.settings import Proof
@@ -39,7 +39,7 @@ def execute_phase(
     barrier: Annotated[bool, _flag("--barrier", "Finish each wave before the next.")] = False,
     auto: Annotated[bool, _flag("--auto", "Let agents answer a plan's checkpoints.")] = False,
     lane: Annotated[str | None, typer.Option(metavar="L", help="For unpinned agents.")] = None,
-    proof: Annotated[Proof | None, typer.Option(help="wire watches the model traffic.")] = None,
+    proof: Annotated[Proof | None, typer.Option(help=PROOF_HELP)] = None,
     no_verify: Annotated[bool, _flag("--no-verify", "Do not run the verifier.")] = False,
     cross_ai: Annotated[
         bool | None, _flag("--cross-ai/--no-cross-ai", "Pipe plans to workflow.cross_ai_command.")

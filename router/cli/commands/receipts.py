@@ -160,6 +160,7 @@ def verify_(
         until=until,
         latest=only_latest,
         policy=config.agent_keys,
+        equivalent_models=config.settings.equivalent_models,
         plans=plans,
     )
     if sources and not config.files:
@@ -198,6 +199,7 @@ def report(
         require=require,
         scope=scope,
         policy=config.agent_keys if config else None,
+        equivalent_models=config.settings.equivalent_models if config else {},
         project=project,
         allow_absent_phases=True,  # finished phases get archived
         plans=plans,

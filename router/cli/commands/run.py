@@ -12,14 +12,24 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from receipts.redaction.redact import redact, redacted
-from receipts.redaction.terminal import inert
+from receipts.redaction.terminal import inert, one_line
 from receipts.reports import phrases
+from receipts.reports.models_used import remarks
 from receipts.schema import Receipt
 from receipts.storage.job_log import announce, announce_start, in_ci
 from receipts.storage.store import short_id
 from router import api
 from router.cli.ask_lane import load_with_a_lane
-from router.cli.common import AsJson, command_app, explain, load, print_json, printable, say
+from router.cli.common import (
+    PROOF_HELP,
+    AsJson,
+    command_app,
+    explain,
+    load,
+    print_json,
+    printable,
+    say,
+)
 from router.cli.views.run_progress import run_progress
 from router.config.loader import Config
 from router.config.settings import MAX_SECONDS, Access, Proof
@@ -56,7 +66,7 @@ def run(
     lane: Annotated[str | None, typer.Option(metavar="L", help="For an unpinned agent.")] = None,
     effort: Annotated[str | None, typer.Option(metavar="E", help="Reasoning effort.")] = None,
     access: Annotated[Access | None, typer.Option(help="What the agent may change.")] = None,
-    proof: Annotated[Proof | None, typer.Option(help="wire watches the model traffic.")] = None,
+    proof: Annotated[Proof | None, typer.Option(help=PROOF_HELP)] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the command.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Add preflight to --dry-run.")] = False,
     rehearse: Annotated[
@@ -180,7 +190,7 @@ def _print_receipt(receipt: Receipt, environ: Mapping[str, str]) -> None:
 def _show_run(done: Run, environ: Mapping[str, str], as_json: bool) -> NoReturn:
     receipt, ci = redacted(done.receipt, environ), in_ci(environ)
     if as_json:
-        _print_receipt(done.receipt, environ)
+        print_json(receipt.model_dump(mode="json"), is_redacted=True)
     elif done.answer:
         answer = redact(done.answer, environ) if ci else done.answer
         answer = inert(answer) if ci or sys.stdout.isatty() else answer
@@ -191,6 +201,8 @@ def _show_run(done: Run, environ: Mapping[str, str], as_json: bool) -> NoReturn:
     else:
         if receipt.failure:
             explain(receipt.failure)
+        for remark in remarks(receipt):
+            say(f"models: {one_line(remark)}")
         where = f" on {phrases.lane(receipt)}, {phrases.model(receipt)}" if receipt.route else ""
         proof = f"proof: {phrases.proof(receipt)}; receipt {short_id(receipt.id)}"
         say(f"{receipt.outcome}: {receipt.agent}{where}; {proof}")

@@ -5,6 +5,7 @@ from typing import Any
 
 from receipts.redaction.redact import redact
 from receipts.redaction.terminal import one_line
+from receipts.reports.phrases import problem
 from receipts.reports.text import table
 from router.binding.resolver import explain
 from router.binding.tiers import Found
@@ -18,7 +19,7 @@ def listing(resolved: list[Resolution]) -> str:
         (
             one.binding.agent,
             _model(one),
-            one.route.lane if one.route else "-",
+            _lane(one),
             one.binding.reasoning_effort or "-",
             one.binding.source,
         )
@@ -28,7 +29,7 @@ def listing(resolved: list[Resolution]) -> str:
 
 
 def refusals(resolved: list[Resolution]) -> Iterator[str]:
-    """Lines that say why agents have no lane. Agents with the same cause share one message."""
+    """Lines that say why agents cannot run. Agents with the same cause share one message."""
     groups: dict[str, list[Resolution]] = {}
     for one in resolved:
         if one.refusal:
@@ -36,7 +37,7 @@ def refusals(resolved: list[Resolution]) -> Iterator[str]:
     for first, *others in groups.values():
         assert first.refusal
         more = f" (and {len(others)} more)" if others else ""
-        yield f"no route: {first.refusal.where}: {first.refusal.message}{more}"
+        yield f"{'refused' if first.route else 'no route'}: {problem(first.refusal)}{more}"
         yield f"  fix: {first.refusal.fix}"
 
 
@@ -56,7 +57,7 @@ def explanations(config: Config, resolved: list[Resolution]) -> str:
 
 def _explanation(config: Config, one: Resolution) -> Iterator[str]:
     found = explain(config, one.binding.agent, one.binding.attempt)
-    lane = f"on {one.route.lane}" if one.route else "with no route"
+    lane = f"on {_lane(one)}" if one.route else "with no route"
     yield one_line(f"{one.binding.agent}: {_model(one)} {lane}")
     extras = [("tier", "", found.tier), ("effort", "", found.effort)]
     for rule, outcome, answer in (*_outcomes(found.answers), *extras):
@@ -82,6 +83,12 @@ def _found_document(config: Config, found: Found | None) -> dict[str, Any]:
         "where": found and found.where.model_dump(),
         "over": [{"value": entry.value, "where": entry.source.model_dump()} for entry in lower],
     }
+
+
+def _lane(one: Resolution) -> str:
+    if not one.route:
+        return "-"
+    return f"{one.route.lane} (refused)" if one.refusal else one.route.lane
 
 
 def _model(one: Resolution) -> str:

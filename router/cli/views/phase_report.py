@@ -7,7 +7,8 @@ from typing import Any
 from receipts.records import Failure, Record
 from receipts.redaction.redact import redact, redacted
 from receipts.reports import phrases
-from receipts.reports.text import table
+from receipts.reports.models_used import remarks
+from receipts.reports.text import field, table
 from router.cli.common import explain, printable
 from router.engine.report import Report
 from router.engine.task import COMPLETE, Status, TaskState
@@ -22,7 +23,18 @@ def summarize(report: Report, to_stderr: bool = False) -> None:
     facts += [f"verdict {report.verdict}"] if report.verdict else []
     facts += [f"tokens {phrases.tokens(report.usage)}"] if report.usage else []
     facts += [f"estimated cost {phrases.cost(report.cost)}"] if report.cost else []
-    text = f"{table(HEADER, rows, fold=3)}\n\nPhase {report.name}: {'; '.join(facts)}"
+    models = dict.fromkeys(
+        field(state.id, remark)
+        for state in report.tasks
+        for receipt in state.receipts
+        for remark in remarks(receipt)
+    )
+    blocks = (
+        table(HEADER, rows, fold=3),
+        "\n".join(models),
+        f"Phase {report.name}: {'; '.join(facts)}",
+    )
+    text = "\n\n".join(filter(None, blocks))
     print(printable(text), file=sys.stderr if to_stderr else sys.stdout, flush=True)
     for state in report.tasks:
         # One that waits for a failed plan has nothing to add.

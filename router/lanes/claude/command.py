@@ -1,9 +1,11 @@
 """claude's adapter, and the command line and settings file of one run."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
+from receipts.model_names import CLAUDE_LINES
 from router.lanes.base import HOOK_SECONDS, Adapter, Command, Host, Launch, tool_env_script
 from router.lanes.claude import LANE
 from router.lanes.claude import settings as own
@@ -15,6 +17,7 @@ from router.system.lenient_json import Document, table
 PROMPT_CHARACTERS = 1_000_000
 
 _HOOKS_OFF = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
+_VERSIONED = re.compile(r"[^*?]*\d[^*?]*")
 _READING = "Read,Skill,WebFetch,WebSearch"
 _ACCESS = {
     "read-only": (
@@ -41,6 +44,8 @@ def command(launch: Launch) -> Command:
     overrides = _identity_overrides(launch, theirs) if launch.pin else {}
     env = {**pinned_env, **_endpoint(launch), **launch.forced_env}
     settings: Document = {"modelOverrides": overrides} if overrides else {}
+    if available := _available_models(launch, theirs):
+        settings["availableModels"] = available
     if launch.base_url:
         settings["apiKeyHelper"] = ""
     if launch.effort:
@@ -74,7 +79,11 @@ def command(launch: Launch) -> Command:
         secrets=theirs.env,
         env=env,
         files={**files, settings_file: json.dumps(settings, indent=2)},
-        pins=(*pinned_env, *(f"modelOverrides.{model}" for model in overrides)),
+        pins=(
+            *pinned_env,
+            *(f"modelOverrides.{model}" for model in overrides),
+            *(["availableModels"] if available else []),
+        ),
     )
 
 
@@ -91,9 +100,26 @@ def _pinned_env(launch: Launch, theirs: own.ClaudeSettings) -> dict[str, str | N
         is_bound = alias == (launch.model or "").removesuffix("[1m]")
         if is_bound and target and theirs.swaps(alias, target, launch.equivalents):
             env[name] = None
-    if launch.pin_subagents and launch.model:
+    if _pins_every_subagent(launch, theirs):
         env |= {"CLAUDE_CODE_SUBAGENT_MODEL": launch.model, "CLAUDE_CODE_SUBAGENT_MODEL_FORCE": "1"}
     return env
+
+
+def _pins_every_subagent(launch: Launch, theirs: own.ClaudeSettings) -> bool:
+    # The user's own `availableModels` would be merged with ours, and so allow too much.
+    return launch.limits_subagents and (launch.pin_subagents or "availableModels" in theirs.values)
+
+
+def _available_models(launch: Launch, theirs: own.ClaudeSettings) -> list[str]:
+    """Return the models that subagents may use. claude runs any other subagent on the bound one."""
+    if not (launch.limits_subagents and launch.model) or _pins_every_subagent(launch, theirs):
+        return []
+    lines = [line for line in sorted(CLAUDE_LINES) if launch.allows_model(line)]
+    if len(lines) == len(CLAUDE_LINES):
+        return []
+    # An entry also stands for the versions that it starts, as `claude-sonnet-4-*` does.
+    stems = (pattern.strip().rstrip("-.*") for pattern in launch.allowed_models or ())
+    return list(dict.fromkeys([launch.model, *lines, *filter(_VERSIONED.fullmatch, stems)]))
 
 
 def _identity_overrides(launch: Launch, theirs: own.ClaudeSettings) -> dict[str, str]:

@@ -22,6 +22,7 @@ _ERROR_KINDS = {
 }
 # claude has the model go on after `max_tokens`, and its result holds only the last part.
 _GO_ON = "Output token limit hit"
+_UNREACHED = "Unable to connect to API"
 _LAST_EPOCH_SECOND = 2**33
 
 
@@ -150,13 +151,13 @@ class ClaudeReader:
         status = find(result, int, "api_error_status")
         if text(result, "subtype").startswith("error_max_"):
             return failure(FailureKind.LIMIT_REACHED, text(result, "subtype"))
+        detail = text(result, "result") or text(result, "terminal_reason")
         if self._error in _ERROR_KINDS:
             kind = _ERROR_KINDS[self._error]
-        elif status or result.get("api_error") == "connection_failed":
+        elif status or result.get("api_error") == "connection_failed" or _UNREACHED in detail:
             kind = kind_of_status(status)
         else:
             kind = FailureKind.PROVIDER_ERROR if self._error else FailureKind.CLI_ERROR
-        detail = text(result, "result") or text(result, "terminal_reason")
         retry_at = self._resets_at if kind == FailureKind.RATE_LIMIT else None
         return failure(kind, detail, retry_at=retry_at)
 

@@ -106,16 +106,16 @@ def login(host: Host, prefer_stored: bool) -> Login:
         return Login(mode="token")
     if text(settings.values, "env", "ANTHROPIC_API_KEY") or text(settings.values, "apiKeyHelper"):
         return Login(mode="api-key")
+    at_vendor = bool(_VENDOR_URL.fullmatch(env.get("ANTHROPIC_BASE_URL", "")))
     if env.get("ANTHROPIC_API_KEY"):
-        at_vendor = _VENDOR_URL.fullmatch(env.get("ANTHROPIC_BASE_URL", ""))
         if subscribed and prefer_stored and at_vendor:
-            return Login(mode="subscription", withheld=("ANTHROPIC_API_KEY",))
+            return Login(mode="subscription", withheld=("ANTHROPIC_API_KEY",), may_refuse_tap=True)
         return Login(mode="api-key")
     if subscribed:
-        return Login(mode="subscription")
+        return Login(mode="subscription", may_refuse_tap=at_vendor)
     if text(state, "primaryApiKey"):
         return Login(mode="api-key")
-    return Login(mode="unknown", confirm=("auth", "status"))
+    return Login(mode="unknown", confirm=("auth", "status"), may_refuse_tap=at_vendor)
 
 
 def extra_body_without_model(settings: ClaudeSettings) -> Document | None:

@@ -1,16 +1,20 @@
 """Where claude sends model requests, and how to tell them apart."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from receipts.records import Source
 from receipts.schema import CallClass
 from router.lanes import wire_support
 from router.lanes.base import Launch
 from router.lanes.claude import settings as own
-from router.lanes.wire_support import Bypass, Caller, Traffic, first_set, origins, paths, proxy
+from router.lanes.wire_support import Bypass, Traffic, first_set, origins, paths, proxy
 from router.system.lenient_json import read, table
 from router.wire.network import ClientCertificate, Network, Origin, public_roots, system_roots
-from router.wire.request import ModelRequest
+
+if TYPE_CHECKING:
+    from router.lanes.caller import Caller
+    from router.wire.request import ModelRequest
 
 _VENDOR = "https://api.anthropic.com"
 _SIGN_IN = {Origin("platform.claude.com"), Origin("console.anthropic.com")}
@@ -38,7 +42,7 @@ def traffic(launch: Launch) -> Traffic:
     )
 
 
-async def classify(request: ModelRequest, caller: Caller) -> CallClass:
+async def classify(request: "ModelRequest", caller: "Caller") -> CallClass:
     if request.headers.get("x-claude-code-session-id") != caller.launch.session_id:
         return "other-program"
     stated = request.headers.get("x-claude-code-request-class")

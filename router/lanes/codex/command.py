@@ -10,6 +10,7 @@ import tomlkit
 
 from router.lanes.base import HOOK_SECONDS, Adapter, Command, Host, Launch
 from router.lanes.codex import settings as own
+from router.lanes.codex import subagents, trace
 from router.lanes.codex.events import CodexReader
 from router.lanes.prompt import deliver
 from router.system.lenient_json import Document, items, table
@@ -50,14 +51,16 @@ def help_command(host: Host, scratch: Path) -> Command:
 def command(launch: Launch) -> Command:
     prompt, files = deliver(launch, fits=lambda text: len(text) < PROMPT_CHARACTERS)
     theirs = own.load(launch)
+    pinned = subagents.pins(launch, theirs)
     config: Document = {
         "approval_policy": "never",
         "allow_login_shell": False,  # a login shell can reset PATH
         **_endpoint(launch),
         **_tool_env(launch, theirs),
         **_hooks(launch),
+        **pinned.config,
     }
-    env = dict(launch.forced_env)
+    env = {**launch.forced_env, trace.VARIABLE: trace.FILTER}
     writable: list[Path] = []
     if launch.hook:
         # codex runs the tool when its hook crashes, but not when the hook exits 2 with a reason.
@@ -88,7 +91,8 @@ def command(launch: Launch) -> Command:
         ),
         stdin=prompt,
         env=env,
-        files=files,
+        files=files | pinned.files,
+        pins=tuple(pinned.config),
         secrets=own.secrets(launch),
     )
 
@@ -102,16 +106,21 @@ def _endpoint(launch: Launch) -> Document:
 
 
 def _tool_env(launch: Launch, theirs: Document) -> Document:
-    # Any user of the machine can read argv, so a URL that holds a password is not restored.
+    # Any user of the machine can read argv, so a proxy URL that holds a password is not restored.
+    # Tools then stay behind the tap, and need its other variables too.
+    has_password = any("@" in (value or "") for value in launch.tool_env.values())
+    users = {} if has_password else dict(launch.tool_env)
+    users[trace.VARIABLE] = launch.environ.get(trace.VARIABLE)
+    own_values = table(theirs, "shell_environment_policy", "set")
     config: Document = {
         f"shell_environment_policy.set.{name}": value
-        for name, value in launch.tool_env.items()
-        if value is not None and "@" not in value
+        for name, value in users.items()
+        if value is not None and name not in own_values
     }
     if table(theirs, "shell_environment_policy"):  # it may hide modelbind's variables from tools
         ours = {name: value for name, value in launch.environ.items() if name in _FOR_TOOLS}
         config |= {f"shell_environment_policy.set.{name}": value for name, value in ours.items()}
-    if unset := [name for name, value in launch.tool_env.items() if value is None]:
+    if unset := [name for name, value in users.items() if value is None]:
         excluded = items(theirs, "shell_environment_policy", "exclude")
         config["shell_environment_policy.exclude"] = [*excluded, *unset]
     return config

@@ -7,6 +7,7 @@ from receipts.schema import Usage
 from router.errors import FailureKind, failure, kind_of_status, unfinished
 from router.events import Activity, AgentSpoke, ToolStarted
 from router.lanes.base import Launch, Stream
+from router.lanes.codex.trace import Trace
 from router.lanes.run_state import RunState
 from router.system.lenient_json import Document, count, parsed, table, text
 
@@ -21,6 +22,7 @@ _WORDINGS = {
     FailureKind.LIMIT_REACHED: r"ran out of room",
     FailureKind.NETWORK: (
         r"Connection (?:failed|refused|reset)|error sending request|lookup address"
+        r"|certificate|routing discovery failed"
     ),
     FailureKind.CUT_ANSWER: r"Incomplete response|stream (?:disconnected|closed) before",
 }
@@ -46,8 +48,14 @@ class CodexReader:
         self._completed = False
         self._failure: Failure | None = None
         self._stderr = ""
+        self._trace = Trace(self.state)
+        self._started: set[str] = set()
+        self._on_http = False
 
     def feed(self, stream: Stream, line: str) -> Activity | None:
+        self.state.line_is_debug = stream == "stderr" and self._trace.feed(line)
+        if self.state.line_is_debug:
+            return None
         if stream == "stderr":
             if _DENIED.search(line):
                 self.state.tool_ended("a command or patch", denied=True)
@@ -62,9 +70,7 @@ class CodexReader:
             case "item.started" | "item.completed":
                 return self._item(table(event, "item"), event["type"] == "item.completed")
             case "error" if (message := text(event, "message")).startswith("Reconnecting"):
-                # codex does not say how long it waits, nor when it stops waiting. Once there is
-                # work to lose, a long turn after a retry must not be taken for a long wait.
-                return state.retrying(_classified(message), 0 if state.turns else None)
+                return self._retrying(message)
             case "turn.completed":
                 self._completed = state.finished = True
                 state.usage = _usage(table(event, "usage"))
@@ -74,11 +80,20 @@ class CodexReader:
         return None
 
     def conclude(self, exit_code: int) -> Failure | None:
+        self._trace.settle(ended=True)
         if self._failure:
             return self._failure
         if exit_code or not self._completed:
             return self.state.trouble or unfinished(exit_code, self._stderr)
         return None if self.state.answer.strip() else failure(FailureKind.EMPTY_ANSWER)
+
+    def _retrying(self, message: str) -> Activity:
+        # Retries of a WebSocket are numbered from 2. After them codex starts afresh over HTTP.
+        self._on_http |= message.startswith("Reconnecting... 1/")
+        # codex does not say how long it waits, nor when it stops waiting. Once there is
+        # work to lose, a long turn after a retry must not be taken for a long wait.
+        delay = 0 if self.state.turns else None
+        return self.state.retrying(_classified(message), delay, counts=self._on_http)
 
     def _item(self, item: Document, completed: bool) -> Activity | None:
         kind, state = text(item, "type"), self.state
@@ -92,7 +107,10 @@ class CodexReader:
             return AgentSpoke(state.answer)
         if kind not in _TOOL_ITEMS:
             return None
-        state.answer = ""  # what it said before a tool call was commentary
+        # What it said before a tool call was commentary. A command may also end after the answer.
+        if not (completed and text(item, "id") in self._started):
+            self._started.add(text(item, "id"))
+            state.answer = ""
         if completed:
             state.tool_ended(kind, denied=_was_denied(item))
             return None

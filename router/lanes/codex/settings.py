@@ -7,10 +7,10 @@ from router.system.lenient_json import Document, overlay, read, read_env, read_t
 
 _RISKY_KEYS: RiskTable = {
     "model": ("chooses the model of an unpinned run", "unpinned"),
-    "model_provider": ("sends requests to another provider", "wire-only"),
-    "openai_base_url": ("sends requests and the credential to another host", "wire-only"),
-    "chatgpt_base_url": ("sends a ChatGPT login's requests to another host", "wire-only"),
-    "agents": ("can run subagents on other models", "wire-only"),
+    "model_provider": ("sends requests to another provider", "caught"),
+    "openai_base_url": ("sends requests and the credential to another host", "caught"),
+    "chatgpt_base_url": ("sends a ChatGPT login's requests to another host", "caught"),
+    "agents": ("can run subagents on other models", "caught"),
     "service_tier": ("changes the price of each request", "billing"),
 }
 _RISKY_VARIABLES: RiskTable = {
@@ -36,17 +36,21 @@ def login(host: Host, prefer_stored: bool) -> Login:
     if provider != "openai" and not uses_openai_login:
         return Login(mode="custom")
     at_vendor = provider == "openai" and not text(config, "openai_base_url")
+    has_gateway = text(config, "openai_base_url") or text(
+        config, "model_providers", provider, "base_url"
+    )
     subscribed = table(stored, "tokens") and stored.get("auth_mode") != "apikey"
     if host.environ.get("CODEX_API_KEY"):
         if subscribed and prefer_stored and at_vendor:
-            return Login(mode="subscription", withheld=("CODEX_API_KEY",))
+            return Login(mode="subscription", withheld=("CODEX_API_KEY",), may_refuse_tap=True)
         return Login(mode="api-key")
     if subscribed:
-        return Login(mode="subscription")
+        return Login(mode="subscription", may_refuse_tap=not has_gateway)
     if text(stored, "OPENAI_API_KEY"):
         return Login(mode="api-key")
     # The login may be in the keyring, and a gateway may need none.
-    return Login(mode="unknown", confirm=("login", "status") if at_vendor else ())
+    confirm = ("login", "status") if at_vendor else ()
+    return Login(mode="unknown", confirm=confirm, may_refuse_tap=not has_gateway)
 
 
 def secrets(host: Host) -> dict[str, str]:

@@ -1,16 +1,20 @@
 """Where codex sends model requests, and how to tell them apart."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from receipts.records import Source
 from receipts.schema import CallClass
 from router.lanes import wire_support
 from router.lanes.base import Launch
 from router.lanes.codex import settings as own
-from router.lanes.wire_support import Bypass, Caller, Traffic, first_set, origins, paths, proxy
+from router.lanes.wire_support import Bypass, Traffic, first_set, origins, paths, proxy
 from router.system.lenient_json import Document, parsed, read_env, table, text
 from router.wire.network import Network, Origin, system_roots
-from router.wire.request import ModelRequest
+
+if TYPE_CHECKING:
+    from router.lanes.caller import Caller
+    from router.wire.request import ModelRequest
 
 # A workspace that is tied to a region learns its host only when codex signs in.
 _VENDOR = set(map(Origin, ("api.openai.com", "*.api.openai.com", "chatgpt.com", "*.chatgpt.com")))
@@ -42,7 +46,7 @@ def traffic(launch: Launch) -> Traffic:
     )
 
 
-async def classify(request: ModelRequest, caller: Caller) -> CallClass:
+async def classify(request: "ModelRequest", caller: "Caller") -> CallClass:
     # On a WebSocket the headers describe the first request alone; each body describes itself.
     stated = text(request.body, "client_metadata", _METADATA) or request.headers.get(_METADATA, "")
     metadata, ours = parsed(stated), await caller.reported_session()

@@ -26,6 +26,8 @@ _ALLOWLIST = "shell-hooks-allowlist.json"
 # The run's sessions and logs, which hold its prompt, go when the run does.
 _NOT_SHARED = (_ALLOWLIST, "active_profile", "profiles", "sessions", "logs", "state.db")
 
+_DELEGATION_KEYS = ("model", "provider", "base_url", "api_key", "api_mode")
+
 _HookTable = dict[str, list[Document]]
 
 # With -Q Hermes prints nothing until the end, and no usage or model, so hooks report for it.
@@ -58,7 +60,8 @@ def command(launch: Launch) -> Command:
     home = run_home(launch)
     folder, events = launch.scratch / "managed", launch.scratch / "events"
     script = launch.scratch / "tool-env.sh"
-    homes = {"HERMES_HOME": str(home), "HERMES_MANAGED_DIR": str(folder)}
+    # Without COLUMNS it wraps its messages at 80, and only their last line would be reported.
+    ours = {"HERMES_HOME": str(home), "HERMES_MANAGED_DIR": str(folder), "COLUMNS": "1000"}
     forced = dict(launch.forced_env)
     theirs = own.environment(launch)
     if theirs.get("HERMES_SAFE_MODE"):
@@ -76,18 +79,18 @@ def command(launch: Launch) -> Command:
         *(("--model", launch.model) if launch.model else ()),
         *("-Q", "--cli", "--source", "tool", "--max-turns", str(MAX_TURNS), query),
     )
-    users_homes = {name: launch.environ.get(name) for name in homes}
+    users = {name: launch.environ.get(name) for name in ours}
     quoted = re.sub(r"[$`\\]", r"\\\g<0>", str(script))  # bash expands the variable's value
     # Each command gets a new bash, which sources this. An init file's `unset` would be lost.
     dotenv = {**own.env_in(own.managed_dir(launch)), **forced, "BASH_ENV": quoted}
     return Command(
         argv=argv,
         prompt_at=None if files else len(argv) - 1,
-        env={**forced, **homes},
+        env={**forced, **ours},
         files={
             **files,
             events: "",
-            script: tool_env_script({**users_homes, **launch.tool_env}, "BASH_ENV", theirs),
+            script: tool_env_script({**users, **launch.tool_env}, "BASH_ENV", theirs),
             home / _ALLOWLIST: json.dumps({"approvals": approvals}),
             folder / "config.yaml": json.dumps(config, indent=2, default=str, ensure_ascii=False),
             # The user's `.env` beats the process's variables, and this one beats both.
@@ -149,14 +152,16 @@ def _hooks(launch: Launch, events: Path) -> _HookTable:
 def _managed_config(launch: Launch, ours: _HookTable) -> tuple[Document, list[str]]:
     """Return the run's config, and the keys in it that pin the model."""
     theirs = own.load(launch)
-    fallbacks: Document = {"fallback_providers": [], "fallback_model": []} if launch.pin else {}
+    pinned: Document = {"fallback_providers": [], "fallback_model": []} if launch.pin else {}
+    if launch.must_pin(text(theirs, "delegation", "model")):  # unset, children use the parent's
+        pinned["delegation"] = dict.fromkeys(_DELEGATION_KEYS, "")
     providers, repinned = _providers(launch, theirs)
     # Our managed directory hides an administrator's, so theirs is carried over, and wins.
     policy = own.config_in(own.managed_dir(launch))
-    settings = overlay({**_unattended(launch), **fallbacks, **providers}, policy)
+    settings = overlay({**_unattended(launch), **pinned, **providers}, policy)
     # A list here replaces the user's list, so their hooks are repeated.
     both = {event: [*items(theirs, "hooks", event), *ours[event]] for event in ours}
-    pins = [key for key in fallbacks if key not in policy] + repinned
+    pins = [key for key in pinned if key not in policy] + repinned
     return overlay(settings, {"hooks": both}), pins
 
 

@@ -16,7 +16,7 @@ _RISKY_KEYS: RiskTable = {
     "model.provider": ("gets every request, and may rename the model", "caught"),
     "model.base_url": ("sends requests and the credential to this host", "caught"),
     "delegation.model": ("runs subagents on another model", "caught"),
-    "auxiliary": ("can run side calls on other models", "wire-only"),
+    "auxiliary": ("can run side calls on other models", "caught"),
 }
 _RISKY_VARIABLES: RiskTable = {
     f"{prefix}_BASE_URL": ("sends that provider's requests to another host", "caught")

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from string import Template
+from typing import TYPE_CHECKING
 
 from receipts.records import Source
 from receipts.schema import CallClass
 from router.lanes import wire_support
 from router.lanes.base import Launch
 from router.lanes.hermes import settings as own
-from router.lanes.wire_support import Bypass, Caller, Traffic, first_set, origins, paths, proxy
+from router.lanes.wire_support import Bypass, Traffic, first_set, origins, paths, proxy
 from router.system.lenient_json import Document, items, read, table, text
 from router.wire.network import Network, Origin, public_roots
-from router.wire.request import ModelRequest
+
+if TYPE_CHECKING:
+    from router.lanes.caller import Caller
+    from router.wire.request import ModelRequest
 
 _PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "https_proxy", "http_proxy", "all_proxy")
 _CA_VARIABLES = ("HERMES_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
@@ -97,7 +101,7 @@ def traffic(launch: Launch) -> Traffic:
     )
 
 
-async def classify(request: ModelRequest, caller: Caller) -> CallClass:
+async def classify(request: "ModelRequest", caller: "Caller") -> CallClass:
     # Nothing in a request names the session, so the connection's owner has to tell.
     if not await caller.is_the_cli():
         return "other-program"

@@ -1,10 +1,8 @@
-"""How the guards and the tap attach to a run. A preview imports neither unless it must."""
+"""How the guards and the tap attach to a run. A preview imports neither."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
-
-from attrs import evolve
 
 from receipts.records import Failure
 from receipts.schema import Receipt
@@ -13,7 +11,9 @@ from router.lanes.base import Launch
 from router.lanes.run_state import RunState
 from router.runs.attachments import guard_hook
 from router.runs.prepare import Prepared
-from router.runs.request import Request
+from router.runs.proof_plan import ProofPlan, through_tap
+
+_PLACEHOLDER = "http://USER:PASSWORD@127.0.0.1:PORT"
 
 Abort = Callable[[Failure], None]
 """Ends the run with this failure. The first call wins."""
@@ -33,27 +33,19 @@ class Attachment(Protocol):
 
 
 def attaching(
-    config: Config, request: Request, prepared: Prepared, receipt: Receipt, abort: Abort
+    config: Config, prepared: Prepared, plan: ProofPlan, receipt: Receipt, abort: Abort
 ) -> Iterator[AbstractAsyncContextManager[Attachment | None]]:
     """The attachments that this run needs, each to be entered in turn."""
     from router.runs.attachments.guards import guarding
 
     yield guarding(config, prepared, receipt, abort)
-    if _wants_tap(config, request):
+    if plan.traffic:
         from router.runs.attachments.wire import tapping
 
-        yield tapping(config, request, prepared, receipt, abort)
+        yield tapping(config, prepared, plan, receipt, abort)
 
 
-def preview_launch(config: Config, request: Request, prepared: Prepared) -> Launch:
+def preview_launch(config: Config, prepared: Prepared, plan: ProofPlan, rehearse: bool) -> Launch:
     """The launch as the attachments would extend it, without starting them."""
     launch = guard_hook.preview_launch(config, prepared)
-    if not _wants_tap(config, request):
-        return launch
-    from router.runs.attachments import wire
-
-    return wire.preview_launch(evolve(prepared, launch=launch), rehearse=request.rehearse)
-
-
-def _wants_tap(config: Config, request: Request) -> bool:
-    return request.rehearse or config.needs_wire_proof(request.proof)
+    return through_tap(_PLACEHOLDER, launch, plan.traffic, rehearse) if plan.traffic else launch

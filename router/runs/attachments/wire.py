@@ -1,112 +1,63 @@
 """Attach the tap to a run: check the model of each call, and at the end that none was missed."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
-from attrs import define, evolve, field, frozen
+from attrs import define, field, frozen
 
-from receipts import policy
-from receipts.proof import coverage_gap, differs, main_calls, mismatch
-from receipts.records import Failure, Policy
+from receipts.proof import coverage_gap, echo_gap, is_bound, main_calls
+from receipts.records import Failure
+from receipts.reports.models_used import cannot_tell
 from receipts.reports.phrases import listed
 from receipts.schema import Call, CallClass, Receipt
 from router.config.loader import Config
-from router.errors import Exit, FailureKind, ModelbindError, failure
+from router.errors import Exit, FailureKind, failure
 from router.lanes.base import Launch
+from router.lanes.caller import Caller
 from router.lanes.run_state import RunState
 from router.lanes.wire_support import (
-    NO_PROXY_VARIABLES,
-    PROXY_VARIABLES,
-    Caller,
     Traffic,
     WireSupport,
+    paths,
 )
 from router.runs.attachments.attach import Abort, Attachment
 from router.runs.cost import wire_usage
+from router.runs.outcome import wrong_model
 from router.runs.prepare import Prepared
-from router.runs.request import Request
+from router.runs.proof_plan import BUNDLE, COMMON_CA_VARIABLES, ProofPlan, through_tap
 from router.wire.http import UnreachableError
 from router.wire.network import bundle, public_roots, system_roots
 from router.wire.request import ModelRequest
-from router.wire.tap import USER, Tap
+from router.wire.tap import Tap
 
-BUNDLE = "tap-ca.pem"
-
-
-class UnprovableError(ModelbindError):
-    exit_code = Exit.WRONG_MODEL
+_WITHOUT_PROOF = "`modelbind doctor` shows the CLI's settings; `--proof auto` goes on without proof"
 
 
 @asynccontextmanager
 async def tapping(
-    config: Config, request: Request, prepared: Prepared, receipt: Receipt, abort: Abort
+    config: Config, prepared: Prepared, plan: ProofPlan, receipt: Receipt, abort: Abort
 ) -> AsyncIterator[Attachment]:
     """Run the tap for as long as the context lasts, and record its calls in the receipt."""
-    wire, traffic = _traffic(prepared)
-    witness = _Witness(wire, prepared.launch, config.agent_keys(receipt.agent), receipt, abort)
+    launch, traffic, load_wire = prepared.launch, plan.traffic, prepared.route.via.spec.load_wire
+    assert traffic and load_wire
+    witness = _Witness(load_wire(), launch, config, receipt, abort, plan.required)
     tap = Tap(
         traffic.model_hosts,
         traffic.network,
         witness,
-        rehearse=request.rehearse,
+        rehearse=receipt.rehearsal,
         sign_in_hosts=traffic.sign_in_hosts,
     )
     if tap.root_pem:
         # Some of these variables replace the trust store, so the bundle keeps all that was in it.
-        roots = bundle(*traffic.network.roots, *system_roots(traffic.environ), public_roots())
-        (prepared.launch.scratch / BUNDLE).write_text(tap.root_pem + roots)
+        named = paths(launch, *(traffic.environ.get(name, "") for name in COMMON_CA_VARIABLES))
+        roots = (*traffic.network.roots, *named, *system_roots(traffic.environ), public_roots())
+        (launch.scratch / BUNDLE).write_text(tap.root_pem + bundle(*roots))
     async with tap.serving() as url:
         receipt.layers.wire.evidence.tapped = True
         yield _TapAttachment(tap, url, traffic, witness)
-
-
-def preview_launch(prepared: Prepared, *, rehearse: bool = False) -> Launch:
-    """Return the launch as the tap would extend it, for a dry run."""
-    url = f"http://{USER}:PASSWORD@127.0.0.1:PORT"
-    return _through_tap(url, prepared.launch, _traffic(prepared)[1], rehearse)
-
-
-def _traffic(prepared: Prepared) -> tuple[WireSupport, Traffic]:
-    load_wire = prepared.route.via.spec.load_wire
-    if not load_wire:
-        message = f"the tap does not know how to watch the {prepared.route.lane} lane"
-        raise UnprovableError(
-            FailureKind.NO_WIRE_PROOF, message, fix="run without wire proof and rehearsal"
-        )
-    wire = load_wire()
-    traffic = wire.traffic(prepared.launch)
-    if bypass := traffic.bypass:
-        raise UnprovableError(
-            FailureKind.TAP_BYPASSED,
-            f"this {bypass.effect}, so model requests could not be seen or held back",
-            where=bypass.where,
-            fix="remove that setting, or run without wire proof and rehearsal",
-        )
-    return wire, traffic
-
-
-def _through_tap(url: str, launch: Launch, traffic: Traffic, rehearse: bool) -> Launch:
-    """Point the launch at the tap, which itself applies the user's proxy and NO_PROXY."""
-    all_traffic = rehearse or any(host.is_loopback for host in traffic.model_hosts)
-    forced = {
-        **dict.fromkeys(PROXY_VARIABLES, url),
-        **dict.fromkeys(NO_PROXY_VARIABLES, None if all_traffic else "localhost,127.0.0.1,::1"),
-        **traffic.env,
-    }
-    if any(host.tls for host in traffic.model_hosts):
-        forced |= dict.fromkeys(traffic.ca_variables, str(launch.scratch / BUNDLE))
-    return evolve(
-        launch,
-        forced_env={**launch.forced_env, **forced},
-        tool_env={**launch.tool_env, **_to_restore(forced, traffic, rehearse)},
-    )
-
-
-def _to_restore(names: Iterable[str], traffic: Traffic, rehearse: bool) -> dict[str, str | None]:
-    """Return the user's values, for tool commands. A rehearsal has none, so tools stay offline."""
-    return {} if rehearse else {name: traffic.environ.get(name) for name in names}
 
 
 @define
@@ -115,12 +66,15 @@ class _Witness:
 
     wire: WireSupport
     launch: Launch
-    rules: Policy
+    config: Config
     receipt: Receipt
     abort: Abort
+    required: bool
     main_tools: Collection[str] = ()
     session: asyncio.Future[str] = field(factory=asyncio.Future)
     aborted: bool = False
+    obstacle: str | None = None
+    """Why the tap last failed to reach a model's host."""
 
     async def classify(self, request: ModelRequest, client_port: int) -> CallClass:
         caller = Caller(self.launch, self.main_tools, self.session, client_port)
@@ -134,11 +88,11 @@ class _Witness:
         self.receipt.layers.wire.evidence.calls.append(call)
 
     def allows(self, call: Call) -> bool:
-        route = self.receipt.route
-        if differs(route, call.requested_model) or differs(route, call.served_model):
-            found = policy.stray_subagent(self.rules, self.receipt)
-            if call.call_class == "main":
-                found = failure(FailureKind.WRONG_MODEL, mismatch(self.receipt) or "")
+        names = filter(None, (call.requested_model, *call.served_names))
+        if not all(is_bound(self.receipt.route, name) for name in names):
+            found = wrong_model(self.config, self.receipt)
+            if self.required and call.served_model and call.call_class == "main":
+                found = found or _cannot_tell(self.receipt)
             if found:
                 self.aborted = True
                 self.abort(found)
@@ -146,9 +100,12 @@ class _Witness:
         return not self.aborted
 
     def unreachable(self, error: UnreachableError) -> None:
-        if error.lasting:
+        self.obstacle = str(error)
+        if error.lasting and self.required:
             self.abort(failure(FailureKind.NETWORK, str(error)))
-        elif (note := f"the tap {error}") not in self.receipt.notes:
+        elif error.lasting and not _any_answer(self.receipt):
+            self.abort(_blocked(str(error)))
+        elif (note := f"at the tap: {error}") not in self.receipt.notes:
             self.receipt.notes.append(note)
 
 
@@ -160,7 +117,7 @@ class _TapAttachment:
     witness: _Witness
 
     def extend(self, launch: Launch) -> Launch:
-        return _through_tap(self.url, launch, self.traffic, self.witness.receipt.rehearsal)
+        return through_tap(self.url, launch, self.traffic, self.witness.receipt.rehearsal)
 
     def on_output(self, state: RunState) -> None:
         if state.session_id and not self.witness.session.done():
@@ -168,22 +125,34 @@ class _TapAttachment:
 
     def conclude(self, receipt: Receipt) -> Failure | None:
         receipt.usage = None if receipt.rehearsal else wire_usage(receipt) or receipt.usage
-        if not (calls := main_calls(receipt)):
-            cause = self._likely_cause(receipt)
-            # The CLI's own failure outranks ours, and would not mention the tap.
-            if self.tap.distrusted or (receipt.rehearsal and self.tap.other_hosts):
-                receipt.notes.append(cause)
-            return _unproven(f"the tap saw no request from the main loop: {cause}")
+        calls = main_calls(receipt)
         asked = dict.fromkeys(filter(None, (call.requested_model for call in calls)))
         if len(asked) > 1:  # an alias may move to another model of its line, but gets a note
             receipt.notes.append(f"the main loop asked for {', then '.join(asked)}")
-        if receipt.rehearsal:
-            return None if asked else _unproven("the tap could not read the CLI's request")
-        if gap := coverage_gap(receipt, finished=True):
-            return _unproven(gap)
-        if not self.witness.launch.model:
+        if calls and not (self.witness.launch.model or receipt.rehearsal):
             receipt.notes.append("no model is pinned, so the tap only lists the calls")
-        return None
+        if self.witness.required:
+            return self._shortfall(receipt, calls)
+        if not _any_answer(receipt) and (self.witness.obstacle or self.tap.distrusted):
+            return _blocked(self.witness.obstacle or self._likely_cause(receipt))
+        return self._gap(receipt, calls)
+
+    def _shortfall(self, receipt: Receipt, calls: list[Call]) -> Failure | None:
+        """Why a run that needs wire proof, or a rehearsal, does not have it."""
+        # The CLI's own failure outranks ours, and would not mention the tap.
+        if not calls and (self.tap.distrusted or (receipt.rehearsal and self.tap.other_hosts)):
+            receipt.notes.append(self._likely_cause(receipt))
+        if calls and receipt.rehearsal:
+            is_read = any(call.requested_model for call in calls)
+            return None if is_read else _unproven("the tap could not read the CLI's request")
+        return self._gap(receipt, calls) or _cannot_tell(receipt)
+
+    def _gap(self, receipt: Receipt, calls: list[Call]) -> Failure | None:
+        if not calls:
+            cause = self._likely_cause(receipt)
+            return _unproven(f"the tap saw no request from the main loop: {cause}")
+        gap = coverage_gap(receipt, finished=True) or echo_gap(receipt)
+        return _unproven(gap) if gap else None
 
     def _likely_cause(self, receipt: Receipt) -> str:
         watched = _listed(self.traffic.model_hosts) or "no host"
@@ -197,11 +166,24 @@ class _TapAttachment:
         return f"the CLI ignored HTTPS_PROXY, or never tried to reach {watched}"
 
 
-def _unproven(message: str) -> Failure:
-    fix = "`modelbind doctor` shows the CLI's settings; without wire proof the run needs no tap"
+def _any_answer(receipt: Receipt) -> bool:
+    return any(0 < (call.status or 0) < 300 for call in main_calls(receipt))
+
+
+def _cannot_tell(receipt: Receipt) -> Failure | None:
+    doubt = cannot_tell(receipt)
+    return _unproven(*doubt) if doubt else None
+
+
+def _unproven(message: str, fix: str = _WITHOUT_PROOF) -> Failure:
     return Failure(
         kind=FailureKind.NO_WIRE_PROOF, message=message, fix=fix, exit_code=Exit.WRONG_MODEL
     )
+
+
+def _blocked(message: str) -> Failure:
+    """Tells the runner that the tap may have been in the way, and that nothing has been done."""
+    return Failure(kind=FailureKind.TAP_BLOCKED, message=message, exit_code=Exit.FAILED)
 
 
 def _listed(hosts: Collection[object]) -> str:

@@ -79,6 +79,7 @@ API = Api(
     envelope="message",
     fallback_models=_fallback_models,
     usage=UsageFields(
+        parts_key="iterations",
         input=("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
         output=("output_tokens",),
         cache_read=("cache_read_input_tokens",),

@@ -53,6 +53,8 @@ class UsageFields:
     key: str = "usage"
     details_key: str | None = None
     """An object within the usage that holds more counts."""
+    parts_key: str | None = None
+    """A list within the usage, with the counts of each step that the server took."""
     input: tuple[str, ...]
     """All of the input, cached or not."""
     output: tuple[str, ...]

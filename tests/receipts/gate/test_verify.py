@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from receipts import Policy, Store, verify
 from receipts.gate.checkout_checks import plan_hash
 from receipts.gate.verify import Gate
+from receipts.reports.summary import summary
 from receipts.schema import Cli, Cost
 from receipts.storage.selection import Selection
 from receipts.storage.store import prune, short_id
@@ -311,3 +312,42 @@ def test_the_gate_reads_a_verifiers_report_as_a_phase_does(gate, checkout, repor
     folder, merged = checkout
     (folder / "03-VERIFICATION.md").write_text(report)
     assert bool(gate(merged, phase=3)) == passes
+
+
+def test_a_run_that_counted_two_models_as_one_passes_only_a_gate_that_does_too(gate):
+    run = receipt(calls=[call("gpt-5.5", "gpt-5.4-mini")])
+    run.route.equivalents = ["gpt-5.4-mini"]
+    assert faults(gate(run)) == [("gsd-executor", "contradicted")]
+    agreed = gate(equivalent_models={"gpt-5.5": ["gpt-5.4-mini"]}, require="wire")
+    assert agreed.passed
+    assert "counted gpt-5.4-mini as gpt-5.5" in summary(agreed)
+
+
+@pytest.mark.parametrize(
+    ("bound", "served", "command", "wire"),
+    [
+        ("gpt-4o-2024-05-13", "gpt-4o-2024-11-20", False, False),
+        ("gpt-5.6", "gpt-5.6-sol", True, True),
+        ("gpt-5.5", "prod-eastus", True, False),
+    ],
+)
+def test_a_stored_receipt_gets_the_verdict_of_its_evidence(gate, bound, served, command, wire):
+    run = receipt(model=bound, calls=[call(bound, served)])
+    run.runtime_enforced, run.layers.wire.status = True, "proven"
+    assert (gate(run).passed, gate(require="wire").passed) == (command, wire)
+
+
+@pytest.mark.parametrize(
+    ("helper", "passes"),
+    [
+        (call("gpt-5.4-mini", kind="subagent"), False),
+        (call("gpt-5.5", "gpt-5.4-mini", kind="subagent"), False),
+        (call("unlisted", kind="subagent"), False),
+        (call("gpt-5.5", "azure/prod", kind="subagent"), True),
+        (call("claude-haiku-4-5", "anthropic/claude-4.5-haiku-20251001", kind="subagent"), True),
+        (call("gpt-5.4-mini", kind="side"), True),
+    ],
+)
+def test_allowed_models_binds_subagents_and_not_side_calls(gate, helper, passes):
+    policy = Policy(allowed_models=["gpt-5.5", "claude-haiku-*"])
+    assert gate(receipt(calls=[call("gpt-5.5"), helper]), policy=policy).passed == passes

@@ -53,8 +53,13 @@ def report(*entries, **gate):
 def poisoned(poison):
     """A report in which every text from outside is `poison`."""
     phase = in_phase(poison, plans=[poison], phase=poison, directory=poison)
-    calls = [call(poison, "other", host=poison)]
-    run = receipt(0, poison, calls=calls, agent=poison, notes=[poison], phase=phase)
+    bound = f"{poison}/gpt-5.5"
+    calls = [
+        call(bound, f"{poison}/gpt-5.4-mini", host=poison, named_by=poison),
+        call(bound, f"{poison}/house"),
+        call(f"{poison}/helper", kind="side", purpose=f"{poison}/role"),
+    ]
+    run = receipt(0, bound, calls=calls, agent=poison, notes=[poison], phase=phase)
     run.binding.where = Source(file=poison, key=poison)
     other = receipt(1, agent=poison, **failed(poison, poison, poison))
     return report(run, other, damaged(poison, poison))
