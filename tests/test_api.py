@@ -22,8 +22,8 @@ def modules_after(code):
     return set(done.stderr.split())
 
 
-def test_importing_router_loads_no_library():
-    assert not {"pydantic", "attrs", "typer"} & modules_after("import router")
+def test_importing_the_packages_loads_no_library():
+    assert not {"pydantic", "attrs", "typer"} & modules_after("import router, receipts")
 
 
 MANUAL = (Path(__file__).parents[1] / "docs/python-api.md").read_text()

@@ -9,7 +9,7 @@ from pathlib import Path
 from router.lanes.base import Launch
 from router.lanes.hook_support import HookSupport
 from router.system.files import real, small_text
-from router.system.git import find_checkout
+from router.system.git import checkout_root
 
 PROMPT_FILE = "prompt.md"
 RULE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
@@ -34,7 +34,7 @@ def deliver(launch: Launch, *, fits: Callable[[str], bool]) -> tuple[str, dict[P
 def missed_rules(hooks: HookSupport, cwd: Path) -> str:
     """Return prompt text with the project's rule files that this CLI would not load by itself."""
     cwd = real(cwd)
-    root = checkout.root if (checkout := find_checkout(cwd)) else cwd
+    root = checkout_root(cwd)
     folders = list(accumulate(cwd.relative_to(root).parts, Path.joinpath, initial=root))
     candidates = (folder / name for folder in folders for name in RULE_FILES)
     present = list(filter(os.path.isfile, candidates))

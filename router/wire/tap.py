@@ -6,7 +6,7 @@
 import asyncio
 import secrets
 import ssl
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 
@@ -26,7 +26,7 @@ from router.wire.http import (
     wants_websocket,
 )
 from router.wire.network import Network, Origin, basic, find_origin
-from router.wire.recorder import CallRecorder, WebSocketRecorder, Witness
+from router.wire.recorder import CallRecorder, Witness
 from router.wire.request import ModelRequest, match_api, model_request, read_body
 
 USER = "modelbind"
@@ -180,8 +180,8 @@ class Relay:
             if recorder and status == 403 and headers.get("content-type", "").startswith("text/"):
                 self._witness.unreachable(self._upstream.blocked(origin))
             if status == 101:
-                socket = WebSocketRecorder(partial(self._begin_on_socket, head, origin), headers)
-                await self._pass_socket(server, socket if to_model else None)
+                begin = partial(self._begin_on_socket, head, origin) if to_model else None
+                await self._pass_socket(server, begin, headers)
             else:
                 await self._pass_body(server, int(headers.get("content-length", -1)), recorder)
         except UnreachableError as error:
@@ -280,10 +280,16 @@ class Relay:
             await self._client.send(event)
 
     async def _pass_socket(
-        self, server: HttpConnection, recorder: WebSocketRecorder | None
+        self,
+        server: HttpConnection,
+        begin: Callable[[Document], Awaitable[CallRecorder]] | None,
+        handshake: dict[str, str],
     ) -> None:
         outbound, inbound = self._client.raw(), server.raw()
-        if recorder:
+        if begin:
+            from router.wire.websocket import WebSocketRecorder  # most runs need no wsproto
+
+            recorder = WebSocketRecorder(begin, handshake)
             outbound, inbound = recorder.outbound(outbound), recorder.inbound(inbound)
         await _splice(self._client, outbound, server, inbound)
 

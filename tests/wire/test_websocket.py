@@ -5,7 +5,7 @@ from wsproto import ConnectionType, WSConnection
 from wsproto.events import AcceptConnection, Request, TextMessage
 from wsproto.extensions import PerMessageDeflate
 
-from router.wire.recorder import FrameReader
+from router.wire.websocket import FrameReader
 
 
 class Socket:
