@@ -86,9 +86,10 @@ def _other_models(receipt: Receipt, *classes: CallClass) -> Iterator[str]:
     """
     route, layers = receipt.route, receipt.layers
     calls = [call for call in layers.wire.evidence.calls if call.call_class in classes]
+    reports = [it for it in layers.diagnostics.evidence.reports if it.call_class in classes]
     asked = dict.fromkeys(filter(None, (call.requested_model for call in calls)))
-    named = [name for call in calls for name in call.served_names]
-    named += [it.model for it in layers.diagnostics.evidence.reports if it.call_class in classes]
+    asked |= dict.fromkeys(report.model for report in reports if report.asked)
+    named = [name for call in calls for name in call.served_names] + [it.model for it in reports]
     if not (route and route.cli_model):
         yield from (*asked, *named)
         return

@@ -83,6 +83,7 @@ class ReportedModel(Record):
     model: str
     call_class: CallClass = Field(default="main", alias="class")
     turn: int | None = None
+    asked: bool = Field(default=False, description="The name is a request's, and not a reply's.")
 
 
 class ResolverEvidence(Record):

@@ -78,7 +78,8 @@ KINDS: dict[FailureKind, tuple[str, Exit, str | None]] = {
     FailureKind.WRONG_MODEL: (
         "wrong model",
         Exit.WRONG_MODEL,
-        "look for the cause with `modelbind doctor`, or bind the agent to the model that answered",
+        "look for the cause with `modelbind doctor`; if both names mean one model, "
+        "list them under `equivalent_models` in your own config",
     ),
 }
 

@@ -17,7 +17,7 @@ from receipts.model_names.spelling import (
     Snapshot,
     canonical,
     parse,
-    without_hosting,
+    split_host,
 )
 
 Match = Literal["same", "different", "unknown"]
@@ -25,10 +25,11 @@ Match = Literal["same", "different", "unknown"]
 # The words by which makers tell the models of one version apart.
 _TIERS = {
     *CLAUDE_LINES,
-    *("nano", "mini", "lite", "flash", "small", "medium", "large", "pro", "max", "codex"),
+    *("nano", "mini", "lite", "flash", "small", "medium", "large", "pro", "max"),
+    *("codex", "spark"),
 }
-# A name with one of these is often served by the model without it.
-_STAGES = {"preview", "exp", "beta", "high"}
+# A name with a release stage or a reasoning effort is often served by the model without it.
+_STAGES = {"preview", "exp", "beta", "low", "medium", "high"}
 # A word that starts fewer models' names than this may be a router's, such as `auto`.
 _SMALLEST_FAMILY = 3
 
@@ -59,7 +60,12 @@ def _is_meant_by(bound: str, seen: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _same_name(bound: str, seen: str) -> bool:
-    return without_hosting(bound) == without_hosting(seen) != "" or _same(parse(bound), parse(seen))
+    (our_host, ours), (their_host, theirs) = split_host(bound), split_host(seen)
+    if not (ours == theirs != "" or _same(parse(bound), parse(seen))):
+        return False
+    # In `/models/big/model.gguf`, it is the folder that says which model this is.
+    one_host = our_host.endswith(their_host) or their_host.endswith(our_host)
+    return one_host or ours in ALIAS_LINES or _family(parse(bound)) is not None
 
 
 def _same(bound: Name, seen: Name) -> bool:
@@ -118,11 +124,12 @@ def _different(bound_text: str, seen_text: str) -> bool:
     if lines and lines != (canonical(bound_text),):
         return all(_different(line, seen_text) for line in lines)
     bound = parse(bound_text)
-    families = _family(bound), _family(seen)
-    if not (families[0] and families[1]):
-        return False
-    if families[0] not in seen.words and families[1] not in bound.words:
+    families = [_family(name) or _leading_family(name) for name in (bound, seen)]
+    if all(families) and families[0] not in seen.words and families[1] not in bound.words:
         return True
+    family = _family(bound)
+    if not (family and _family(seen)):
+        return False
     digits = ["".join(map(str, name.version)) for name in (bound, seen)]  # Azure's `gpt-35`
     if all(digits) and digits[0] != digits[1]:
         return True
@@ -130,28 +137,43 @@ def _different(bound_text: str, seen_text: str) -> bool:
         return True
     if bound.stem == seen.stem:
         return _months_differ(bound.snapshot, seen.snapshot)
-    # A name with no version and no size, such as `deepseek-chat`, may point at any version.
-    floats = bound.version != seen.version and any(
-        not (name.version or name.sizes) for name in (bound, seen)
+    return _other_variant(bound, seen, family)
+
+
+def _other_variant(bound: Name, seen: Name, family: str) -> bool:
+    """Whether two names of one family, whose numbers do not conflict, differ in a telling word."""
+    # `deepseek-chat` may point at any version, `devstral` at any tier, `qwen3-coder` at any size.
+    vague = [name for name in (bound, seen) if not (name.version or name.sizes)]
+    floats = bound.words == seen.words or any(
+        bound.version != seen.version or len(name.words) == 1 for name in vague
     )
-    tiers = [_TIERS.intersection(name.words) for name in (bound, seen)]
-    if tiers[0] != tiers[1] and (all(tiers) or not floats):
+    ours, theirs = (_TIERS.intersection(name.words[1:]) for name in (bound, seen))
+    if (ours ^ theirs) - _STAGES and ((ours and theirs) or not floats):
         return True
     if floats or _STAGES.intersection(bound.words + seen.words):
         return False
-    together = any(entry.name == bound and seen in entry.names for entry in listings(families[0]))
+    together = any(entry.name == bound and seen in entry.names for entry in listings(family))
     return not together and _listed_apart(_under(bound), _under(seen), bound)
 
 
 def _family(name: Name) -> str | None:
     """The word that names the model's family. None for what may be a deployment's own name."""
     for word in name.words:
-        known = [entry.name for entry in listings(word)]
-        if len({other.stem for other in known}) >= _SMALLEST_FAMILY:
-            vocabulary = {known_word for other in known for known_word in other.words}
-            if name.before_version in vocabulary or vocabulary.issuperset(name.words):
-                return word
+        vocabulary = _vocabulary(word)
+        if name.before_version in vocabulary or vocabulary.issuperset(name.words):
+            return word
     return name.words[0] if name.words and name.sizes else None
+
+
+def _leading_family(name: Name) -> str | None:
+    """The family of `kimi-for-coding` or `gpt-prod-2`, which say no more of their model."""
+    return name.words[0] if name.words and _vocabulary(name.words[0]) else None
+
+
+def _vocabulary(family: str) -> set[str]:
+    """The words in the names of a family's models. Empty if this word names no family."""
+    known = {entry.name.stem: entry.name.words for entry in listings(family)}
+    return set().union(*known.values()) if len(known) >= _SMALLEST_FAMILY else set()
 
 
 Wanted = Callable[[Listing], bool]

@@ -18,14 +18,19 @@ ALIAS_LINES = {
 CLAUDE_LINES = frozenset(line for lines in ALIAS_LINES.values() for line in lines)
 
 # The parts of a name that say where or how a model runs, and not which one it is.
+_HOST = re.compile(
+    r"""
+    (?:.*(?:[/\\,]|-gguf_))?                  # a vendor, an ARN, a folder, or llama.cpp's cache
+    (?:(?:[a-z-]+\.)+(?=[a-z]{2})(?!gguf$))?   # Bedrock's `us.anthropic.`
+    (?:databricks-|meta-)?
+    """,
+    re.VERBOSE,
+)
 _HOSTING = re.compile(
     r"""
-    ^(?:.*[/\\,])?                                    # a vendor, an ARN or a folder
-     (?:(?:[a-z-]+\.)+(?=[a-z]{2})(?!gguf$))?         # Bedrock's `us.anthropic.`
-     (?:databricks-|meta-)?
-    | -v?\d+:\d+(?::\d+k)?$ | (?<=\d{8})-v\d$ | -v\d(?=@)   # Bedrock's and Vertex's revisions
-    | :(?:nitro|floor|free|online|exacto|thinking|extended|beta|latest)\b
-    | (?:-\d{5}-of-\d{5})?\.gguf$ | -gguf\b | \[1m\]$
+    -v?\d+:\d+(?::\d+k)?$ | (?<=\d{8})-v\d$ | -v\d(?=@) | @default$   # Bedrock's and Vertex's
+    | :(?:nitro|floor|free|online|exacto|thinking|extended|beta|latest)\b | [-:]cloud$
+    | (?:-\d{5}-of-\d{5})?\.gguf$ | -gguf\b
     """,
     re.VERBOSE,
 )
@@ -84,15 +89,17 @@ class Name:
         return self.words, self.version, self.sizes
 
 
-def without_hosting(model: str) -> str:
-    name = _HOSTING.sub("", model.strip().lower()[-_LONGEST:])
-    return _BEDROCK_REVISION.sub(r"\1", name)
+def split_host(model: str) -> tuple[str, str]:
+    """The prefix that says where a model is, and its name without that and such suffixes."""
+    text = model.strip().lower()[-_LONGEST:].removesuffix("[1m]")
+    name = _HOST.sub("", text, count=1)
+    return text.removesuffix(name), _BEDROCK_REVISION.sub(r"\1", _HOSTING.sub("", name))
 
 
 @lru_cache(maxsize=1024)
 def canonical(model: str) -> str:
     """The name without its host and date, in the spelling that globs and price lists use."""
-    name = _SNAPSHOTS[0].sub("", without_hosting(model)).replace(".", "-")
+    name = _SNAPSHOTS[0].sub("", split_host(model)[1]).replace(".", "-")
     if not name.startswith("claude-"):
         return name
     name = name.removesuffix("-0").removesuffix("-latest")  # Anthropic's names for a snapshot
@@ -101,7 +108,7 @@ def canonical(model: str) -> str:
 
 @lru_cache(maxsize=4096)
 def parse(model: str) -> Name:
-    rest, snapshot = without_hosting(model), None
+    rest, snapshot = split_host(model)[1], None
     if dated := next(filter(None, (form.search(rest) for form in _SNAPSHOTS)), None):
         rest, snapshot = rest[: dated.start()] + rest[dated.end() :], Snapshot(**dated.groupdict())
     quantization = "-".join(_QUANTIZATION.findall(rest)) or None

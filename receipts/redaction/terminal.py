@@ -17,7 +17,7 @@ _COMMAND = r"(?mi)^[^\S\n]*+:(?=:)|##(?=(?:vso|teamcity)?\[)"
 
 def inert(text: str) -> str:
     """Disarm terminal escapes, CI commands and receipt frames in the text. Pass whole lines."""
-    text = re.sub(_COLOUR, "", text).replace("\r\n", "\n")
+    text = without_colour(text).replace("\r\n", "\n")
     text = re.sub(_UNPRINTABLE, lambda found: ascii(found[0])[1:-1], text)
     text = re.sub(_COMMAND, r"\g<0> ", text)
     return text.replace(FRAME_MARKER, FRAME_MARKER.replace("-", " "))
@@ -30,3 +30,8 @@ def one_line(text: str) -> str:
 def inert_json(document: str) -> str:
     """Escape CI commands in an ASCII JSON document, without changing its data."""
     return re.sub(r"(?i)##(vso|teamcity)?\[", r"##\1\\u005b", document)
+
+
+def without_colour(text: str) -> str:
+    """Remove colour codes, which variables such as FORCE_COLOR put even into a pipe."""
+    return re.sub(_COLOUR, "", text)

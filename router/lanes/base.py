@@ -68,6 +68,8 @@ class Launch(Host):
     """The folders that a commit in `cwd` writes to."""
     cli_flags: frozenset[str] = frozenset()
     """The flags that the installed version is known to have."""
+    tapped: bool = False
+    """For the reader: whether the tap is watching too."""
     forced_env: Mapping[str, str | None] = field(factory=dict, repr=False)
     """Variables that must override even the CLI's own settings files. None unsets."""
     tool_env: Mapping[str, str | None] = field(factory=dict, repr=False)

@@ -46,12 +46,16 @@ class RunState:
     _retries: int = 0
     _retrying_since: float = 0
 
-    def report(self, model: str | None, call_class: CallClass = "main") -> None:
+    def report(
+        self, model: str | None, call_class: CallClass = "main", *, asked: bool = False
+    ) -> None:
         known = {(report.model, report.call_class) for report in self.reports}
         if model and (model, call_class) not in known:
             is_counted = self.turns and self.counts_requests and call_class == "main"
             turn = self.turns if is_counted else None
-            self.reports.append(ReportedModel(model=model, call_class=call_class, turn=turn))
+            self.reports.append(
+                ReportedModel(model=model, call_class=call_class, turn=turn, asked=asked)
+            )
 
     def answered(self) -> None:
         self.turns += 1

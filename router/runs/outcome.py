@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from attrs import evolve
 
 from receipts import policy
-from receipts.proof import mismatch
+from receipts.proof import main_names, mismatch
 from receipts.records import Failure
 from receipts.redaction.redact import redact
 from receipts.schema import Outcome, Receipt
@@ -64,6 +64,8 @@ def conclude_cli(reader: Reader, receipt: Receipt) -> Failure | None:
         return failure(FailureKind.DENIED_TOOLS, state.denied_last)
     if state.left_running:
         receipt.notes.append("the agent left a command running in the background, and it was ended")
+    if not (main_names(receipt) or receipt.rehearsal):
+        receipt.notes.append("the CLI named no model, so a swap would not have shown")
     receipt.cli.finished = True
     return None
 

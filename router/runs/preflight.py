@@ -12,6 +12,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from receipts.records import Record
+from receipts.redaction.terminal import without_colour
 from receipts.storage.store import write_atomically
 from router.config.loader import Config
 from router.config.locations import cache_folder
@@ -115,7 +116,7 @@ def _probe(lane: Lane, program: str, host: Host) -> Installed:
                 f"`{program} --version` exited {version.returncode}: {last_line}",
                 fix=f"install it again: {lane.spec.install}",
             )
-        usage = _run(program, probe.argv, Path(scratch), environ).stdout
+        usage = without_colour(_run(program, probe.argv, Path(scratch), environ).stdout)
     number = re.search(r"\d+\.\d+\.\d+[\w.+-]*", version.stdout)
     flags = frozenset(re.findall(r"(?<![\w-])--[a-zA-Z][\w-]*", usage))
     return Installed(path=program, version=number[0] if number else None, flags=flags)

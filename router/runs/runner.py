@@ -133,7 +133,7 @@ class _Runner:
         # Prefixed, so that a secret from the CLI's files does not hide a variable of its name.
         in_files = {f"FILE_{name}": value for name, value in prepared.command.secrets.items()}
         self._secrets = {**self.config.environ, **in_files}
-        reader = prepared.route.adapter.reader(prepared.launch)
+        reader = prepared.route.adapter.reader(evolve(prepared.launch, tapped=bool(plan.traffic)))
         supervisor = self._supervisor(prepared.launch, reader)
         launch = evolve(await self._attach(prepared, plan), cli_flags=installed.flags)
         command = prepared.route.adapter.command(launch)

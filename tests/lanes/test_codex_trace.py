@@ -36,6 +36,12 @@ def test_a_reply_that_is_logged_before_its_request_is_still_the_other_threads():
     assert main_models(*start, request("main", GPT), reply(MINI, "3")) == [GPT, MINI]
 
 
+def test_a_main_thread_that_moves_to_another_model_is_reported():
+    in_a_turn = request("main", MINI).replace("websocket_request", "tool_call_received")
+    assert main_models(request("main", GPT), request("main", MINI), reply(MINI, "1")) == []
+    assert main_models(request("main", GPT), in_a_turn) == [MINI]
+
+
 def test_a_reply_on_several_lines_is_read_and_withheld():
     assert main_models(reply(MINI, "1", indent=2)) == [MINI]
 
@@ -62,9 +68,32 @@ def test_the_log_reaches_no_file_and_no_tool(stage, modelbind, websocket, users_
 
 
 @pytest.mark.real
-def test_a_swap_on_a_websocket_ends_a_run_with_no_tap(stage, dispatch):
+@pytest.mark.parametrize("colour", [{}, {"FORCE_COLOR": "1", "CLICOLOR_FORCE": "1"}])
+def test_a_swap_on_a_websocket_ends_a_run_with_no_tap(stage, dispatch, colour):
     like_a_vendor(stage)
+    stage.environ.update(colour)
     stage.provider.play([Step(shell="sleep 20; touch late", served=MINI)])
     run = dispatch(GPT, proof="command")
     assert (run.exit_code, MINI in run.receipt.failure.message) == (76, True)
     assert not (stage.project / "late").exists()
+
+
+@pytest.mark.real
+def test_a_run_whose_log_names_no_model_says_so(stage, dispatch):
+    stage.write(stage.home / ".codex/.env", "RUST_LOG=error\n")
+    receipt = dispatch(GPT, proof="command").receipt
+    assert receipt.notes == ["the CLI named no model, so a swap would not have shown"]
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("where", ["user", "project"])
+@pytest.mark.parametrize("rule", ['exclude = ["PROD_*"]', 'filters."PROD_*" = "exclude"'])
+def test_the_users_filters_on_variables_still_hold(stage, dispatch, where, rule):
+    config, line = stage.home / ".codex/config.toml", f"shell_environment_policy.{rule}\n"
+    trust = f'projects."{stage.project}".trust_level = "trusted"\n'
+    config.write_text(config.read_text() + (line if where == "user" else trust))
+    stage.write(".codex/config.toml", line if where == "project" else "")
+    stage.environ["PROD_DB"] = "invented"
+    stage.provider.play([Step(shell='echo "[$PROD_DB$RUST_LOG$HTTPS_PROXY]" > seen')])
+    assert dispatch(GPT).receipt.runtime_enforced is True
+    assert (stage.project / "seen").read_text() == "[]\n"

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from attrs import evolve
 
 from receipts.reports.models_used import Participant, participants
 from router.errors import Exit
@@ -79,6 +80,16 @@ def test_the_users_own_list_for_claude_does_not_widen_the_policy(stage, dispatch
     assert (dispatch(OPUS).exit_code, sent(stage)) == (0, {OPUS})
 
 
+def test_the_policy_does_not_move_the_main_loop_off_its_deployment(stage, dispatch):
+    allow(stage, "claude-opus-*")
+    stage.environ.update(CLAUDE_CODE_USE_FOUNDRY="1", ANTHROPIC_FOUNDRY_API_KEY="invented")
+    stage.environ["ANTHROPIC_FOUNDRY_BASE_URL"] = stage.environ.pop("ANTHROPIC_BASE_URL")
+    stage.environ.update(ANTHROPIC_DEFAULT_OPUS_MODEL="big", ANTHROPIC_DEFAULT_SONNET_MODEL="mid")
+    stage.provider.play([claude_delegates(model="sonnet")])
+    assert dispatch("opus").exit_code == 0
+    assert [it.model for it in stage.provider.requests if it.tools] == ["big"] * 3
+
+
 @with_and_without_the_tap
 def test_a_side_call_is_only_listed(stage, dispatch, proof):
     allow(stage, "claude-opus-*")
@@ -108,13 +119,22 @@ def test_with_no_tap_a_swap_to_the_subagents_model_is_still_caught(stage, dispat
     assert (run.exit_code, run.answer, run.receipt.runtime_enforced) == (76, "", False)
 
 
+def test_with_the_tap_a_swap_of_a_subagents_model_is_only_named(stage, dispatch):
+    *parent, child = codex_delegates(model=ASTRA)
+    stage.provider.play([*parent, evolve(child, served=MINI)])
+    run = dispatch(GPT, timeout=60)
+    assert (run.exit_code, run.receipt.runtime_enforced) == (0, True), run.receipt.failure
+    assert Participant(MINI, "subagent") in participants(run.receipt)
+
+
 @with_and_without_the_tap
-def test_a_forbidden_model_that_codex_chooses_fails_the_run(stage, dispatch, proof):
+@pytest.mark.parametrize("model", [ASTRA, "gpt-daybreak-blue-latest"])
+def test_a_forbidden_model_that_codex_chooses_fails_the_run(stage, dispatch, proof, model):
     allow(stage, GPT)
-    stage.provider.play(codex_delegates(model=ASTRA))
+    stage.provider.play(codex_delegates(model=model))
     run = dispatch(GPT, proof=proof, timeout=60)
     assert (run.exit_code, run.receipt.failure.kind) == (Exit.WRONG_MODEL, "policy")
-    assert ASTRA in run.receipt.failure.message
+    assert model in run.receipt.failure.message
     assert proof == "command" or sent(stage) == {GPT}
 
 
@@ -148,3 +168,14 @@ def test_hermess_model_for_subagents_is_pinned_if_forbidden(stage, dispatch, all
     run = dispatch(f"hermes/{GPT}", timeout=90)
     assert (run.exit_code, sent(stage)) == (0, set(allowed))
     assert Participant(allowed[-1], "subagent") in participants(run.receipt)
+
+
+def test_a_hermes_child_that_may_itself_delegate_is_no_swap(stage, dispatch):
+    stage.write("modelbind.toml", 'workflow.agent_execution_driver = "hermes-chat"')
+    hermes(stage, delegation={"model": MINI, "max_spawn_depth": 2})
+    delegate = Step(tool="delegate_task", input={"goal": "help", "role": "orchestrator"})
+    waiting = Step(shell="until [ -e helped ]; do sleep 0.1; done; sleep 1", if_model=GPT)
+    stage.provider.play([delegate, waiting, Step(shell="touch helped", if_model=MINI)])
+    run = dispatch(f"hermes/{GPT}", timeout=90)
+    assert (run.exit_code, run.receipt.runtime_enforced) == (0, True)
+    assert any(it.model == MINI and "delegate_task" in it.tools for it in stage.provider.requests)

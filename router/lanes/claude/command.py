@@ -105,18 +105,26 @@ def _pinned_env(launch: Launch, theirs: own.ClaudeSettings) -> dict[str, str | N
     return env
 
 
+def _restricts_subagents(launch: Launch) -> bool:
+    return launch.limits_subagents and (
+        launch.pin_subagents or not all(map(launch.allows_model, CLAUDE_LINES))
+    )
+
+
 def _pins_every_subagent(launch: Launch, theirs: own.ClaudeSettings) -> bool:
-    # The user's own `availableModels` would be merged with ours, and so allow too much.
-    return launch.limits_subagents and (launch.pin_subagents or "availableModels" in theirs.values)
+    # Our `availableModels` would be merged with the user's, and so allow too much. And where an
+    # alias points at another name, it would rule out the bound model itself.
+    has_own_list = "availableModels" in theirs.values
+    renames = "modelOverrides" in theirs.values or any(map(theirs.env.get, own.ALIAS_VARIABLES))
+    all_or_none = launch.pin_subagents or has_own_list or renames or theirs.on_cloud
+    return all_or_none and _restricts_subagents(launch)
 
 
 def _available_models(launch: Launch, theirs: own.ClaudeSettings) -> list[str]:
     """Return the models that subagents may use. claude runs any other subagent on the bound one."""
-    if not (launch.limits_subagents and launch.model) or _pins_every_subagent(launch, theirs):
+    if not (launch.model and _restricts_subagents(launch)) or _pins_every_subagent(launch, theirs):
         return []
-    lines = [line for line in sorted(CLAUDE_LINES) if launch.allows_model(line)]
-    if len(lines) == len(CLAUDE_LINES):
-        return []
+    lines = sorted(filter(launch.allows_model, CLAUDE_LINES))
     # An entry also stands for the versions that it starts, as `claude-sonnet-4-*` does.
     stems = (pattern.strip().rstrip("-.*") for pattern in launch.allowed_models or ())
     return list(dict.fromkeys([launch.model, *lines, *filter(_VERSIONED.fullmatch, stems)]))

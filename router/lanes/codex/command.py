@@ -13,12 +13,13 @@ from router.lanes.codex import settings as own
 from router.lanes.codex import subagents, trace
 from router.lanes.codex.events import CodexReader
 from router.lanes.prompt import deliver
-from router.system.lenient_json import Document, items, table
+from router.system.lenient_json import Document, overlay, table
 
 # codex refuses an input of more than 1,048,576 characters.
 PROMPT_CHARACTERS = 1_000_000
 
 _FOR_TOOLS = ("MODELBIND_PARENT_MODEL", "MODELBIND_RUNS")
+_POLICY = "shell_environment_policy"
 _HOOK_SCRIPT = "guard.sh"
 _SANDBOXES = {
     "read-only": "read-only",
@@ -50,13 +51,12 @@ def help_command(host: Host, scratch: Path) -> Command:
 
 def command(launch: Launch) -> Command:
     prompt, files = deliver(launch, fits=lambda text: len(text) < PROMPT_CHARACTERS)
-    theirs = own.load(launch)
-    pinned = subagents.pins(launch, theirs)
+    pinned = subagents.pins(launch)
     config: Document = {
         "approval_policy": "never",
         "allow_login_shell": False,  # a login shell can reset PATH
         **_endpoint(launch),
-        **_tool_env(launch, theirs),
+        **_tool_env(launch),
         **_hooks(launch),
         **pinned.config,
     }
@@ -105,25 +105,30 @@ def _endpoint(launch: Launch) -> Document:
     return {"model_provider": "modelbind", "model_providers.modelbind": provider | key}
 
 
-def _tool_env(launch: Launch, theirs: Document) -> Document:
+def _tool_env(launch: Launch) -> Document:
+    """Return the settings that give tool commands the user's own variables back."""
     # Any user of the machine can read argv, so a proxy URL that holds a password is not restored.
     # Tools then stay behind the tap, and need its other variables too.
     has_password = any("@" in (value or "") for value in launch.tool_env.values())
     users = {} if has_password else dict(launch.tool_env)
     users[trace.VARIABLE] = launch.environ.get(trace.VARIABLE)
-    own_values = table(theirs, "shell_environment_policy", "set")
-    config: Document = {
-        f"shell_environment_policy.set.{name}": value
-        for name, value in users.items()
-        if value is not None and name not in own_values
-    }
-    if table(theirs, "shell_environment_policy"):  # it may hide modelbind's variables from tools
-        ours = {name: value for name, value in launch.environ.items() if name in _FOR_TOOLS}
-        config |= {f"shell_environment_policy.set.{name}": value for name, value in ours.items()}
-    if unset := [name for name, value in users.items() if value is None]:
-        excluded = items(theirs, "shell_environment_policy", "exclude")
-        config["shell_environment_policy.exclude"] = [*excluded, *unset]
-    return config
+    values = {name: value for name, value in users.items() if value is not None}
+    unset = [name for name in users if name not in values]
+    config: Document = {}
+    if policy := overlay(*(table(layer, _POLICY) for layer in own.layers(launch))):
+        # An `exclude` of ours would replace its filters, so variables are emptied instead. The
+        # tap's CA bundle stays: it holds the user's CAs too, and an empty name can mean no CA.
+        values |= {name: "" for name in unset if not _names_our_file(name, launch)}
+        # It may also hide modelbind's variables from tools.
+        values |= {name: value for name, value in launch.environ.items() if name in _FOR_TOOLS}
+    elif unset:
+        config[f"{_POLICY}.exclude"] = unset
+    ours = (name for name in values if name not in table(policy, "set"))
+    return {f"{_POLICY}.set.{name}": values[name] for name in ours} | config
+
+
+def _names_our_file(variable: str, launch: Launch) -> bool:
+    return (launch.forced_env.get(variable) or "").startswith(str(launch.scratch))
 
 
 def _hooks(launch: Launch) -> Document:

@@ -3,6 +3,7 @@
 import re
 
 from receipts.records import Failure
+from receipts.redaction.terminal import without_colour
 from receipts.schema import Usage
 from router.errors import FailureKind, failure, kind_of_status, unfinished
 from router.events import Activity, AgentSpoke, ToolStarted
@@ -48,11 +49,12 @@ class CodexReader:
         self._completed = False
         self._failure: Failure | None = None
         self._stderr = ""
-        self._trace = Trace(self.state)
+        self._trace = Trace(self.state, tapped=launch.tapped)
         self._started: set[str] = set()
         self._on_http = False
 
     def feed(self, stream: Stream, line: str) -> Activity | None:
+        line = without_colour(line) if stream == "stderr" else line
         self.state.line_is_debug = stream == "stderr" and self._trace.feed(line)
         if self.state.line_is_debug:
             return None

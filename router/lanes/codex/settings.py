@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from router.lanes.base import Host, Login, RiskTable, RiskySetting, risky_settings_in
+from router.system.git import checkout_root
 from router.system.lenient_json import Document, overlay, read, read_env, read_toml, table, text
 
 _RISKY_KEYS: RiskTable = {
@@ -60,9 +61,20 @@ def secrets(host: Host) -> dict[str, str]:
 
 def risky_settings(host: Host) -> list[RiskySetting]:
     found = risky_settings_in(_RISKY_VARIABLES, dict(host.environ), label="$")
-    for path in (*_files(host), host.cwd / ".codex/config.toml"):
+    for path in (*_files(host), *_project_files(host)):
         found += risky_settings_in(_RISKY_KEYS, read_toml(path), path)
     return found
+
+
+def layers(host: Host) -> list[Document]:
+    """Every config that codex may read, with the project's, which it reads only if it trusts it."""
+    return [read_toml(path) for path in (*_files(host), *_project_files(host))]
+
+
+def _project_files(host: Host) -> list[Path]:
+    root = checkout_root(host.cwd)
+    folders = [folder for folder in (host.cwd, *host.cwd.parents) if folder.is_relative_to(root)]
+    return [folder / ".codex/config.toml" for folder in folders or [host.cwd]]
 
 
 def _files(host: Host) -> tuple[Path, Path]:

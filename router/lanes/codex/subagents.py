@@ -22,14 +22,13 @@ class SubagentPins:
     files: dict[Path, str] = Factory(dict)
 
 
-def pins(launch: Launch, theirs: Document) -> SubagentPins:
+def pins(launch: Launch) -> SubagentPins:
     found = SubagentPins()
     if not launch.limits_subagents:
         return found
-    in_project = read_toml(launch.cwd / ".codex/config.toml")
-    if any(launch.must_pin(text(config, "agents", _DEFAULT)) for config in (theirs, in_project)):
+    if any(launch.must_pin(text(config, "agents", _DEFAULT)) for config in own.layers(launch)):
         found.config[f"agents.{_DEFAULT}"] = launch.model
-    for name, role in _roles(launch, theirs):
+    for name, role in _roles(launch):
         if launch.must_pin(text(role, "model")) and re.fullmatch(r"[\w-]+", name):
             copy = launch.scratch / "agents" / f"{name}.toml"
             found.files[copy] = tomlkit.dumps(role | {"model": launch.model})
@@ -37,12 +36,12 @@ def pins(launch: Launch, theirs: Document) -> SubagentPins:
     return found
 
 
-def _roles(launch: Launch, theirs: Document) -> Iterator[tuple[str, Document]]:
+def _roles(launch: Launch) -> Iterator[tuple[str, Document]]:
     """The user's roles. Naming a project's would load it even where codex distrusts the project."""
     home = own.home(launch)
     for file in sorted((home / "agents").rglob("*.toml")):
         role = read_toml(file)
         yield text(role, "name"), role
-    for name, entry in table(theirs, "agents").items():
+    for name, entry in table(own.load(launch), "agents").items():
         if named := text(entry, "config_file"):
             yield name, read_toml(home / named)

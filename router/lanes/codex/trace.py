@@ -25,6 +25,7 @@ _RECORD = re.compile(r"\d{4}-\d\d-\d\dT\S+ +(?P<level>[A-Z]+) ")
 _REPLY = re.compile(r"(?:SSE event:|Received message) (?=\s*\{)")
 _THREAD = re.compile(r" conversation\.id=(?P<id>\S+) .*?\bmodel=(?P<model>\S+)")
 _REQUEST = re.compile(r'websocket_request" .*success="true"|api_request" .*status_code=2')
+_IN_A_TURN = re.compile(r'"codex\.(?:turn_ttft|tool_call_received)"')
 _CHILD = re.compile(r" child_thread_id=(\S+)")
 
 
@@ -35,8 +36,8 @@ class Trace:
     counted against the requests of other threads, and any left over are the main loop's.
     """
 
-    def __init__(self, state: RunState) -> None:
-        self._state = state
+    def __init__(self, state: RunState, *, tapped: bool = False) -> None:
+        self._state, self._tapped = state, tapped
         self._main_thread = self._main_model = ""
         self._subagents: set[str] = set()
         self._other_threads: dict[str, str] = {}
@@ -69,7 +70,8 @@ class Trace:
                 unlogged = Counter(() if ended else self._other_threads.values())
                 asked = (self._other_requests + unlogged).items()
                 theirs = sum(times for name, times in asked if compare(name, model) != "different")
-                if len(replies) <= theirs:
+                # The tap knows whose reply it was, where this can only count.
+                if len(replies) <= theirs or (self._tapped and self._other_threads):
                     continue
             self._state.report(model)
 
@@ -87,7 +89,13 @@ class Trace:
         if not self._main_thread:
             self._main_thread, self._main_model = thread, model
         self._subagents.update(_CHILD.findall(line))
-        if (thread, model) != (self._main_thread, self._main_model):
+        if (thread, model) == (self._main_thread, self._main_model):
+            return
+        if thread == self._main_thread and _IN_A_TURN.search(line):  # codex changed its model
+            self._state.report(model, asked=True)
+        else:
             self._other_threads[thread] = model
             self._other_requests[model] += bool(_REQUEST.search(line))
-            self._state.report(model, "subagent" if thread in self._subagents else "side")
+            self._state.report(
+                model, "subagent" if thread in self._subagents else "side", asked=True
+            )

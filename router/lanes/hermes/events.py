@@ -66,7 +66,8 @@ class HermesReader:
         extra, state, name = table(event, "extra"), self.state, event.get("hook_event_name")
         if extra.get("platform") == "subagent":
             if name == "post_api_request":
-                state.report(text(extra, "response_model") or text(extra, "model"), "subagent")
+                state.report(text(extra, "model"), "subagent", asked=True)
+                state.report(text(extra, "response_model"), "subagent")
                 self._add_usage(table(extra, "usage"))
             return None
         state.session_id = state.session_id or text(event, "session_id") or None

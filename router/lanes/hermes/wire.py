@@ -108,7 +108,19 @@ async def classify(request: "ModelRequest", caller: "Caller") -> CallClass:
     if request.body and not request.tools:
         return "side"
     delegating = {name for name in caller.main_tools if name.endswith("delegate_task")}
-    return "subagent" if request.body and delegating - {*request.tools} else "main"
+    if request.body and delegating - {*request.tools}:
+        return "subagent"
+    # A child that may itself delegate has every tool. Hermes's own report shows a main loop that
+    # has moved to the children's model.
+    launch = caller.launch
+    is_childs = (
+        delegating and request.model != launch.model and request.model == _delegation_model(launch)
+    )
+    return "subagent" if is_childs else "main"
+
+
+def _delegation_model(launch: Launch) -> str:
+    return text(own.load(launch), "delegation", "model")
 
 
 def _model_hosts(
