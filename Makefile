@@ -7,6 +7,10 @@ CODEX_VERSION := 0.177.4
 HERMES_VERSION := 0.19.0
 CLIS := .tools/clis-$(CLAUDE_VERSION)-$(CODEX_VERSION)-$(HERMES_VERSION)
 
+LITELLM_VERSION := 1.114.3
+UV_VERSION := 0.14.0
+LITELLM := .tools/litellm/installed-$(LITELLM_VERSION)
+
 # Where the system allows it, the real CLIs run with no network but loopback.
 OFFLINE := $(shell unshare -n true 2>/dev/null && echo unshare -n $(BIN)/python tests/offline.py)
 
@@ -15,7 +19,7 @@ OFFLINE := $(shell unshare -n true 2>/dev/null && echo unshare -n $(BIN)/python 
 demo: setup
 	@$(OFFLINE) $(BIN)/modelbind demo
 
-test: setup
+test: setup $(LITELLM)
 	$(OFFLINE) $(BIN)/pytest -n auto --dist worksteal
 
 test-fast: .venv/installed
@@ -46,4 +50,13 @@ $(CLIS):
 	.tools/hermes/bin/pip install --quiet 'hermes-agent[anthropic,mcp]==$(HERMES_VERSION)'
 	@mkdir -p .tools/bin
 	@ln -sf ../node/node_modules/.bin/claude ../node/node_modules/.bin/codex ../hermes/bin/hermes .tools/bin/
+	@touch $@
+
+# The gateway in tests/gateways. They need no litellm-enterprise, and only uv can leave it out.
+$(LITELLM):
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet 'uv==$(UV_VERSION)'
+	@echo 'litellm-enterprise; sys_platform == "never"' > $(@D)/overrides.txt
+	$(@D)/bin/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python \
+		--overrides $(@D)/overrides.txt 'litellm[proxy]==$(LITELLM_VERSION)'
 	@touch $@
