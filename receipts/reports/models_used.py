@@ -45,13 +45,12 @@ def remarks(receipt: Receipt) -> Iterator[str]:
     """What the bound model's name alone would leave unsaid about a run."""
     route = receipt.route
     bound = route.cli_model if route and not route.floating else None
-    others = [
-        it.model if it.role == "main" else f"{it.model} ({it.role})"
-        for it in participants(receipt)
-        if not (bound and same_model(bound, it.model))
-    ]
-    if others and not receipt.rehearsal:
-        yield f"took part: {', '.join(others)}"
+    used = [] if receipt.rehearsal else participants(receipt)
+    others = [it for it in used if not (bound and same_model(bound, it.model))]
+    if main := [it.model for it in others if it.role == "main"]:
+        yield f"answered by {', '.join(main)}"
+    if helpers := [f"{it.model} ({it.role})" for it in others if it.role != "main"]:
+        yield f"also used {', '.join(helpers)}"
     for name in counted_as_bound(receipt):
         yield f"counted {name} as {route and route.cli_model}, by equivalent_models"
     if doubt := cannot_tell(receipt):

@@ -28,7 +28,10 @@ def test_a_lane_whose_key_is_missing_is_refused_and_not_replaced(stage, dispatch
 
 @pytest.mark.parametrize(
     ("example", "agent", "lane", "model"),
-    [("glm", "executor", "glm", "glm-4.7"), ("local", "codebase-mapper", "local", "qwen3-coder")],
+    [
+        ("glm", "executor", "glm", "glm-4.7"),
+        ("local", "codebase-mapper", "local", "Qwen3-Coder-30B-A3B-Instruct"),
+    ],
 )
 def test_the_examples_route_as_their_comments_say(stage, example, agent, lane, model):
     config = load_config(

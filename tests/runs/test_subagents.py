@@ -44,7 +44,7 @@ def test_claudes_subagent_is_named_in_the_closing_lines_and_the_reports(stage, m
     stage.provider.play([claude_delegates(model="haiku"), Step(shell="touch a")])
     done = modelbind("run", "executor", "Go.", "--model", OPUS, "--proof", proof)
     assert done.returncode == 0
-    assert "models: took part: claude-haiku-5-5 (subagent)" in done.stderr
+    assert "models: also used claude-haiku-5-5 (subagent)" in done.stderr
     for kind in ("text", "markdown", "junit", "html", "json"):
         assert "claude-haiku-5-5" in modelbind("receipts", "report", "--format", kind).stdout
 

@@ -69,7 +69,7 @@ def test_compaction_is_counted_and_an_advisor_is_named_apart(witness):
     assert main.usage == Usage(input_tokens=55_416, output_tokens=309, cache_read_tokens=20)
     assert advisor.usage == Usage(input_tokens=900, output_tokens=70)
     run = receipt(model=HAIKU, lane="claude", calls=witness.calls)
-    assert (proof(run), list(remarks(run))) == ("wire", [f"took part: {OPUS} (advisor)"])
+    assert (proof(run), list(remarks(run))) == ("wire", [f"also used {OPUS} (advisor)"])
 
 
 def test_a_fallback_that_shows_only_in_the_usage_is_a_swap(witness):
