@@ -7,7 +7,6 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from receipts import policy
 from receipts.records import Failure, Source
 from router.binding.resolver import Binding, agents, attempts, resolve
 from router.config.files import read_file
@@ -54,7 +53,12 @@ def resolution(
         if error.failure.kind == FailureKind.UNKNOWN_LANE:  # the config's fault, not this agent's
             raise
         return Resolution(binding, None, error.failure)
-    refusal = policy.refusal(config.agent_keys(binding.agent), binding.agent, routed.record())
+    keys = config.agent_keys(binding.agent)
+    if keys.allowed_models is None and keys.allowed_lanes is None:
+        return Resolution(binding, routed)
+    from receipts import policy  # it loads the whole receipt format
+
+    refusal = policy.refusal(keys, binding.agent, routed.record())
     return Resolution(
         binding, routed, refusal and refusal.model_copy(update={"where": binding.where})
     )
