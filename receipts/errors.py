@@ -61,6 +61,7 @@ class FailureKind(StrEnum):
     USAGE_LIMIT = "usage-limit"
     INSIDE_SANDBOX = "inside-sandbox"
     UNSAFE_SANDBOX_ROOT = "unsafe-sandbox-root"
+    NO_CONFINEMENT = "no-confinement"
     TAP_BYPASSED = "tap-bypassed"
 
     # A run fails.

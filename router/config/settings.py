@@ -200,6 +200,12 @@ class Settings(Section):
         default="auto", description="`auto` is the strongest proof that cannot break the run."
     )
     access: Access = "workspace"
+    confine: bool = Field(
+        default=True, description="Have the operating system keep writes inside the workspace."
+    )
+    writable: tuple[str, ...] = Field(
+        default=(), description="More folders to write in, by absolute path or under `~/`."
+    )
     auth: Literal["auto", "login", "api-key"] = "auto"
     pin: bool = Field(
         default=True, description="Switch off the CLIs' own fallbacks and remapping for each run."

@@ -87,6 +87,14 @@ def git_dirs(cwd: Path) -> tuple[Path, ...]:
     return (checkout.git_dir, *(path for path in shared if path.is_dir()))
 
 
+def git_data(root: Path) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
+    """The folders that git writes to for a checkout, and what in them makes git run programs."""
+    if not (checkout := find_checkout(root)):
+        return (), ()
+    common = _common_dir(checkout) or checkout.git_dir
+    return (common,), (common / "hooks",)
+
+
 def checkout_root(path: Path) -> Path:
     """The top of the checkout that holds `path`, or else `path` itself."""
     checkout = find_checkout(path)

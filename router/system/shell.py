@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -39,17 +39,18 @@ async def run_shell(
     environ: Mapping[str, str],
     timeout: float,
     *,
+    prefix: Sequence[str] = (),
     stdin: IO[bytes] | None = None,
     stdout: IO[bytes] | None = None,
 ) -> ShellResult:
-    """Run the command, and then end whatever it has left running."""
+    """Run the command, which `prefix` may confine, and then end whatever it has left running."""
     # GSD runs these commands with bash, so they may use `source` or `[[`.
     shell = shutil.which("bash", path=environ.get("PATH")) or "/bin/sh"
     marker = new_id()
     with TemporaryFile() as log, watchdog(marker) as on_start:
         child = Child(marker, on_start)
         async with child.running(
-            (shell, "-c", command),
+            (*prefix, shell, "-c", command),
             cwd=cwd,
             environ=marked(without_repository(environ), marker),
             stdin=stdin or subprocess.DEVNULL,
