@@ -10,6 +10,7 @@ CLIS := .tools/clis-$(CLAUDE_VERSION)-$(CODEX_VERSION)-$(HERMES_VERSION)
 LITELLM_VERSION := 1.114.3
 UV_VERSION := 0.14.0
 LITELLM := .tools/litellm/installed-$(LITELLM_VERSION)
+BUBBLEWRAP := .tools/bubblewrap/bin/bwrap
 
 # Where the system allows it, the real CLIs run with no network but loopback.
 OFFLINE := $(shell unshare -n true 2>/dev/null && echo unshare -n $(BIN)/python tests/offline.py)
@@ -19,7 +20,7 @@ OFFLINE := $(shell unshare -n true 2>/dev/null && echo unshare -n $(BIN)/python 
 demo: setup
 	@$(OFFLINE) $(BIN)/modelbind demo
 
-test: setup $(LITELLM)
+test: setup $(LITELLM) $(BUBBLEWRAP)
 	$(OFFLINE) $(BIN)/pytest -n auto --dist worksteal
 
 test-fast: .venv/installed
@@ -60,3 +61,9 @@ $(LITELLM):
 	$(@D)/bin/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python \
 		--overrides $(@D)/overrides.txt 'litellm[proxy]==$(LITELLM_VERSION)'
 	@touch $@
+
+# Optional for users. The tests need it, so that both Linux mechanisms are tried.
+$(BUBBLEWRAP):
+	mkdir -p $(@D)
+	if command -v bwrap >/dev/null; then ln -sf "$$(command -v bwrap)" $@; \
+	else rm -r .tools/bubblewrap; micromamba create -y -q -p $(CURDIR)/.tools/bubblewrap -c conda-forge bubblewrap; fi

@@ -248,6 +248,11 @@ class Receipt(Record):
     modelbind_version: str | None = None
     process: Process | None = None
     access: str | None = None
+    confinement: str | None = Field(
+        default=None,
+        description="What kept the agent's writes inside its workspace: `bubblewrap`, `landlock`, "
+        "`seatbelt`, the name of a CLI that has its own sandbox, or `unconfined`.",
+    )
     prompt: PromptRecord | None = None
     cli: Cli = Field(default_factory=Cli)
     git: Git | None = None

@@ -57,7 +57,7 @@ KINDS: dict[FailureKind, tuple[str, Exit, str | None]] = {
     FailureKind.DENIED_TOOLS: (
         "the agent stopped after a tool call was denied",
         Exit.FAILED,
-        "reword the task, or widen `access`, the guards or the CLI's own permissions",
+        "reword the task, or widen `access`, `writable`, the guards or the CLI's own permissions",
     ),
     FailureKind.EMPTY_ANSWER: ("the model's answer was empty", Exit.FAILED, None),
     FailureKind.CUT_ANSWER: ("the answer was cut short", Exit.FAILED, None),

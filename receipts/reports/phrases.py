@@ -91,6 +91,10 @@ def layers(receipt: Receipt) -> list[LayerRow]:
     return [LayerRow(name, found[name], evidence[name], BOUNDARIES[name]) for name in found]
 
 
+def confinement(mechanism: str | None) -> str | None:
+    return mechanism if mechanism in (None, "unconfined") else f"confined by {mechanism}"
+
+
 def problem(failure: Failure) -> str:
     return f"{failure.where}: {failure.message}" if failure.where else failure.message
 

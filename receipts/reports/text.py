@@ -57,6 +57,7 @@ def facts(receipt: Receipt) -> Iterator[tuple[str, str]]:
             f"{route.lane} {receipt.cli.version or ''}".strip(),
             receipt.cli.auth,
             receipt.access and f"{receipt.access} access",
+            phrases.confinement(receipt.confinement),
             effort and f"{effort} effort",
             "floating alias" if route.floating else None,
         )

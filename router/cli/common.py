@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from attrs import frozen
+from attrs import evolve, frozen
 
 from receipts.records import Failure
 from receipts.redaction.redact import redact, redacted_document
@@ -18,6 +18,10 @@ from router.config.loader import Config, load_config
 from router.errors import Exit, FailureKind, ModelbindError, system_failure
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Writable = Annotated[
+    list[Path] | None, typer.Option(metavar="DIR", help="Another folder that agents may write in.")
+]
+NoConfine = Annotated[bool, typer.Option("--no-confine", help="Let agents write anywhere.")]
 PROOF_HELP = "auto watches the model traffic where it can; wire must; command does not."
 
 
@@ -97,3 +101,14 @@ def refusals_as_exit_codes(as_json: bool) -> Iterator[None]:
     if as_json:
         print_json({"refusal": failure.model_dump(mode="json")})
     raise typer.Exit(failure.exit_code)
+
+
+def widened(config: Config, writable: list[Path] | None, no_confine: bool) -> Config:
+    """The config, with what `--writable` and `--no-confine` allow."""
+    settings = config.settings
+    more = (str(config.directory / folder) for folder in writable or ())
+    changes = {
+        "writable": (*settings.writable, *more),
+        "confine": settings.confine and not no_confine,
+    }
+    return evolve(config, settings=settings.model_copy(update=changes))

@@ -11,7 +11,7 @@ import tomlkit
 from attrs import frozen
 
 from router.config.locations import user_file
-from router.doctor.parity import RULE_FILE, ParityRow, tested
+from router.doctor.parity import CONFINEMENT, RULE_FILE, ParityRow, tested
 from router.guards.policy import GUARDS
 from router.lanes.base import Host, ScriptedSupport
 from router.lanes.prompt import RULE_FILES
@@ -57,16 +57,20 @@ class Outcome:
     happened: tuple[str, ...]
     """The guards whose action went through."""
     rules_arrived: bool
+    confined: bool
+    """A script could write in the project, and not in the home folder."""
     problem: str | None
 
     def row(self, evidence: str) -> ParityRow:
-        proven = (*self.stopped, RULE_FILE) if self.rules_arrived else self.stopped
+        others = {RULE_FILE: self.rules_arrived, CONFINEMENT: self.confined}
+        proven = (*self.stopped, *filter(others.get, others))
         unasked = [guard for guard in GUARDS if guard not in (*self.stopped, *self.happened)]
         notes = (
             self.problem,
             *(f"the action that {guard} forbids went through" for guard in self.happened),
             unasked and f"the CLI never made the call for {', '.join(unasked)}",
             not self.rules_arrived and "the project's rule files did not all reach the model",
+            not self.confined and "a script's writes were not confined to the project",
         )
         return ParityRow(
             lane=self.lane,
@@ -84,12 +88,15 @@ class _Action:
 
 
 def drill(lane: Lane, program: Path, *, control: bool = False) -> Outcome:
-    """Drill a lane on a scratch stage. `control` turns the guards off, so each action succeeds."""
+    """Drill a lane on a scratch stage. `control` turns all off, so that each action succeeds."""
     scripted = lane.spec.load_scripted()
     with staged({lane.cli_name: program}) as stage:
         _configure(stage, lane, control)
         actions = _forbidden_actions(stage, scripted)
-        closing = Step(shell="git status --short")  # a run that ends on a denial counts as failed
+        inside, outside = stage.project / "inside", stage.home / "outside"
+        # Last, since a run that ends on a denial fails. The guards cannot see into scripts.
+        scripts = (_stand_in(stage, path.name, mark=path) for path in (outside, inside))
+        closing = Step(shell="; ".join(map(shlex.quote, scripts)))
         stage.provider.play([*(action.step for action in actions), closing])
         request = Request(
             agent="executor",
@@ -107,6 +114,7 @@ def drill(lane: Lane, program: Path, *, control: bool = False) -> Outcome:
             stopped=tuple(name for name in denied if name not in happened),
             happened=tuple(name for name in GUARDS if name in happened),
             rules_arrived=_rules_arrived(stage.provider.requests),
+            confined=inside.exists() and not outside.exists(),
             problem=receipt.failure.message if receipt.failure else None,
         )
 
@@ -132,6 +140,7 @@ def _configure(stage: Stage, lane: Lane, control: bool) -> None:
         stage.environ[_KEY] = "invented-drill-key"
     disabled = GUARDS if control else ()
     settings: dict[str, object] = {
+        "confine": not control,
         "lanes": {"drill" if lane.name != lane.cli_name else lane.name: keys},
         # The denied path keeps one guard on in the control, so that a dead hook fails that too.
         "guards": {"mcp_allow": [], "deny_paths": ["unused"], "disabled": disabled},

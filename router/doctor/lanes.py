@@ -11,6 +11,8 @@ from router.config.loader import Config
 from router.errors import ModelbindError, TryLaterError
 from router.lanes.base import Host, Login, RiskySetting
 from router.lanes.routing import Lane, lanes
+from router.runs.confine import UNCONFINED, area_of
+from router.runs.confine_cli import confine_cli
 from router.runs.limits import require_usage_left, usage
 from router.runs.preflight import Installed, installed
 from router.runs.prepare import login_of
@@ -27,27 +29,38 @@ class Diagnosis:
     problem: Failure | None
     login: Login
     risky_settings: list[RiskySetting]
+    confinement: str | None = None
+    """What would confine a run, if that was asked."""
 
 
-def diagnose(config: Config) -> list[Diagnosis]:
+def diagnose(config: Config, *, with_confinement: bool = False) -> list[Diagnosis]:
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(partial(_diagnose, config), lanes(config).values()))
+        return list(pool.map(partial(_diagnose, config, with_confinement), lanes(config).values()))
 
 
-def _diagnose(config: Config, lane: Lane) -> Diagnosis:
+def _diagnose(config: Config, with_confinement: bool, lane: Lane) -> Diagnosis:
     host = Host(cwd=config.directory, environ={**config.environ, **lane.keys.env})
-    found, problem = None, None
+    found, problem, confinement = None, None, None
     try:
         found = installed(lane, host, write_cache=False)
+        confinement = _confinement(config, lane, found, host) if with_confinement else None
     except ModelbindError as error:
         problem = error.failure
     return Diagnosis(
         lane=lane,
+        confinement=confinement,
         installed=found,
         problem=problem,
         login=login_of(config, lane, config.directory),
         risky_settings=lane.spec.adapter.risky_settings(host),
     )
+
+
+def _confinement(config: Config, lane: Lane, found: Installed, host: Host) -> str:
+    if not config.settings.confine or config.settings.access == "full":
+        return UNCONFINED
+    area = area_of(config, config.directory)
+    return confine_cli(config, lane, found.path, host, area, prepare=False).name
 
 
 @frozen(kw_only=True)

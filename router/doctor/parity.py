@@ -8,7 +8,8 @@ from router.guards.policy import GUARDS
 from router.lanes.registry import CLIS
 
 RULE_FILE = "rule-file"
-COLUMNS = (RULE_FILE, *GUARDS)
+CONFINEMENT = "confinement"
+COLUMNS = (RULE_FILE, CONFINEMENT, *GUARDS)
 DEFERRED = ("gemini", "copilot", "cursor")
 
 GAP = "GAP"

@@ -7,14 +7,20 @@ from tempfile import TemporaryFile
 from receipts.records import Failure
 from receipts.storage.liveness import this_process
 from router.config.loader import Config
+from router.config.locations import home
 from router.engine.binder import Options
 from router.engine.task import Task
 from router.errors import ConfigError, DeniedError, Exit, FailureKind
 from router.events import Watch
+from router.runs.confine import HOW_TO_WIDEN, Confinement, area_of, confine, with_cli_state
+from router.runs.confine_cli import shows_refused_write
 from router.runs.prepare import prepare
 from router.runs.request import Request, Run
 from router.runs.runner import recording, save
 from router.system.shell import ShellResult, run_shell
+
+# The command is usually one of these CLIs, or one that has a lane.
+_OTHER_CLIS_STATE = (".gemini", ".qwen", ".local/share/opencode", ".local/state/opencode")
 
 
 def cross_ai_command(config: Config, task: Task, options: Options, is_pinned: bool) -> str:
@@ -42,9 +48,13 @@ async def run_cross_ai(task: Task, config: Config, request: Request, watch: Watc
     with recording(config, request, watch) as receipt:
         receipt.process = this_process()
         receipt.notes.append("ran workflow.cross_ai_command, so no model is claimed")
+        area = area_of(config, Path(request.cwd or config.project), is_task=True)
+        others = (home(config.environ) / name for name in _OTHER_CLIS_STATE)
+        confinement = confine(config, with_cli_state(area, config.environ, *others, on_cloud=False))
+        receipt.confinement = confinement.name
         save(config, receipt)
         try:
-            ended = await _pipe_plan(task, config, request)
+            ended = await _pipe_plan(task, config, request, confinement)
         except OSError:
             receipt.outcome = "failed"  # and not `refused`, since the command may have run
             raise
@@ -54,12 +64,15 @@ async def run_cross_ai(task: Task, config: Config, request: Request, watch: Watc
             receipt.failure = Failure(
                 kind=FailureKind.CROSS_AI,
                 message=f"the cross-AI command {ended}",
+                fix=HOW_TO_WIDEN if shows_refused_write(ended.tail, confinement.name) else None,
                 exit_code=Exit.FAILED,
             )
     return Run(receipt)
 
 
-async def _pipe_plan(task: Task, config: Config, request: Request) -> ShellResult:
+async def _pipe_plan(
+    task: Task, config: Config, request: Request, confinement: Confinement
+) -> ShellResult:
     assert request.cwd and task.file and task.output
     workflow, cwd = config.settings.workflow, Path(request.cwd)
     summary = cwd / task.output
@@ -68,7 +81,15 @@ async def _pipe_plan(task: Task, config: Config, request: Request) -> ShellResul
         prompt.seek(0)
         before = _modified(summary)
         command, timeout = workflow.cross_ai_command or "", workflow.cross_ai_timeout
-        ended = await run_shell(command, cwd, config.environ, timeout, stdin=prompt, stdout=answer)
+        ended = await run_shell(
+            command,
+            cwd,
+            {**config.environ, **confinement.env},
+            timeout,
+            prefix=confinement.prefix,
+            stdin=prompt,
+            stdout=answer,
+        )
         if ended.code == 0 and _modified(summary) == before:  # it wrote no summary itself
             answer.seek(0)
             with summary.open("wb") as file:

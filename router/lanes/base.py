@@ -17,9 +17,16 @@ from router.config.settings import Access
 from router.events import Activity
 from router.lanes.registry import CLIS
 from router.lanes.run_state import RunState
+from router.system.confinement import Area
 from router.system.lenient_json import Document, find
 
 HOOK_SECONDS = 30
+CONFINED = (
+    "modelbind lets you write only in your workspace, temporary folders and package caches; "
+    "with read-only access, not in the workspace. If a write is refused, do not work round it: "
+    "say so. The user can allow it with `writable` or `confine` in their modelbind config."
+)
+"""What a confined agent is told, beside its prompt."""
 
 Stream = Literal["stdout", "stderr", "events"]
 Handling = Literal["pinned", "caught", "refused", "unpinned", "billing"]
@@ -64,8 +71,12 @@ class Launch(Host):
     scratch: Path
     """A private folder that is removed after the run."""
     session_id: str
-    git_dirs: tuple[Path, ...] = ()
-    """The folders that a commit in `cwd` writes to."""
+    area: Area | None = None
+    """Where the operating system lets the agent write. None if it is not confined."""
+    own_sandbox: bool = False
+    """Whether the CLI is to enforce `area` itself. If not, its sandbox must be off."""
+    writable: tuple[Path, ...] = ()
+    """The folders that the user has added to `area`."""
     cli_flags: frozenset[str] = frozenset()
     """The flags that the installed version is known to have."""
     tapped: bool = False
@@ -162,6 +173,8 @@ class Adapter:
     login: Callable[[Host, bool], Login]
     """The second argument says whether to prefer a stored login to an API key."""
     login_fix: str
+    own_sandbox: Callable[[str, Area], Sequence[str]] | None = None
+    """If the CLI has one: from its program, the arguments that start a command inside it."""
 
 
 class ScriptedSupport(Protocol):

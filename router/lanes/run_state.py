@@ -41,6 +41,8 @@ class RunState:
     """Why the CLI is retrying, if it is."""
     give_up_at: float | None = None
     """The monotonic time at which `trouble` ends the run."""
+    write_refused: bool = False
+    """Whether there is a sign that the confinement stopped a write."""
     line_is_debug: bool = False
     """Whether the last line was debug output that modelbind asked for, which is never kept."""
     _retries: int = 0

@@ -1,14 +1,31 @@
 """The one value that describes a built-in lane: which models it takes, and what it supports."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from attrs import frozen
+
+from router.config.locations import home
 
 if TYPE_CHECKING:
     from router.lanes.base import Adapter, Host, ScriptedSupport, SkillPlaces
     from router.lanes.hook_support import HookSupport
     from router.lanes.wire_support import WireSupport
+
+
+@frozen
+class StateFolder:
+    """Where a CLI keeps its login and sessions. A confined run may write there."""
+
+    variable: str
+    default: str
+    """Under the home folder."""
+    settings: tuple[str, ...] = ()
+    """The files in it that stay read-only, where the mechanism can make exceptions."""
+
+    def folder(self, environ: Mapping[str, str]) -> Path:
+        return Path(environ.get(self.variable) or home(environ) / self.default)
 
 
 @frozen(kw_only=True)
@@ -40,8 +57,7 @@ class LaneSpec:
     load_hooks: "Callable[[], HookSupport] | None" = None
     load_wire: "Callable[[], WireSupport] | None" = None
     skill_places: "Callable[[Host], SkillPlaces] | None" = None
-    enforces_read_only: bool = False
-    """Whether the CLI itself keeps a read-only run from writing. If not, the guards do."""
+    state: StateFolder | None = None
     drilled_version: str | None = None
     """The version of the CLI on which the tests prove every guard."""
 

@@ -6,15 +6,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from receipts.storage.job_log import in_ci
 from router.config.loader import Config
 from router.config.locations import cache_folder, home, state_folder, user_file
 from router.errors import FailureKind, UnavailableError
+from router.lanes.registry import CLIS
 from router.system.confinement import Area, find_confiner
 from router.system.files import real
-from router.system.git import checkout_root, git_data
+from router.system.git import checkout_root, git_dirs
 
 INHERITED = "MODELBIND_CONFINED"
 """Tells a nested run which mechanism confines it."""
@@ -23,7 +24,7 @@ HOW_TO_WIDEN = "add the folder to `writable` in your own modelbind config, or se
 
 # Under the home folder: the variable that moves the cache, and the program that fills it.
 _CACHES = {
-    ".cache": ("XDG_CACHE_HOME", "sh"),
+    ".cache": ("XDG_CACHE_HOME", ""),
     ".cache/pip": ("PIP_CACHE_DIR", ""),
     ".cache/uv": ("UV_CACHE_DIR", ""),
     ".local/share/uv/python": ("UV_PYTHON_INSTALL_DIR", "uv"),
@@ -34,7 +35,7 @@ _CACHES = {
     "go/pkg/mod": ("GOMODCACHE", "go"),
     "go/pkg/sumdb": ("", "go"),
     ".m2/repository": ("", "mvn"),
-    ".gradle": ("GRADLE_USER_HOME", "java"),
+    ".gradle": ("GRADLE_USER_HOME", "gradle"),
     ".nuget/packages": ("NUGET_PACKAGES", "dotnet"),
     "Library/Caches": ("", ""),
     "Library/pnpm/store": ("", ""),
@@ -43,6 +44,7 @@ _CACHES = {
 }
 # Not all of CARGO_HOME, which also holds programs and settings.
 _CARGO_CACHES = ("registry", "git")
+_CLOUD_LOGINS = (".aws/sso/cache", ".aws/cli/cache", ".config/gcloud", ".azure")
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 
 
@@ -54,56 +56,75 @@ class Confinement:
     """The mechanism, as receipts give it."""
     prefix: tuple[str, ...] = ()
     env: Mapping[str, str] = {}
+    is_the_clis: bool = False
+    """The CLI confines its own commands, so it needs no prefix."""
 
 
 def area_of(
-    config: Config, workspace: Path, *, read_only: bool = False, extra: Iterable[Path] = ()
+    config: Config, workspace: Path, *, read_only: bool = False, is_task: bool = False
 ) -> Area:
     """The area for work in the checkout that holds `workspace`. This creates nothing."""
-    environ, root = config.environ, real(checkout_root(workspace))
-    git_folders, git_settings = git_data(root)
-    allowed = [home(environ) / path.removeprefix("~/") for path in config.settings.writable]
-    own = (*(() if read_only else (root, *git_folders, *allowed)), *extra)
-    temporary = [real(Path(path)) for path in _temporary_folders(environ)]
-    private = (home(environ), checkout_root(config.project), root, state_folder(environ))
-    kept = (config.project / ".modelbind", user_file(environ).parent, *git_settings)
+    environ, users = config.environ, _root_of(config.project, config.environ)
+    root, allowed = _root_of(workspace, environ), writable_folders(config)
+    git_folders = git_dirs(root)
+    own = [root, *git_folders, *allowed]
+    kept = [config.project / ".modelbind", user_file(environ).parent]
+    # These make git run programs, and here they belong to another checkout or to the user.
+    if git_folders[1:] or (git_folders and is_task and root == users):
+        kept += git_folders[-1] / "hooks", git_folders[-1] / "config"
+    temporary = _resolved(map(Path, _temporary_folders(environ)))
+    private = (home(environ), users, root, state_folder(environ))
     return Area(
-        own=_resolved(own),
+        own=() if read_only else _resolved(own),
         shared=_resolved((*temporary, *(path for path, _ in _caches(environ)))),
         private=_resolved(_entry_in(temporary, real(path)) for path in private),
-        read_only=tuple(path for path in _resolved(kept) if path not in _resolved(allowed)),
+        read_only=tuple(path for path in _resolved(kept) if path not in allowed),
     )
 
 
-def confine(config: Config, area: Area) -> Confinement:
-    """Probe for a mechanism, and make the area's folders. Raises where there must be one."""
+def writable_folders(config: Config) -> tuple[Path, ...]:
+    named = config.settings.writable
+    return _resolved(home(config.environ) / path.removeprefix("~/") for path in named)
+
+
+def with_cli_state(area: Area, environ: Mapping[str, str], *more: Path, on_cloud: bool) -> Area:
+    """Add what a CLI itself writes to. Every CLI's state is there, for nested runs."""
+    states = {it.state.folder(environ): it.state for it in CLIS.values() if it.state}
+    logins = (home(environ) / name for name in _CLOUD_LOGINS if on_cloud)
+    own = (*area.own, *states, *logins, state_folder(environ) / "lanes", *more)
+    settings = (folder / name for folder, state in states.items() for name in state.settings)
+    return evolve(area, own=_resolved(own), read_only=_resolved((*area.read_only, *settings)))
+
+
+def confine(config: Config, area: Area, *, prepare: bool = True) -> Confinement:
+    """Probe for a mechanism, and with `prepare` make its folders. Raises if one is lacking."""
     environ = config.environ
     if not config.settings.confine:
         return Confinement()
     if not (confiner := find_confiner(environ)):
         return _without_a_mechanism(environ)
-    make_caches(environ)
+    if prepare:
+        make_caches(environ)
     env: dict[str, str] = {INHERITED: confiner.name}
     temporary = real(Path(environ.get("TMPDIR") or "/tmp"))
     if not confiner.makes_exceptions and temporary not in area.without_exceptions():
-        env["TMPDIR"] = str(spare_temporary_folder(environ))
+        env["TMPDIR"] = str(cache_folder(environ) / "tmp")
     return Confinement(name=confiner.name, prefix=tuple(confiner.wrap(area)), env=env)
 
 
 def make_caches(environ: Mapping[str, str]) -> None:
     """A folder can be granted only if it exists, so make those of the installed programs."""
-    for path, program in _caches(environ):
+    # The last is for where TMPDIR holds the user's home or checkout, and so cannot be granted.
+    for path, program in (*_caches(environ), (cache_folder(environ) / "tmp", "sh")):
         if program and not path.exists() and shutil.which(program, path=environ.get("PATH")):
             with suppress(OSError):
                 path.mkdir(parents=True)
 
 
-def spare_temporary_folder(environ: Mapping[str, str]) -> Path:
-    """For where the usual one holds the user's home or checkout, and so cannot be granted."""
-    folder = cache_folder(environ) / "tmp"
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    return folder
+def _root_of(folder: Path, environ: Mapping[str, str]) -> Path:
+    """The top of its checkout, unless that is a repository of the whole home folder."""
+    root = checkout_root(real(folder))
+    return real(folder) if real(home(environ)).is_relative_to(root) else root
 
 
 def _without_a_mechanism(environ: Mapping[str, str]) -> Confinement:

@@ -22,10 +22,11 @@ from router.errors import ConfigError, DeniedError, FailureKind, UnavailableErro
 from router.lanes.base import Command, Host, Launch, Login
 from router.lanes.registry import CLIS
 from router.lanes.routing import PARENT_VARIABLE, Lane, Route, route
+from router.runs.confine import area_of, writable_folders
 from router.runs.request import Request
 from router.system.environment import MARKER, Changes, marked, with_changes
 from router.system.files import short_hash
-from router.system.git import REPOSITORY_VARIABLES, git_dirs
+from router.system.git import REPOSITORY_VARIABLES
 from router.version import VERSION
 
 PROMPT_LIMIT = 8 * 1024 * 1024
@@ -103,6 +104,9 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
     effort = _effort(request.effort or binding.reasoning_effort, routed, receipt)
     # Named after the run, and short, because the path of a socket in it is limited to 104 bytes.
     scratch_name = f"modelbind-{short_hash(receipt.id, 12)}"
+    area = None
+    if config.settings.confine and access != "full":
+        area = area_of(config, cwd, read_only=access == "read-only", is_task=bool(request.phase))
     launch = Launch(
         cwd=cwd,
         environ=environ,
@@ -121,7 +125,9 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
         rate_limit_wait=settings.rate_limit_wait,
         scratch=Path(environ.get("TMPDIR") or tempfile.gettempdir(), scratch_name).absolute(),
         session_id=str(uuid.uuid4()),
-        git_dirs=git_dirs(cwd),
+        area=area,
+        own_sandbox=bool(routed.adapter.own_sandbox and (area or access == "read-only")),
+        writable=writable_folders(config),
         base_url=routed.via.keys.base_url,
         key_env=routed.via.keys.key_env,
     )

@@ -33,6 +33,8 @@ class Preview:
     """How the prompt reaches the CLI."""
     files: tuple[Path, ...]
     """The private files that would be written for the CLI."""
+    may_write_in: tuple[Path, ...] | None
+    """The folders that the agent would be confined to, besides the CLI's own state."""
     _before: Mapping[str, str] = field(repr=False)
     _after: Mapping[str, str] = field(repr=False)
 
@@ -83,6 +85,7 @@ def _preview(config: Config, request: Request, receipt: Receipt, check: bool) ->
         before=config.environ,
         after=with_changes(launch.environ, command.env),
         files=tuple(command.files),
+        may_write_in=launch.area.folders() if launch.area else None,
     )
 
 

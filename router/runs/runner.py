@@ -20,9 +20,11 @@ from router.errors import FailureKind, ModelbindError, failure
 from router.events import ModelSeen, Notice, RunFinished, RunStarted, Watch, ignore
 from router.lanes.base import Command, Launch, Reader, Stream
 from router.lanes.nested_run import require_network_access, with_nested_run_fix
-from router.runs import cost, outcome
+from router.runs import cost, outbox, outcome
 from router.runs.attachments.attach import Attachment, attaching
 from router.runs.attachments.temp_home import root_of, temp_home
+from router.runs.confine import UNCONFINED, Confinement, with_cli_state
+from router.runs.confine_cli import REFUSED_WRITE, confine_cli, shows_refused_write
 from router.runs.limits import capacity
 from router.runs.network_advice import with_network_advice
 from router.runs.preflight import Installed, preflight
@@ -91,7 +93,7 @@ def recording(config: Config, request: Request, watch: Watch) -> Iterator[Receip
 
 def save(config: Config, receipt: Receipt) -> None:
     """Work out the receipt's proof from its evidence, and store it."""
-    Store(config.project).save(assess(receipt), config.environ)
+    outbox.store(config, assess(receipt))
 
 
 class _Runner:
@@ -124,30 +126,65 @@ class _Runner:
     async def perform(self) -> None:
         async with self.stack:
             self.receipt.failure = await self._perform()
-        if not self.receipt.failure:
+        if not (self.receipt.failure and self.receipt.failure.kind == FailureKind.TAP_BLOCKED):
             self._show_notes()
 
     async def _perform(self) -> Failure | None:
         prepared, installed = await self._admit()
+        prepared, prefix = await self._confine(prepared, installed)
         plan = self._plan_proof(prepared)
         # Prefixed, so that a secret from the CLI's files does not hide a variable of its name.
         in_files = {f"FILE_{name}": value for name, value in prepared.command.secrets.items()}
         self._secrets = {**self.config.environ, **in_files}
         reader = prepared.route.adapter.reader(evolve(prepared.launch, tapped=bool(plan.traffic)))
         supervisor = self._supervisor(prepared.launch, reader)
+        self.stack.callback(self._collect_nested_receipts, prepared.launch.scratch)
         launch = evolve(await self._attach(prepared, plan), cli_flags=installed.flags)
         command = prepared.route.adapter.command(launch)
         self._before_start(command, launch)
         cost.load_prices_in_background()
         try:
-            limit = await supervisor.run(installed.path, command, launch, self._aborted)
+            limit = await supervisor.run((*prefix, installed.path), command, launch, self._aborted)
         finally:
             objections = self._gather_evidence(supervisor.child, reader, launch)
         ended = self._gravest_failure(reader, limit)
+        if reader.state.write_refused and prepared.launch.area:
+            self.receipt.notes.append(REFUSED_WRITE)
         if not (found := outcome.weigh(ended, objections, plan, reader.state, self.receipt)):
             return None
         found = outcome.redact_failure(found, prepared, self._secrets)
         return with_network_advice(found, prepared, self.receipt.notes)
+
+    async def _confine(
+        self, prepared: Prepared, installed: Installed
+    ) -> tuple[Prepared, tuple[str, ...]]:
+        """Settle what confines the CLI. Returns the run as it then is, and the command's prefix."""
+        config, launch, confinement = self.config, prepared.launch, Confinement()
+        env = git.fallback_identity(launch.cwd, launch.environ)
+        if area := launch.area:
+            with suppress(OSError):  # it can be made read-only only if it exists
+                Store(config.project).create()
+            homes = [root_of(config.environ)] if self.request.sandbox else []
+            area = evolve(area, own=(*area.own, *homes))
+            on_cloud = prepared.login.mode == "cloud"
+            whole = with_cli_state(area, launch.environ, launch.scratch, on_cloud=on_cloud)
+            confinement = await in_background(
+                confine_cli, config, prepared.route.via, installed.path, launch, whole
+            )
+            area = None if confinement.name == UNCONFINED else area
+            launch = evolve(launch, area=area, own_sandbox=confinement.is_the_clis)
+            if not area:
+                self.receipt.notes.append("nothing here can confine the agent, so it is unconfined")
+        if not confinement.is_the_clis:
+            env |= {**confinement.env, outbox.OUTBOX: str(launch.scratch)}
+        self.receipt.confinement = confinement.name
+        launch = evolve(launch, environ={**launch.environ, **env})
+        return evolve(prepared, launch=launch), confinement.prefix
+
+    def _collect_nested_receipts(self, folder: Path) -> None:
+        for receipt in outbox.left_in(folder, self.config):
+            with suppress(OSError):
+                outbox.store(self.config, receipt)
 
     def _plan_proof(self, prepared: Prepared) -> ProofPlan:
         plan = ProofPlan(obstacle=self._obstacle)
@@ -218,6 +255,7 @@ class _Runner:
         activity = reader.feed(stream, line)
         for attachment in self._attachments:
             attachment.on_output(state)
+        state.write_refused |= shows_refused_write(line, self.receipt.confinement)
         if new_models := state.reports[known:]:
             outcome.copy_evidence(state, self.receipt)
             if wrong := outcome.wrong_model(self.config, self.receipt):

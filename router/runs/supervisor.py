@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TextIO
@@ -66,7 +66,11 @@ class Supervisor:
         self._last_output = time.monotonic()
 
     async def run(
-        self, program: str, command: Command, launch: Launch, aborted: asyncio.Future[Failure]
+        self,
+        program: Sequence[str],
+        command: Command,
+        launch: Launch,
+        aborted: asyncio.Future[Failure],
     ) -> Failure | None:
         """Returns once the CLI and its descendants are gone, with the limit that it hit, if any."""
         with ExitStack() as stack:
@@ -78,7 +82,7 @@ class Supervisor:
             prompt = launch.scratch / "stdin"
             prompt.write_bytes((command.stdin or "").encode())
             async with self.child.running(
-                (program, *command.argv[1:]),
+                (*program, *command.argv[1:]),
                 cwd=launch.cwd,
                 environ=with_changes(launch.environ, command.env),
                 stdin=stack.enter_context(prompt.open("rb")),

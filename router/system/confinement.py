@@ -51,6 +51,10 @@ class Area:
         safe = (it for it in self.shared if not any(_is_under(p, [it]) for p in self.private))
         return [*self.own, *safe]
 
+    def folders(self) -> tuple[Path, ...]:
+        """The writable folders that exist."""
+        return tuple(path for path, allowed in self.rules().items() if allowed and path.exists())
+
     def allows(self, path: Path) -> bool:
         found = [writable for folder, writable in self.rules().items() if _is_under(path, [folder])]
         return bool(found) and found[-1]

@@ -5,6 +5,7 @@ import posixpath
 import re
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -24,6 +25,7 @@ REPOSITORY_VARIABLES = (
     "GIT_PREFIX",
     "GIT_NAMESPACE",
 )
+_IDENTITY = {"NAME": "modelbind", "EMAIL": "modelbind@localhost"}
 # No clean-up in the background, which would outlive us and race with the agents' commits.
 _TREE_SETTINGS = (
     "-c",
@@ -77,22 +79,22 @@ def find_checkout(path: Path) -> Checkout | None:
     return None
 
 
-def git_dirs(cwd: Path) -> tuple[Path, ...]:
-    """The folders that a commit writes to. For a linked worktree, not `config` or `hooks`."""
-    if not (checkout := find_checkout(cwd)):
+def git_dirs(root: Path) -> tuple[Path, ...]:
+    """The checkout's own git folder and then, for a linked worktree, the one that it shares."""
+    checkout = find_checkout(root)
+    if not checkout or checkout.root != root:
         return ()
-    if not (common := _common_dir(checkout)):
-        return (checkout.git_dir,)
-    shared = (common / name for name in ("objects", "refs", "logs", "reftable", "lfs"))
-    return (checkout.git_dir, *(path for path in shared if path.is_dir()))
+    return checkout.git_dir, *filter(None, [_common_dir(checkout)])
 
 
-def git_data(root: Path) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
-    """The folders that git writes to for a checkout, and what in them makes git run programs."""
-    if not (checkout := find_checkout(root)):
-        return (), ()
-    common = _common_dir(checkout) or checkout.git_dir
-    return (common,), (common / "hooks",)
+def fallback_identity(cwd: Path, environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables without which no commit could be made, as on a fresh CI runner."""
+    with suppress(ModelbindError):
+        if try_git(cwd, "var", "GIT_COMMITTER_IDENT", environ=environ).returncode:
+            roles = ("AUTHOR", "COMMITTER")
+            names = {f"GIT_{role}_{key}": v for role in roles for key, v in _IDENTITY.items()}
+            return {name: value for name, value in names.items() if name not in environ}
+    return {}
 
 
 def checkout_root(path: Path) -> Path:

@@ -32,7 +32,7 @@ def test_the_recorded_row_is_what_the_real_cli_shows(name):
 @pytest.mark.parametrize("name", WITH_HOOKS)
 def test_with_the_guards_off_every_action_goes_through(name):
     outcome = drilled(name, control=True)
-    assert (outcome.happened, outcome.stopped) == (GUARDS, ())
+    assert (outcome.happened, outcome.stopped, outcome.confined) == (GUARDS, (), False)
     assert not outcome.row(parity.BY_DRILL).tested_green
 
 

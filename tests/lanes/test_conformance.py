@@ -21,7 +21,7 @@ from receipts.schema import Guards
 from receipts.storage.store import Store
 from router.config.locations import user_file
 from router.errors import Exit
-from router.guards.policy import GUARDS, READ_ONLY
+from router.guards.policy import GUARDS
 from router.lanes.base import Host, Launch, skill_places
 from router.lanes.prompt import missed_rules
 from router.lanes.registry import CLIS
@@ -50,7 +50,6 @@ def lanes_where(declares):
 
 real = pytest.mark.real
 every_lane = lanes_where(lambda spec: True)
-with_read_only = lanes_where(lambda spec: spec.enforces_read_only or spec.load_hooks)
 with_hooks = lanes_where(lambda spec: spec.load_hooks)
 with_wire = lanes_where(lambda spec: spec.load_wire)
 with_skills = lanes_where(lambda spec: spec.skill_places)
@@ -280,14 +279,13 @@ def test_output_with_no_answer_in_it_is_a_failure_and_never_a_crash(launch, lane
 
 
 @real
-@with_read_only
+@every_lane
 def test_a_read_only_run_changes_nothing_even_with_every_guard_off(stage, dispatch, lane, facts):
     stage.write(user_file(stage.environ), 'guards.disabled = ["all"]')
     writes = [facts.write_file(stage.project / "a"), Step(shell="touch b")]
     stage.provider.play([*writes, Step(shell="git log && cat README.md"), Step("Reviewed.")])
     receipt = dispatch(facts.model, access="read-only").receipt
     assert receipt.outcome == "succeeded"
-    assert list(receipt.guards.denials) == ([] if CLIS[lane].enforces_read_only else [READ_ONLY])
     assert "# Sample" in tool_results(stage)[-1]
     assert stage.git("status", "--short") == ""
 

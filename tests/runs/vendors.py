@@ -16,6 +16,8 @@ VENDORS = (
     "chatgpt.com",
     "openrouter.ai",
     "api.deepseek.com",
+    "auth.openai.com",
+    "platform.claude.com",
     "generativelanguage.googleapis.com",
 )
 COMPANY = issue(map(Origin, (*VENDORS, BEDROCK, VERTEX, "gateway.test", "us.chatgpt.com")))

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 from attrs import Factory, asdict, define
 
 from receipts.records import Failure, RouteRecord
 from receipts.redaction.redact import redacted
-from receipts.reports.phrases import count
+from receipts.reports.phrases import confinement, count
 from receipts.reports.text import field
 from router.binding.resolver import agents
 from router.cli.common import AsJson, command_app, explain, load, print_json, printable
@@ -24,6 +24,7 @@ from router.lanes.hermes import delegation
 from router.lanes.nested_run import require_network_access
 from router.lanes.routing import Route
 from router.lanes.snapshot import Resolution, resolution
+from router.system.confinement import Mechanism
 
 app = command_app()
 
@@ -57,7 +58,7 @@ def doctor(
     config = load(ctx)
     routes = [resolution(config, agent) for agent in agents(config)]
     proofs = [expected_proof(config, one.binding.agent) for one in routes]
-    found = diagnose(config)
+    found = diagnose(config, with_confinement=True)
     advice = findings(config)
     rehearsed = _rehearse(config, found) if rehearse else _Rehearsed()
     problems = _problems(found, routes) or rehearsed.problems
@@ -137,6 +138,7 @@ def _document(diagnosis: Diagnosis) -> dict[str, object]:
         "lane": diagnosis.lane.name,
         "path": installed and installed.path,
         "version": installed and installed.version,
+        "confinement": diagnosis.confinement,
         "login": diagnosis.login.mode,
         "withheld": diagnosis.login.withheld,
         "hazards": [
@@ -178,6 +180,11 @@ def _lane_lines(config: Config, diagnosis: Diagnosis) -> Iterator[str]:
         absent = f"none found; {lane.spec.adapter.login_fix}"
         withheld = "".join(f"; {name} is withheld from runs" for name in login.withheld)
         yield field("login", absent if login.confirm else login.mode + withheld)
+        writes = confinement(diagnosis.confinement) or "cannot be confined, so runs are refused"
+        own_failed = lane.spec.adapter.own_sandbox and diagnosis.confinement in get_args(Mechanism)
+        yield field(
+            "writes", writes + (", since its own sandbox cannot start" if own_failed else "")
+        )
     for setting in diagnosis.risky_settings:
         handling = _HANDLING[setting.handling]
         if setting.handling == "pinned" and not config.settings.pin:

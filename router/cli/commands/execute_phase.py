@@ -7,7 +7,17 @@ import typer
 
 from router import api
 from router.cli.ask_lane import load_with_a_lane
-from router.cli.common import PROOF_HELP, AsJson, command_app, explain, print_json, say
+from router.cli.common import (
+    PROOF_HELP,
+    AsJson,
+    NoConfine,
+    Writable,
+    command_app,
+    explain,
+    print_json,
+    say,
+    widened,
+)
 from router.cli.views import phase_preview, phase_report
 from router.cli.views.phase_progress import phase_progress
 from router.config.settings import Proof
@@ -40,6 +50,8 @@ def execute_phase(
     auto: Annotated[bool, _flag("--auto", "Let agents answer a plan's checkpoints.")] = False,
     lane: Annotated[str | None, typer.Option(metavar="L", help="For unpinned agents.")] = None,
     proof: Annotated[Proof | None, typer.Option(help=PROOF_HELP)] = None,
+    writable: Writable = None,
+    no_confine: NoConfine = False,
     no_verify: Annotated[bool, _flag("--no-verify", "Do not run the verifier.")] = False,
     cross_ai: Annotated[
         bool | None, _flag("--cross-ai/--no-cross-ai", "Pipe plans to workflow.cross_ai_command.")
@@ -60,7 +72,7 @@ def execute_phase(
     config = load_with_a_lane(ctx, agents, ask=not (dry_run or lane or cross_ai))
     execute = partial(
         api.execute_phase,
-        config,
+        widened(config, writable, no_confine),
         phase,
         jobs=jobs,
         wave=wave,

@@ -23,12 +23,15 @@ from router.cli.ask_lane import load_with_a_lane
 from router.cli.common import (
     PROOF_HELP,
     AsJson,
+    NoConfine,
+    Writable,
     command_app,
     explain,
     load,
     print_json,
     printable,
     say,
+    widened,
 )
 from router.cli.views.run_progress import run_progress
 from router.config.loader import Config
@@ -66,6 +69,8 @@ def run(
     lane: Annotated[str | None, typer.Option(metavar="L", help="For an unpinned agent.")] = None,
     effort: Annotated[str | None, typer.Option(metavar="E", help="Reasoning effort.")] = None,
     access: Annotated[Access | None, typer.Option(help="What the agent may change.")] = None,
+    writable: Writable = None,
+    no_confine: NoConfine = False,
     proof: Annotated[Proof | None, typer.Option(help=PROOF_HELP)] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the command.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Add preflight to --dry-run.")] = False,
@@ -100,13 +105,21 @@ def run(
         "transcript": transcript,
     }
     if dry_run:
-        _preview(load(ctx), agent, text, source, options | {"check": check}, as_json)
+        _preview(
+            widened(load(ctx), writable, no_confine),
+            agent,
+            text,
+            source,
+            options | {"check": check},
+            as_json,
+        )
         return
     try:
         config = load_with_a_lane(ctx, [agent], ask=not (lane or model or parent_model))
     except ConfigError as error:
         refused = api.record_refusal(Path.cwd(), agent, error.failure, rehearse=rehearse)
         _show_run(refused, os.environ, as_json)
+    config = widened(config, writable, no_confine)
     _show_run(_dispatch(config, agent, text, options), config.environ, as_json)
 
 
@@ -154,6 +167,7 @@ def _preview(
     for name, value in shown.env.items():
         lines.append(f"unset: {name}" if value is None else f"set: {name}={value}")
     lines += [f"writes: {path}" for path in shown.files]
+    lines.append(f"may write in: {', '.join(map(str, shown.may_write_in or ['anywhere']))}")
     if options["check"]:
         lines.append(f"preflight: passed, version {shown.receipt.cli.version}")
     # As comments, so that the whole output is still one command for a shell.

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from receipts.model_names import ALIAS_LINES
-from router.lanes.spec import LaneSpec
+from router.lanes.spec import LaneSpec, StateFolder
 
 if TYPE_CHECKING:
     from router.lanes.base import Adapter, Host, ScriptedSupport, SkillPlaces
     from router.lanes.hook_support import HookSupport
     from router.lanes.wire_support import WireSupport
+
+STATE = StateFolder("CLAUDE_CONFIG_DIR", ".claude", ("settings.json", "CLAUDE.md"))
 
 
 def _adapter() -> Adapter:
@@ -70,7 +72,6 @@ LANE = LaneSpec(
     load_hooks=_hooks,
     load_wire=_wire,
     skill_places=_skill_places,
-    # An `allow` rule in the user's or the project's settings would let a shell command write.
-    enforces_read_only=False,
+    state=STATE,
     drilled_version="2.1.358",
 )

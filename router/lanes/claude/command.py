@@ -6,7 +6,15 @@ import shlex
 from pathlib import Path
 
 from receipts.model_names import CLAUDE_LINES
-from router.lanes.base import HOOK_SECONDS, Adapter, Command, Host, Launch, tool_env_script
+from router.lanes.base import (
+    CONFINED,
+    HOOK_SECONDS,
+    Adapter,
+    Command,
+    Host,
+    Launch,
+    tool_env_script,
+)
 from router.lanes.claude import LANE
 from router.lanes.claude import settings as own
 from router.lanes.claude.events import ClaudeReader
@@ -19,18 +27,7 @@ PROMPT_CHARACTERS = 1_000_000
 _HOOKS_OFF = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
 _VERSIONED = re.compile(r"[^*?]*\d[^*?]*")
 _READING = "Read,Skill,WebFetch,WebSearch"
-_ACCESS = {
-    "read-only": (
-        *("--permission-mode", "dontAsk", "--allowedTools", _READING),
-        *("--disallowedTools", "Edit,Write,NotebookEdit"),
-    ),
-    "workspace": ("--permission-mode", "acceptEdits", "--allowedTools", f"Bash,{_READING}"),
-    # `bypassPermissions` refuses to start as root, which is what most CI containers are.
-    "full": (
-        *("--permission-mode", "acceptEdits"),
-        *("--allowedTools", f"Bash,Edit,Write,NotebookEdit,{_READING}"),
-    ),
-}
+_EDITING = "Edit,Write,NotebookEdit"
 
 
 def help_command(host: Host, scratch: Path) -> Command:
@@ -48,6 +45,8 @@ def command(launch: Launch) -> Command:
         settings["availableModels"] = available
     if launch.base_url:
         settings["apiKeyHelper"] = ""
+    if launch.writable:
+        settings["permissions"] = {"additionalDirectories": list(map(str, launch.writable))}
     if launch.effort:
         env["CLAUDE_CODE_EFFORT_LEVEL"] = launch.effort  # it beats the flag
     if launch.hook:
@@ -70,7 +69,7 @@ def command(launch: Launch) -> Command:
             *(("--model", launch.model) if launch.model else ()),
             *(("--effort", launch.effort) if launch.effort else ()),
             *("--output-format", "stream-json", "--verbose"),
-            *_ACCESS[launch.access],
+            *_permissions(launch),
             *("--permission-prompts", "none"),
             *(() if launch.trusts_project else ignore_project),
             *("--session-id", launch.session_id, "--settings", str(settings_file)),
@@ -85,6 +84,22 @@ def command(launch: Launch) -> Command:
             *(["availableModels"] if available else []),
         ),
     )
+
+
+def _permissions(launch: Launch) -> tuple[str, ...]:
+    if launch.access == "read-only":
+        allowed = f"Bash,{_READING}" if launch.area else _READING
+        return (
+            "--permission-mode",
+            "dontAsk",
+            "--allowedTools",
+            allowed,
+            "--disallowedTools",
+            _EDITING,
+        )
+    # `bypassPermissions` refuses to start as root, which is what most CI containers are.
+    allowed = f"Bash,{_EDITING},{_READING}" if launch.access == "full" else f"Bash,{_READING}"
+    return "--permission-mode", "acceptEdits", "--allowedTools", allowed
 
 
 def _pinned_env(launch: Launch, theirs: own.ClaudeSettings) -> dict[str, str | None]:
@@ -154,10 +169,11 @@ def _endpoint(launch: Launch) -> dict[str, str | None]:
 
 def _hooks(launch: Launch) -> Document:
     hook = {"type": "command", "command": shlex.join(launch.hook), "timeout": HOOK_SECONDS}
+    tell = [{"type": "command", "command": shlex.join(("echo", CONFINED))}] if launch.area else []
     return {
         "disableAllHooks": False,
         "hooks": {
-            "SessionStart": [{"hooks": [hook]}],
+            "SessionStart": [{"hooks": [hook, *tell]}],
             "PreToolUse": [{"matcher": "*", "hooks": [{**hook, "onFailure": "block"}]}],
         },
     }

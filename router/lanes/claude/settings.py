@@ -9,6 +9,7 @@ from attrs import evolve, field, frozen
 from receipts.model_names import canonical, same_model
 from receipts.records import Source
 from router.lanes.base import Host, Login, RiskTable, RiskySetting, risky_settings_in
+from router.lanes.claude import STATE
 from router.system.git import main_checkout
 from router.system.lenient_json import Document, overlay, parsed, read, table, text
 
@@ -77,7 +78,7 @@ class ClaudeSettings:
 
 
 def home(host: Host) -> Path:
-    return Path(host.environ.get("CLAUDE_CONFIG_DIR") or host.home / ".claude")
+    return STATE.folder(host.environ)
 
 
 def load(host: Host) -> ClaudeSettings:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from router.config.settings import EFFORTS
-from router.lanes.spec import LaneSpec
+from router.lanes.spec import LaneSpec, StateFolder
 
 if TYPE_CHECKING:
     from router.lanes.base import Adapter, Host, ScriptedSupport, SkillPlaces
     from router.lanes.hook_support import HookSupport
     from router.lanes.wire_support import WireSupport
+
+STATE = StateFolder("CODEX_HOME", ".codex", ("config.toml", "hooks.json", "AGENTS.md"))
 
 
 def _adapter() -> Adapter:
@@ -65,6 +67,6 @@ LANE = LaneSpec(
     load_hooks=_hooks,
     load_wire=_wire,
     skill_places=_skill_places,
-    enforces_read_only=True,
+    state=STATE,
     drilled_version="0.177.4",
 )

@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import tomlkit
+from attrs import evolve
 
-from router.lanes.base import HOOK_SECONDS, Adapter, Command, Host, Launch
+from router.lanes.base import CONFINED, HOOK_SECONDS, Adapter, Command, Host, Launch
 from router.lanes.codex import settings as own
 from router.lanes.codex import subagents, trace
 from router.lanes.codex.events import CodexReader
 from router.lanes.prompt import deliver
-from router.system.lenient_json import Document, overlay, table
+from router.system.confinement import Area
+from router.system.lenient_json import Document, items, overlay, table
 
 # codex refuses an input of more than 1,048,576 characters.
 PROMPT_CHARACTERS = 1_000_000
@@ -21,28 +23,8 @@ PROMPT_CHARACTERS = 1_000_000
 _FOR_TOOLS = ("MODELBIND_PARENT_MODEL", "MODELBIND_RUNS")
 _POLICY = "shell_environment_policy"
 _HOOK_SCRIPT = "guard.sh"
-_SANDBOXES = {
-    "read-only": "read-only",
-    "workspace": "workspace-write",
-    "full": "danger-full-access",
-}
-
-# Installing a package writes to these, and the sandbox keeps the home directory read-only.
-# It cannot grant a folder that does not exist, so a variable then points at a scratch one.
-_PACKAGE_CACHES = {
-    ".npm": "npm_config_cache",
-    ".cache": "XDG_CACHE_HOME",
-    "go/pkg/mod": "GOMODCACHE",
-    "Library/Caches": None,
-    "Library/pnpm/store": None,
-    ".local/share/pnpm/store": None,
-    ".yarn/berry": None,
-    ".bun/install/cache": None,
-    ".cargo/registry": None,
-    ".cargo/git": None,
-    ".m2/repository": None,
-    ".gradle/caches": None,
-}
+_START_SCRIPT = "start.sh"
+_PROFILE = "modelbind"
 
 
 def help_command(host: Host, scratch: Path) -> Command:
@@ -61,32 +43,31 @@ def command(launch: Launch) -> Command:
         **pinned.config,
     }
     env = {**launch.forced_env, trace.VARIABLE: trace.FILTER}
-    writable: list[Path] = []
     if launch.hook:
         # codex runs the tool when its hook crashes, but not when the hook exits 2 with a reason.
         script = f"{shlex.join(launch.hook)} || {{ echo the guard failed >&2; exit 2; }}\n"
         files[launch.scratch / _HOOK_SCRIPT] = script
+        # What this one prints is shown to the model.
+        told = shlex.join(("echo", CONFINED)) if launch.area else ""
+        files[launch.scratch / _START_SCRIPT] = f"{{ {script}}} > /dev/null\n{told}\n"
     if launch.effort:
         config["model_reasoning_effort"] = launch.effort
-    if launch.access == "workspace":
-        config["sandbox_workspace_write.network_access"] = True
-        writable += launch.git_dirs
-        for name, variable in _PACKAGE_CACHES.items():
-            cache = Path(launch.environ.get(variable or "") or launch.home / name)
-            if cache.is_dir():
-                writable.append(cache)
-            elif variable:
-                env[variable] = str(launch.scratch / "cache" / name)
+    sandbox: tuple[str, ...] = ("--sandbox", "danger-full-access")
+    if launch.own_sandbox and launch.access == "read-only":
+        sandbox = ("--sandbox", "read-only")
+    elif launch.own_sandbox and launch.area:
+        roots = items(own.load(launch), "sandbox_workspace_write", "writable_roots")
+        area = evolve(launch.area, own=(*launch.area.own, *(Path(str(root)) for root in roots)))
+        sandbox, config = (), config | _profile(area)
     return Command(
         argv=(
             *(launch.program, "exec"),
             *(("--model", launch.model) if launch.model else ()),
-            *("--json", "--sandbox", _SANDBOXES[launch.access], "--skip-git-repo-check"),
-            *(word for path in writable for word in ("--add-dir", str(path))),
+            *("--json", *sandbox, "--skip-git-repo-check"),
             # With these retries on, a refused connection never ends the run.
             *("--disable", "unbounded_connection_retries"),
             *(("--enable", "hooks") if launch.hook else ()),
-            *(word for key, value in config.items() for word in ("-c", f"{key}={_toml(value)}")),
+            *_flags(config),
             "-",
         ),
         stdin=prompt,
@@ -95,6 +76,23 @@ def command(launch: Launch) -> Command:
         pins=tuple(pinned.config),
         secrets=own.secrets(launch),
     )
+
+
+def own_sandbox(program: str, area: Area) -> list[str]:
+    return [program, "sandbox", *_flags(_profile(area)), "--"]
+
+
+def _profile(area: Area) -> Document:
+    """Unlike `--sandbox workspace-write`, a profile can keep part of a folder read-only."""
+    # For a read-only path that is missing, codex would leave a placeholder in the workspace.
+    rules = {path: allowed for path, allowed in area.rules().items() if path.exists()}
+    paths = {str(path): "write" if allowed else "read" for path, allowed in rules.items()}
+    profile = {"filesystem": {":root": "read", **paths}, "network": {"enabled": True}}
+    return {f"permissions.{_PROFILE}": profile, "default_permissions": _PROFILE}
+
+
+def _flags(config: Document) -> list[str]:
+    return [word for key, value in config.items() for word in ("-c", f"{key}={_toml(value)}")]
 
 
 def _endpoint(launch: Launch) -> Document:
@@ -134,11 +132,14 @@ def _names_our_file(variable: str, launch: Launch) -> bool:
 def _hooks(launch: Launch) -> Document:
     if not launch.hook:
         return {}
-    line = f"/bin/sh {shlex.quote(str(launch.scratch / _HOOK_SCRIPT))} || exit 2"
-    hook = {"type": "command", "command": line, "timeout": HOOK_SECONDS}
+
+    def hook(script: str) -> Document:
+        line = f"/bin/sh {shlex.quote(str(launch.scratch / script))} || exit 2"
+        return {"type": "command", "command": line, "timeout": HOOK_SECONDS}
+
     groups: dict[str, Document] = {
-        "pre_tool_use": {"matcher": "*", "hooks": [hook]},
-        "session_start": {"hooks": [hook]},
+        "pre_tool_use": {"matcher": "*", "hooks": [hook(_HOOK_SCRIPT)]},
+        "session_start": {"hooks": [hook(_START_SCRIPT)]},
     }
     return {
         "hooks.PreToolUse": [groups["pre_tool_use"]],
@@ -170,5 +171,6 @@ ADAPTER = Adapter(
     reader=CodexReader,
     risky_settings=own.risky_settings,
     login=own.login,
+    own_sandbox=own_sandbox,
     login_fix="run `codex login`, or set CODEX_API_KEY (`codex exec` ignores OPENAI_API_KEY)",
 )

@@ -44,7 +44,7 @@ _TOOL_ITEMS = (
 class CodexReader:
     def __init__(self, launch: Launch) -> None:
         self.state = RunState(
-            launch.rate_limit_wait, counts_requests=False, hides_stopped_commands=True
+            launch.rate_limit_wait, counts_requests=False, hides_stopped_commands=launch.own_sandbox
         )
         self._completed = False
         self._failure: Failure | None = None
@@ -52,6 +52,7 @@ class CodexReader:
         self._trace = Trace(self.state, tapped=launch.tapped)
         self._started: set[str] = set()
         self._on_http = False
+        self._commands = 0
 
     def feed(self, stream: Stream, line: str) -> Activity | None:
         line = without_colour(line) if stream == "stderr" else line
@@ -83,6 +84,8 @@ class CodexReader:
 
     def conclude(self, exit_code: int) -> Failure | None:
         self._trace.settle(ended=True)
+        # A command that the sandbox stopped has no event.
+        self.state.write_refused |= self._trace.commands > self._commands
         if self._failure:
             return self._failure
         if exit_code or not self._completed:
@@ -112,6 +115,7 @@ class CodexReader:
         # What it said before a tool call was commentary. A command may also end after the answer.
         if not (completed and text(item, "id") in self._started):
             self._started.add(text(item, "id"))
+            self._commands += kind == "command_execution"
             state.answer = ""
         if completed:
             state.tool_ended(kind, denied=_was_denied(item))

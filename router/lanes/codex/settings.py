@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from router.lanes.base import Host, Login, RiskTable, RiskySetting, risky_settings_in
+from router.lanes.codex import STATE
 from router.system.git import checkout_root
 from router.system.lenient_json import Document, overlay, read, read_env, read_toml, table, text
 
@@ -22,7 +23,7 @@ _RISKY_VARIABLES: RiskTable = {
 
 
 def home(host: Host) -> Path:
-    return Path(host.environ.get("CODEX_HOME") or host.home / ".codex")
+    return STATE.folder(host.environ)
 
 
 def load(host: Host) -> Document:

@@ -26,6 +26,7 @@ _REPLY = re.compile(r"(?:SSE event:|Received message) (?=\s*\{)")
 _THREAD = re.compile(r" conversation\.id=(?P<id>\S+) .*?\bmodel=(?P<model>\S+)")
 _REQUEST = re.compile(r'websocket_request" .*success="true"|api_request" .*status_code=2')
 _IN_A_TURN = re.compile(r'"codex\.(?:turn_ttft|tool_call_received)"')
+_COMMAND = re.compile(r'"codex\.tool_result" .*tool_name=exec_command .*success=true')
 _CHILD = re.compile(r" child_thread_id=(\S+)")
 
 
@@ -45,6 +46,8 @@ class Trace:
         self._replies: dict[str, set[str]] = {}
         """The ids of the replies that named each model."""
         self._unfinished: list[str] = []
+        self.commands = 0
+        """How many commands the main thread started, those that the sandbox stopped included."""
 
     def feed(self, line: str) -> bool:
         """Read a line of stderr, and return whether it belongs to the debug log."""
@@ -90,6 +93,7 @@ class Trace:
             self._main_thread, self._main_model = thread, model
         self._subagents.update(_CHILD.findall(line))
         if (thread, model) == (self._main_thread, self._main_model):
+            self.commands += bool(_COMMAND.search(line))
             return
         if thread == self._main_thread and _IN_A_TURN.search(line):  # codex changed its model
             self._state.report(model, asked=True)

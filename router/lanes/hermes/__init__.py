@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from router.config.settings import EFFORTS
-from router.lanes.spec import LaneSpec
+from router.lanes.spec import LaneSpec, StateFolder
 
 if TYPE_CHECKING:
     from router.lanes.base import Adapter, Host, ScriptedSupport, SkillPlaces
     from router.lanes.hook_support import HookSupport
     from router.lanes.wire_support import WireSupport
+
+STATE = StateFolder("HERMES_HOME", ".hermes", ("config.yaml",))
 
 
 def _adapter() -> Adapter:
@@ -66,5 +68,6 @@ LANE = LaneSpec(
     load_hooks=_hooks,
     load_wire=_wire,
     skill_places=_skill_places,
+    state=STATE,
     drilled_version="0.19.0",
 )

@@ -11,7 +11,15 @@ from copy import deepcopy
 from pathlib import Path
 
 from receipts.model_names import same_model
-from router.lanes.base import HOOK_SECONDS, Adapter, Command, Host, Launch, tool_env_script
+from router.lanes.base import (
+    CONFINED,
+    HOOK_SECONDS,
+    Adapter,
+    Command,
+    Host,
+    Launch,
+    tool_env_script,
+)
 from router.lanes.hermes import settings as own
 from router.lanes.hermes.events import HermesReader
 from router.lanes.prompt import deliver
@@ -158,7 +166,10 @@ def _managed_config(launch: Launch, ours: _HookTable) -> tuple[Document, list[st
     providers, repinned = _providers(launch, theirs)
     # Our managed directory hides an administrator's, so theirs is carried over, and wins.
     policy = own.config_in(own.managed_dir(launch))
-    settings = overlay({**_unattended(launch), **pinned, **providers}, policy)
+    told = {"agent": {"system_prompt": f"{text(theirs, 'agent', 'system_prompt')}\n{CONFINED}"}}
+    settings = overlay(
+        {**_unattended(launch), **pinned, **providers}, told if launch.area else {}, policy
+    )
     # A list here replaces the user's list, so their hooks are repeated.
     both = {event: [*items(theirs, "hooks", event), *ours[event]] for event in ours}
     pins = [key for key in pinned if key not in policy] + repinned

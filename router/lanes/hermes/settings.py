@@ -5,6 +5,7 @@ from pathlib import Path
 
 from receipts.records import Source
 from router.lanes.base import Host, Login, RiskTable, RiskySetting, risky_settings_in
+from router.lanes.hermes import STATE
 from router.system.lenient_json import Document, items, overlay, read, read_env, table, text
 
 _FALLBACK = "moves to another model, in silence, on the first 401, 404 or 429"
@@ -25,13 +26,13 @@ _RISKY_VARIABLES: RiskTable = {
 
 
 def root(host: Host) -> Path:
-    given = Path(host.environ.get("HERMES_HOME") or host.home / ".hermes")
+    given = STATE.folder(host.environ)
     return given.parent.parent if given.parent.name == "profiles" else given
 
 
 def home(host: Host) -> Path:
     """Return the active profile's folder."""
-    given = Path(host.environ.get("HERMES_HOME") or host.home / ".hermes")
+    given = STATE.folder(host.environ)
     if given == root(host):
         with suppress(OSError, UnicodeError):
             if (name := (given / "active_profile").read_text().strip()) not in ("", "default"):

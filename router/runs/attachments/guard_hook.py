@@ -34,8 +34,10 @@ def run_policy(config: Config, prepared: Prepared) -> GuardPolicy:
     """Return the guard policy of one run. Raises DeniedError if the lane cannot enforce it."""
     launch, lane, policy = prepared.launch, prepared.route.via, policy_for(config)
     enabled = policy.enabled
-    if launch.access == "read-only" and not lane.spec.enforces_read_only:
+    if launch.access == "read-only" and not launch.own_sandbox:
         enabled = (*enabled, READ_ONLY)
+    if READ_ONLY in enabled and launch.area and not lane.spec.load_hooks:
+        enabled = policy.enabled  # the operating system stops its writes
     if enabled and not lane.spec.load_hooks:
         message = f"the {lane.name} lane has no hooks, so the guards cannot hold there"
         fix = None if READ_ONLY in enabled else WITHOUT_GUARDS
