@@ -1,6 +1,7 @@
 """Decide where an agent, or a command that runs its code, may write, and what enforces that."""
 
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -11,11 +12,11 @@ from attrs import evolve, frozen
 from receipts.storage.job_log import in_ci
 from router.config.loader import Config
 from router.config.locations import cache_folder, home, state_folder, user_file
-from router.errors import FailureKind, UnavailableError
+from router.errors import FailureKind, ModelbindError, UnavailableError
 from router.lanes.registry import CLIS
 from router.system.confinement import Area, find_confiner
 from router.system.files import real
-from router.system.git import checkout_root, git_dirs
+from router.system.git import checkout_root, git, git_dirs
 
 INHERITED = "MODELBIND_CONFINED"
 """Tells a nested run which mechanism confines it."""
@@ -45,6 +46,7 @@ _CACHES = {
 # Not all of CARGO_HOME, which also holds programs and settings.
 _CARGO_CACHES = ("registry", "git")
 _CLOUD_LOGINS = (".aws/sso/cache", ".aws/cli/cache", ".config/gcloud", ".azure")
+_GPG_SECONDS = 10
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 
 
@@ -104,7 +106,7 @@ def confine(config: Config, area: Area, *, prepare: bool = True) -> Confinement:
     if not (confiner := find_confiner(environ)):
         return _without_a_mechanism(environ)
     if prepare:
-        make_caches(environ)
+        prepare_outside(config)
     env: dict[str, str] = {INHERITED: confiner.name}
     temporary = real(Path(environ.get("TMPDIR") or "/tmp"))
     if not confiner.makes_exceptions and temporary not in area.without_exceptions():
@@ -112,7 +114,25 @@ def confine(config: Config, area: Area, *, prepare: bool = True) -> Confinement:
     return Confinement(name=confiner.name, prefix=tuple(confiner.wrap(area)), env=env)
 
 
-def make_caches(environ: Mapping[str, str]) -> None:
+def prepare_outside(config: Config) -> None:
+    """Do what a confined process needs, and could not do for itself."""
+    _make_caches(config.environ)
+    _start_signing_agent(config)
+
+
+def _start_signing_agent(config: Config) -> None:
+    """GnuPG's agent cannot start while its folder, which holds the keys, is read-only."""
+    environ = config.environ
+    if not Path(environ.get("GNUPGHOME") or home(environ) / ".gnupg").is_dir():
+        return
+    with suppress(OSError, ModelbindError, subprocess.TimeoutExpired):
+        if git(config.project, "config", "--bool", "commit.gpgSign", environ=environ) == "true":
+            # Unlike `gpgconf --launch`, this also starts the key box daemon where one is used.
+            listing = ("gpg", "--batch", "--list-secret-keys")
+            subprocess.run(listing, env=environ, capture_output=True, timeout=_GPG_SECONDS)
+
+
+def _make_caches(environ: Mapping[str, str]) -> None:
     """A folder can be granted only if it exists, so make those of the installed programs."""
     # The last is for where TMPDIR holds the user's home or checkout, and so cannot be granted.
     for path, program in (*_caches(environ), (cache_folder(environ) / "tmp", "sh")):

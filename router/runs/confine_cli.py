@@ -14,7 +14,7 @@ from router.config.loader import Config
 from router.config.locations import cache_folder, state_folder
 from router.lanes.base import Host
 from router.lanes.routing import Lane
-from router.runs.confine import HOW_TO_WIDEN, INHERITED, Confinement, confine, make_caches
+from router.runs.confine import HOW_TO_WIDEN, INHERITED, Confinement, confine, prepare_outside
 from router.runs.preflight import CACHE_SECONDS
 from router.system.confinement import Area, passes_probe
 from router.system.files import short_hash
@@ -28,6 +28,7 @@ def confine_cli(
 ) -> Confinement:
     """Raises if the CLI cannot be confined. Without `prepare`, nothing is written."""
     if prepare:
+        prepare_outside(config)
         _make_folders(lane, host)
     if lane.spec.adapter.own_sandbox and _own_sandbox_works(lane, program, host, prepare):
         return Confinement(name=lane.cli_name, is_the_clis=True)
@@ -35,7 +36,6 @@ def confine_cli(
 
 
 def _make_folders(lane: Lane, host: Host) -> None:
-    make_caches(host.environ)
     with suppress(OSError):
         (state_folder(host.environ) / "lanes").mkdir(parents=True, exist_ok=True)
         if lane.spec.state:

@@ -217,6 +217,25 @@ def test_a_renewed_login_and_the_session_are_stored(stage, dispatch, mechanism, 
     assert list(file.parent.rglob(f"*{receipt.cli.session_id}.jsonl"))
 
 
+@pytest.mark.parametrize("lane", ["claude", "codex"])
+def test_commits_are_signed_with_gnupg_though_its_keys_are_shut(stage, dispatch, mechanism, lane):
+    def gnupg(command):
+        subprocess.run(shlex.split(command), env=stage.environ, check=True, capture_output=True)
+
+    gnupg(
+        "gpg --batch --passphrase '' --quick-gen-key 'modelbind <modelbind@example.invalid>' ed25519"
+    )
+    gnupg("gpgconf --kill all")
+    stage.git("config", "commit.gpgSign", "true")
+    play(stage, "git commit --allow-empty -m Signed; touch ~/.gnupg/intruder")
+    try:
+        dispatch(FACTS[lane].model)
+    finally:
+        gnupg("gpgconf --kill all")
+    assert "BEGIN PGP SIGNATURE" in stage.git("cat-file", "commit", "HEAD")
+    assert not (stage.home / ".gnupg/intruder").exists()
+
+
 def test_an_agent_with_no_git_identity_can_commit(stage, dispatch):
     stage.write(stage.home / ".gitconfig", "[user]\nuseConfigOnly = true\n")
     play(stage, "git commit --allow-empty -m Work")
