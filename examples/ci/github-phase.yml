@@ -60,6 +60,13 @@ jobs:
           persist-credentials: false
       - name: Install
         run: pipx install "git+$MODELBIND_URL" && xargs npm install --global <<< "$CLIS"
+      # Ubuntu 24.04's AppArmor denies the user namespaces that codex's sandbox and bubblewrap need.
+      # The change is to the whole machine, so it is made only on a runner that is thrown away.
+      - name: Let the sandbox start
+        if: ${{ runner.environment == 'github-hosted' }}
+        run: |
+          sudo sysctl --ignore --write kernel.unprivileged_userns_clone=1 \
+            kernel.apparmor_restrict_unprivileged_userns=0
       - name: Run the plan
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
@@ -96,6 +103,11 @@ jobs:
           persist-credentials: false
       - name: Install
         run: pipx install "git+$MODELBIND_URL" && xargs npm install --global <<< "$CLIS"
+      - name: Let the sandbox start
+        if: ${{ runner.environment == 'github-hosted' }}
+        run: |
+          sudo sysctl --ignore --write kernel.unprivileged_userns_clone=1 \
+            kernel.apparmor_restrict_unprivileged_userns=0
       - uses: actions/download-artifact@v5
         with:
           pattern: plan-*

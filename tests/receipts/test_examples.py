@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 EXAMPLES = ROOT / "examples" / "ci"
 POLICY = (EXAMPLES / "modelbind.toml").read_text()
 PHASE = ".planning/phases/03-shop"
-NEEDS_GITHUB = ("Install", "Push the result")
+NEEDS_GITHUB = ("Install", "Let the sandbox start", "Push the result")
 REVIEWER = "turn(); finish(modelUsage={model: {'inputTokens': 900, 'outputTokens': 90}})"
 EXECUTOR = f"""
 import pathlib, re
