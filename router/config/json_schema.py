@@ -6,7 +6,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from router.config.settings import Abbreviated, Settings
+from router.config.settings import PROJECTS, Abbreviated, Settings
 from router.config.unknown_keys import unread_gsd_keys
 
 
@@ -32,6 +32,12 @@ def config_schema() -> dict[str, Any]:
             table = schema["$defs"][table["properties"][step]["$ref"].rpartition("/")[2]]
             table = table.get("anyOf", [table])[0]
         table["properties"][name] = {"description": "GSD's; modelbind does not read it."}
+    schema["properties"][PROJECTS] = {
+        "description": "In your own config: settings for one project each, by its path.",
+        "type": "object",
+        "propertyNames": {"pattern": "^~?/"},
+        "additionalProperties": {"$ref": "#"},
+    }
     return {"$schema": _Generator.schema_dialect, **schema}
 
 

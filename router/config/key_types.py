@@ -20,7 +20,7 @@ AGENT_TABLES = {
 }
 RUNTIME_TABLES = {("model_profile_overrides",), ("model_policy", "runtime_tiers")}
 _KEYWORD_TABLES = {*RUNTIME_TABLES, ("catalog", "runtimes"), ("catalog", "aliases"), ("lanes",)}
-_KEYWORD_FIELDS = {"runtime", "default_lane", "adapter", "allowed_lanes"}
+_KEYWORD_FIELDS = {"runtime", "default_lane", "adapter", "allowed_lanes", "disabled"}
 
 
 def is_table(annotation: Any) -> bool:
@@ -65,6 +65,8 @@ def tidy_name(table: Key, spelled: str) -> str:
     """The standard spelling of a key's last word. Names that the user chose keep their case."""
     if table in AGENT_TABLES:
         return agent_name(spelled)
+    if table[2:] == ("max_usage",):
+        return spelled.strip().lower().replace("-", "_")
     is_keyword = table in _KEYWORD_TABLES or fields_at(table)
     return spelled.strip().lower() if is_keyword else spelled.strip()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from receipts.records import Source
 from router.config.catalog import Catalog, agent_name, build_catalog
@@ -21,11 +21,14 @@ from router.config.locations import (
     user_file,
 )
 from router.config.normalize import Entry, Mistake, nest, read_entries
+from router.config.project_tables import layers
 from router.config.settings import AgentKeys, Proof, Settings
-from router.config.validate import matters, unknown_names, untrusted_entries
+from router.config.trust import require_trusted
+from router.config.validate import matters, unknown_names
 from router.errors import ConfigError, FailureKind
 
 _MAX_REPORTED = 20
+_DENY_PATHS = ("guards", "deny_paths")
 
 
 @frozen(kw_only=True, eq=False)
@@ -46,6 +49,7 @@ class Config:
     """The files that were read, lowest first."""
     _entries: tuple[Entry, ...] = field(repr=False)
     _winners: Mapping[Key, Entry] = field(repr=False)
+    _user_entries: Mapping[Key, Entry] = field(repr=False)
 
     def source(self, *key: str) -> Source | None:
         """Where a value was set; None for a default."""
@@ -61,13 +65,21 @@ class Config:
 
     def overridden(self, source: Source) -> list[Entry]:
         """The entries of lower files that the value set at `source` replaced."""
-        keys = {
-            key
+        layers_by_key = {
+            key: (entry.file, entry.for_one_project)
             for key, entry in self._winners.items()
             if (entry.file.name, ".".join(entry.spelled)) == (source.file, source.key)
         }
-        lower = (e for e in self._entries if e.key in keys and e.file.name != source.file)
+        lower = (
+            entry
+            for entry in self._entries
+            if layers_by_key.get(entry.key) not in (None, (entry.file, entry.for_one_project))
+        )
         return [entry for entry in lower if entry.value not in (None, {})]
+
+    def require_trusted(self) -> None:
+        """Repeat the check made on loading, since a file that it names may now be a link."""
+        require_trusted(self._winners, self._user_entries, self.project, self.environ)
 
     def needs_wire_proof(self, given: Proof | None) -> bool:
         """`given` is the caller's choice, which beats the config's."""
@@ -109,18 +121,34 @@ def load_config(
 
     user_files = _read_present([user_file(environ)], project, trusted=True)
     if file is None:
-        paths = _project_paths(project, planning, workstream, environ)
-        files = user_files + _read_present(paths, project, trusted=False)
+        paths = list(_project_paths(project, planning, workstream))
+        if not planning:
+            defaults = gsd_defaults_file(environ)
+            # A relative GSD_HOME would let a project's file pass for the user's.
+            if defaults.is_absolute():
+                user_files += _read_present([defaults], project, trusted=True)
+            else:
+                paths.insert(0, defaults)
+        higher_files = _read_present(paths, project, trusted=False)
         notices += misnamed_files(project)
     else:
-        files = [*user_files, read_file(Path(file).absolute(), project, trusted=True)]
-    entries, mistakes = read_entries(files)
+        higher_files = [read_file(Path(file).absolute(), project, trusted=True)]
+    files = user_files + higher_files
+    entries, mistakes = read_entries(
+        layers(user_files, project, environ) + layers(higher_files, project, environ)
+    )
 
     # The two groups are merged separately, so that a project's null cannot unset a user's value.
-    user_entries = _merge(entry for entry in entries if entry.file in user_files)
-    winners = user_entries | _merge(entry for entry in entries if entry.file not in user_files)
-    if mistake := next(untrusted_entries(entries, user_entries), None):
-        raise _refusal(mistake, FailureKind.UNTRUSTED_CONFIG)
+    # Nor do the nulls that GSD writes in its defaults.
+    user_entries = _merge(
+        entry
+        for entry in entries
+        if entry.file in user_files and not (entry.file.is_json and entry.value is None)
+    )
+    winners = user_entries | _merge(entry for entry in entries if entry.file in higher_files)
+    if denied := [entry for entry in entries if entry.key == _DENY_PATHS and entry.value]:
+        every_path = dict.fromkeys(path for entry in denied for path in entry.value)
+        winners[_DENY_PATHS] = evolve(denied[-1], value=list(every_path))
     settings = Settings.model_validate(nest(winners.values()))
     catalog = build_catalog(settings)
 
@@ -130,7 +158,10 @@ def load_config(
         if not mistake.entry.file.is_json or (
             matters(mistake, settings, catalog) and not _is_shadowed(mistake, winners, files)
         ):
-            raise _refusal(mistake, FailureKind.BAD_CONFIG)
+            raise ConfigError(
+                FailureKind.BAD_CONFIG, mistake.message, fix=mistake.fix, where=mistake.entry.source
+            )
+    require_trusted(winners, user_entries, project, environ)
     for ignored in mistakes[:_MAX_REPORTED]:
         source = ignored.entry.source
         notices.append(f"{source}: {ignored.message}, so it is ignored; {ignored.fix}")
@@ -147,15 +178,15 @@ def load_config(
         files=tuple(one.path for one in files),
         entries=tuple(entries),
         winners=winners,
+        user_entries=user_entries,
     )
 
 
-def _project_paths(
-    project: Path, planning: Path | None, workstream: str | None, environ: Mapping[str, str]
-) -> Iterator[Path]:
+def _project_paths(project: Path, planning: Path | None, workstream: str | None) -> Iterator[Path]:
     if workstream:
         yield project / PLANNING / "config.json"
-    yield planning / "config.json" if planning else gsd_defaults_file(environ)
+    if planning:
+        yield planning / "config.json"
     yield project / PROJECT_FILE
 
 
@@ -184,10 +215,6 @@ def _is_shadowed(mistake: Mistake, winners: Mapping[Key, Entry], files: list[Con
     return files.index(winner.file) > files.index(mistake.entry.file)
 
 
-def _refusal(mistake: Mistake, kind: FailureKind) -> ConfigError:
-    return ConfigError(kind, mistake.message, fix=mistake.fix, where=mistake.entry.source)
-
-
 def _ineffective_settings(
     settings: Settings, catalog: Catalog, winners: Mapping[Key, Entry]
 ) -> Iterator[str]:
@@ -197,6 +224,8 @@ def _ineffective_settings(
     if runtime != catalog.default_runtime and catalog.runtimes.get(runtime) == {} and not tuned:
         where = winners["runtime",].source
         yield f"{where}: runtime {runtime!r} has no tier table, so tiers give Claude's aliases"
+    if notify := winners.get(("notify_command",)):
+        yield f"{notify.source}: this version of modelbind does not run it"
     default = winners.get(("effort", "default"))
     if (
         default

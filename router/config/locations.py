@@ -1,5 +1,6 @@
 """Where the project, its planning directory and the user's own files are."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -49,6 +50,14 @@ def misnamed_files(project: Path) -> Iterator[str]:
 
 def home(environ: Mapping[str, str]) -> Path:
     return Path(environ.get("HOME") or Path.home())
+
+
+def named_path(name: str, project: Path, environ: Mapping[str, str]) -> Path:
+    """The path that a config means: absolute, under `~`, or relative to the project."""
+    first, _, rest = name.partition("/")
+    if first == "~":
+        return home(environ) / rest.lstrip("/")
+    return project / (name if "\0" in name else os.path.expanduser(name))  # noqa: PTH111
 
 
 def _user_folder(environ: Mapping[str, str], variable: str, default: str) -> Path:

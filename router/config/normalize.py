@@ -24,6 +24,8 @@ class Entry:
     file: ConfigFile
     spelled: Key
     """The key as the file writes it."""
+    for_one_project: bool = False
+    """Whether it is in a `[projects."PATH"]` table."""
 
     @property
     def source(self) -> Source:
@@ -40,12 +42,12 @@ class Mistake:
     misspelt: bool = False
 
 
-def read_entries(files: Iterable[ConfigFile]) -> tuple[list[Entry], list[Mistake]]:
-    """The valid entries of all the files, in order, and a mistake for each invalid one."""
+def read_entries(layers: Iterable[Entry]) -> tuple[list[Entry], list[Mistake]]:
+    """The valid entries of all the layers, in order, and a mistake for each invalid one."""
     valid: list[Entry] = []
     mistakes: list[Mistake] = []
-    for file in files:
-        found = list(_walk_table(Entry((), file.data(), file, ())))
+    for layer in layers:
+        found = list(_walk_table(layer))
         entries = [item for item in found if isinstance(item, Entry)]
         mistakes += (item for item in found if isinstance(item, Mistake))
         for check in (_contradictions, _wrong_values):
@@ -78,9 +80,10 @@ def _walk_table(table: Entry) -> Iterator[Entry | Mistake]:
     fields = fields_at(table.key)
     for spelled, value in table.value.items():
         name = tidy_name(table.key, spelled)
-        entry = Entry((*table.key, name), value, table.file, (*table.spelled, spelled))
-        if key := _usual_key(entry.key):
-            yield from _walk(evolve(entry, key=key))
+        key, spelling = (*table.key, name), (*table.spelled, spelled)
+        entry = Entry(key, value, table.file, spelling, table.for_one_project)
+        if usual := _usual_key(key):
+            yield from _walk(evolve(entry, key=usual))
         elif not fields or name in fields:
             yield from _walk(entry)
         elif not is_unread(entry.key):

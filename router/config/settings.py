@@ -2,7 +2,16 @@
 
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+)
+from pydantic_core import PydanticCustomError
 
 from receipts.records import Policy
 
@@ -20,6 +29,24 @@ Provider = Literal["anthropic", "anthropic-fable", "openai", "google", "qwen", "
 
 MAX_SECONDS = 30 * 24 * 3600
 Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS)]
+
+PROJECTS = "projects"
+"""The table in a user's file that holds settings for single projects, by their paths."""
+
+
+def is_full_path(path: str) -> bool:
+    return path.startswith(("/", "~/")) and "\0" not in path
+
+
+def _require_full_path(path: str) -> str:
+    if not is_full_path(path):
+        raise PydanticCustomError("full_path", "make each path absolute, or start it with ~/")
+    return path
+
+
+FullPath = Annotated[
+    str, AfterValidator(_require_full_path), Field(json_schema_extra={"pattern": "^~?/"})
+]
 
 
 class Section(BaseModel):
@@ -203,8 +230,11 @@ class Settings(Section):
     confine: bool = Field(
         default=True, description="Have the operating system keep writes inside the workspace."
     )
-    writable: tuple[str, ...] = Field(
+    writable: tuple[FullPath, ...] = Field(
         default=(), description="More folders to write in, by absolute path or under `~/`."
+    )
+    notify_command: str | None = Field(
+        default=None, description="Reserved for your own config; this version does not run it."
     )
     auth: Literal["auto", "login", "api-key"] = "auto"
     pin: bool = Field(

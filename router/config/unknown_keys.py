@@ -7,6 +7,7 @@ from pathlib import Path
 
 from router.config.files import Key
 from router.config.key_types import fields_at
+from router.config.settings import PROJECTS
 
 # Every key in these tables picks a model, so a looser likeness is still a typo.
 _MODEL_TABLES = ("models", "model_profile_overrides", "dynamic_routing", "model_policy", "effort")
@@ -70,6 +71,8 @@ def guess_key(key: Key) -> tuple[Key | None, str]:
     match = closest if table and table[0] in _MODEL_TABLES else near_miss
     if likely := match(name, fields):
         return (*table, likely), f"did you mean {likely!r}?"
+    if not table and near_miss(name, [PROJECTS]):
+        return None, f'write [{PROJECTS}."/path/to/project"], in your own config'
     if len(table) < 2 and (likely := near_miss(name, _OFTEN_MISPLACED)):
         meant = _OFTEN_MISPLACED[likely]
         place = f"inside the table {meant[0]!r}" if meant[1:] else "at the top, before any table"

@@ -1,14 +1,11 @@
-"""Checks that need the merged settings: untrusted keys, unknown names, which mistakes matter."""
+"""Checks that need the merged settings: unknown names, and which mistakes matter."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import combinations
+from collections.abc import Iterable, Iterator
 
 from attrs import evolve
 
-from receipts.model_names import compare
 from router.config.catalog import Catalog
-from router.config.files import Key
 from router.config.key_types import (
     AGENT_TABLES,
     RUNTIME_TABLES,
@@ -21,47 +18,11 @@ from router.config.normalize import Entry, Mistake, quoted
 from router.config.settings import Settings
 from router.config.unknown_keys import belongs_at_top, closest, near_miss, suggest
 
-_TRUSTED_LANE_KEYS = ("base_url", "key_env", "env", "program")
 _AGENT_NAME = r"\w[\w.-]{0,63}"
 _ALWAYS_MATTER = {
     *("model_overrides", "resolve_model_ids", "runtime", "effort", "catalog"),
     *("agents", "lanes", "default_lane", "equivalent_models"),
 }
-
-
-def untrusted_entries(
-    entries: Iterable[Entry], user_entries: Mapping[Key, Entry]
-) -> Iterator[Mistake]:
-    """Entries that a project may not set, since any pull request can change its files."""
-    for entry in entries:
-        match entry.key:
-            case _ if entry.file.trusted or entry.value is None:
-                continue
-            case ("access",) | ("agents", _, "access") if entry.value == "full":
-                power = "grant full access"
-            case ("guards", "cli_first", _) if re.match(r"\S*/", str(entry.value)):
-                power = "name a program by its path"
-            case ("lanes", _, field, *_) if field in _TRUSTED_LANE_KEYS:
-                power = "choose a lane's program, endpoint, credential or environment"
-            case ("lanes", lane, "adapter") if _changes_adapter(entry, lane, user_entries):
-                power = "change the adapter of a lane that you set up"
-            case ("equivalent_models", key) if pair := _different_models(key, *entry.value):
-                power = f"count {pair[1]} as {pair[0]}: they are different models"
-            case _:
-                continue
-        fix = "set it in your own modelbind/config.toml, or name this file with --config"
-        yield Mistake(entry, f"a project's files cannot {power}", fix)
-
-
-def _different_models(*names: str) -> tuple[str, str] | None:
-    return next((pair for pair in combinations(names, 2) if compare(*pair) == "different"), None)
-
-
-def _changes_adapter(entry: Entry, lane: str, user_entries: Mapping[Key, Entry]) -> bool:
-    """Whether the entry gives another adapter to a lane that the user set up."""
-    adapter = user_entries[entry.key].value if entry.key in user_entries else lane
-    is_set_up = any(("lanes", lane, field) in user_entries for field in _TRUSTED_LANE_KEYS)
-    return is_set_up and entry.value != adapter
 
 
 def unknown_names(
@@ -141,6 +102,8 @@ def matters(mistake: Mistake, settings: Settings, catalog: Catalog) -> bool:
             return True
         case ("access" | "auth" | "guards" | "pin" | "policy" | "proof", *rest):
             return bool(rest) or not mistake.misspelt or _fits(mistake.entry)
+        case ("confine" | "writable" | "notify_command",):
+            return not mistake.misspelt or _fits(mistake.entry)
         case (first, *_):
             return first in _ALWAYS_MATTER
     return False

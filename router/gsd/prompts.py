@@ -4,11 +4,15 @@ import re
 from pathlib import Path
 
 from receipts.front_matter import decode
+from receipts.records import Source
 from router.config.loader import Config
+from router.config.locations import named_path
+from router.config.trust import is_private
 from router.engine.task import Task
 from router.errors import ConfigError, FailureKind
 from router.gsd.phases import Phase
 from router.gsd.plans import names_in
+from router.system.files import real
 
 EXECUTOR = """\
 {{plan}}
@@ -54,12 +58,14 @@ under `gaps`) or `human_needed` (say what a person must check).
 AUTO = "At a checkpoint, approve a verification yourself and take a decision's first option. "
 HALT = "If only a person can go on, put `status: halted` in the summary's front matter and stop."
 LARGE_CONTEXT = 500_000
+MAX_FILE_BYTES = 1024 * 1024
 
 
 class Prompts:
     """Fills in the templates, which are read once so that no agent can change a later prompt."""
 
     def __init__(self, config: Config, phase: Phase, auto: bool) -> None:
+        config.require_trusted()
         language = config.settings.response_language
         self._shared = {
             "phase": phase.number,
@@ -96,15 +102,23 @@ class Prompts:
 def _executor_template(config: Config) -> str:
     if not (name := config.settings.executor_prompt):
         return EXECUTOR
+    path = named_path(name, config.project, config.environ)
+    return _read(path, name, config.source("executor_prompt"))
+
+
+def _read(path: Path, name: str, where: Source | None) -> str:
+    """The text of a file that becomes part of a prompt."""
     try:
-        return decode((config.project / Path(name).expanduser()).read_bytes())
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise ConfigError(
-            FailureKind.BAD_TEMPLATE,
-            f"{name} cannot be read: {error.strerror}",
-            fix="name a file, relative to the project",
-            where=config.source("executor_prompt"),
-        ) from None
+        message, fix = f"{name} cannot be read: {error.strerror}", "check the path"
+        raise ConfigError(FailureKind.BAD_TEMPLATE, message, fix=fix, where=where) from None
+    if len(data) > MAX_FILE_BYTES:
+        message = f"{name} is larger than 1 MB"
+        fix = "put the material in other files, and name them in this one"
+        raise ConfigError(FailureKind.BAD_TEMPLATE, message, fix=fix, where=where)
+    return decode(data)
 
 
 def _context(config: Config, phase: Phase, agent: str) -> str:
@@ -118,8 +132,10 @@ def _context(config: Config, phase: Phase, agent: str) -> str:
     kinds = ("CONTEXT.md", "RESEARCH.md") if large else ("CONTEXT.md",)
     paths += [phase.directory / n for n in sorted(names_in(phase.directory)) if n.endswith(kinds)]
     names = [str(path.relative_to(project)) for path in dict.fromkeys(paths) if path.is_file()]
-    skills = config.settings.agent_skills.get(agent, ())
-    names += [f"{skill}/SKILL.md" for skill in skills if (project / skill / "SKILL.md").is_file()]
+    for skill in config.settings.agent_skills.get(agent, ()):
+        path = named_path(skill, project, config.environ) / "SKILL.md"
+        if path.is_file():
+            names.append(str(path) if skill.startswith("~") else f"{skill}/SKILL.md")
     return "\n".join(f"- {name}" for name in [*names, "the summaries of the plans it builds on"])
 
 
@@ -128,6 +144,15 @@ def _definition(config: Config, agent: str) -> str:
     file = min(config.project.glob(f".*/agents/{agent}.md"), default=None)
     if file is None:
         return ""
+    name = str(file.relative_to(config.project))
+    # A link to a shared copy of the same definition is usual. One to any other file is not.
+    if real(file).name != file.name and is_private(file, config.project):
+        raise ConfigError(
+            FailureKind.UNTRUSTED_CONFIG,
+            "an agent's definition cannot be a link to a secret, or to another file outside",
+            where=Source(file=name),
+            fix="replace the link with the definition itself",
+        )
     # Its front matter names a model and tools, which are not its to choose here.
-    body = re.sub(r"(?s)\A---.*?\n---", "", decode(file.read_bytes())).strip()
+    body = re.sub(r"(?s)\A---.*?\n---", "", _read(file, name, None)).strip()
     return f"Your role, as this project defines it. Where it differs, the above wins.\n\n{body}"

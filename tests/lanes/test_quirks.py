@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from router.config.locations import user_file
 from router.runs.prepare import prepare
 from router.runs.request import Request
 from router.scripted.provider import Step
@@ -46,7 +47,7 @@ def test_hermes_uses_the_active_profile_and_keeps_the_users_hooks(stage, dispatc
     stage.write(root / "active_profile", "work\n")
     links = "readlink $TMPDIR/modelbind-*/hermes/profiles/work/auth.* > links"
     stage.provider.play([Step(shell=links)])
-    stage.write("modelbind.toml", '[guards]\ndisabled = ["all"]')
+    stage.write(user_file(stage.environ), '[guards]\ndisabled = ["all"]')
 
     assert dispatch(HERMES).receipt.outcome == "succeeded"
 
