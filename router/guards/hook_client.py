@@ -7,7 +7,9 @@ comes. It runs before every tool call, so it imports only built-in modules.
 import _socket
 import sys
 
-TIMEOUT = 25
+# Long, to outlast a suspension of modelbind. With the judge's own limit added it must still end
+# before the CLI's time-out for hooks, after which a CLI may let the call through.
+TIMEOUT = 270
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ from router.lanes.registry import CLIS
 from router.lanes.run_state import RunState
 from router.system.lenient_json import Document, find
 
-HOOK_SECONDS = 30
+HOOK_SECONDS = 300  # the most that Hermes allows
 
 Stream = Literal["stdout", "stderr", "events"]
 Handling = Literal["pinned", "caught", "refused", "unpinned", "billing"]

@@ -15,7 +15,7 @@ from receipts.schema import Guards, Receipt
 from router.config.loader import Config
 from router.errors import Exit, FailureKind
 from router.guards.judge import MAX_PAYLOAD, Judge
-from router.guards.tool_call import Denial, ToolCall
+from router.guards.tool_call import FAILED, Denial, ToolCall
 from router.lanes.base import Launch
 from router.lanes.hook_support import ALLOW, HookSupport
 from router.lanes.run_state import RunState
@@ -25,6 +25,11 @@ from router.runs.prepare import Prepared
 
 _MAX_SOCKET_PATH = 100  # bytes; macOS allows 104
 _WATCH_SECONDS = 0.1
+_FINISH_SECONDS = 2
+_GAVE_UP = (
+    "a tool call was denied because its hook gave up waiting for modelbind, which may have been "
+    "suspended; check that the work is complete"
+)
 _NOT_LIVE = Failure(
     kind=FailureKind.GUARDS_NOT_LIVE,
     message="the CLI did not run modelbind's hooks, so the run was unguarded and was stopped",
@@ -56,10 +61,13 @@ async def guarding(
             folder = tempfile.TemporaryDirectory(prefix="modelbind-", dir="/tmp")
             address = Path(stack.enter_context(folder), SOCKET)
         guard = _GuardServer(hooks, launch, address, Judge(hooks.tool_call, policy), record, abort)
-        server = await asyncio.start_unix_server(guard.serve, address)
+        server = await asyncio.start_unix_server(guard.accept, address)
         stack.callback(server.close)
         stack.callback(asyncio.create_task(guard.watch()).cancel)
         yield guard
+        await guard.finish()
+        if guard.hook_gave_up and policy.enabled:
+            receipt.notes.append(_GAVE_UP)
 
 
 @define
@@ -74,6 +82,8 @@ class _GuardServer:
     """The counts. While any guard is on, this object is the one in the receipt."""
     abort: Abort
     state: RunState = field(factory=RunState)
+    hook_gave_up: bool = False
+    _serving: set[asyncio.Task[None]] = field(factory=set)
 
     def extend(self, launch: Launch) -> Launch:
         return with_hook(launch, self.hooks, self.address, self.judge.policy)
@@ -94,25 +104,41 @@ class _GuardServer:
     def conclude(self, receipt: Receipt) -> Failure | None:
         return _NOT_LIVE if self.record.live is False else None
 
-    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if self.record.live is None:
             self.record.live = True
-        # A hook that gives up has printed its own denial.
+        task = asyncio.create_task(self._serve(reader, writer))
+        self._serving.add(task)
+        task.add_done_callback(self._serving.discard)
+
+    async def finish(self) -> None:
+        """Count the calls that are still queued: the CLI may end while modelbind is suspended."""
+        if self._serving:
+            await asyncio.wait(self._serving, timeout=_FINISH_SECONDS)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError):
             payload = bytearray()
             while chunk := await reader.read(1024 * 1024):
                 payload += chunk if len(payload) <= MAX_PAYLOAD else b""
             decision = await asyncio.to_thread(self.judge.decide, bytes(payload))
             writer.write(f"{self._answer(decision)}\n".encode())
+            if decision and writer.is_closing():  # the hook has printed its own denial and gone
+                self.hook_gave_up, decision = True, Denial(FAILED, _GAVE_UP)
+            if decision:
+                self._count(decision)
             await writer.drain()
 
     def _answer(self, decision: Denial | ToolCall | None) -> str:
-        if decision is None:
+        if isinstance(decision, Denial):
+            return self.hooks.denial(str(decision))
+        if decision is None or self.launch.access == "read-only":
             return ALLOW
+        return self.hooks.consent(decision)
+
+    def _count(self, decision: Denial | ToolCall) -> None:
         self.record.tool_calls += 1
         if isinstance(decision, Denial):
             self.record.denials[decision.guard] = self.record.denials.get(decision.guard, 0) + 1
-            return self.hooks.denial(str(decision))
-        if decision.shell:
+        elif decision.shell:
             self.state.command_allowed()
-        return ALLOW if self.launch.access == "read-only" else self.hooks.consent(decision)
