@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import define
 
-from router.guards.policy import DENY_PATHS, READ_ONLY, GuardPolicy
+from router.guards.policy import DENY_PATHS, OUTSIDE_WORKSPACE, READ_ONLY, GuardPolicy
 from router.guards.programs.inline_code import INLINE_OPTIONS
 from router.guards.programs.wrappers import SHELLS
 from router.guards.rules import (
@@ -17,6 +17,8 @@ from router.guards.rules import (
     branches,
     deny_paths,
     docker_privesc,
+    outside_workspace,
+    own_files,
     read_only,
     read_secrets,
     rogue_schedule,
@@ -24,28 +26,28 @@ from router.guards.rules import (
 )
 from router.guards.shell.interpret import interpret_call
 from router.guards.tool_call import FAILED, Action, Denial, ToolCall, UnreadableCallError
-from router.system.files import small_text
 
 MAX_PAYLOAD = 16 * 1024 * 1024
 TIMEOUT = 20
+_GUARD_CONFIG = "guard-config"
 
 # In the order in which they run. The slow ones, which start git or gh, come last.
 RULES: dict[str, Callable[[ToolCall, Sequence[Action], GuardPolicy], str | None]] = {
+    _GUARD_CONFIG: own_files.check,
     DENY_PATHS: deny_paths.check,
     "block-read-secrets": read_secrets.check,
     "block-docker-privesc": docker_privesc.check,
     "block-rogue-claude-schedule": rogue_schedule.check,
     "external-write-fence": write_fence.check,
     READ_ONLY: read_only.check,
+    OUTSIDE_WORKSPACE: outside_workspace.check,
     "block-edit-on-main": branches.check_edit_on_main,
     "block-backend-tier": backend_tier.check,
     "block-merged-pr-commit": branches.check_merged_pr,
 }
-_CONFIG_FILE = re.compile(
-    r"/(modelbind\.toml|modelbind/config\.toml|\.planning/(.*/)?config\.json)$"
-)
+# These cannot be disabled one by one: they hold while any guard is enabled.
+_ALWAYS = (_GUARD_CONFIG, OUTSIDE_WORKSPACE)
 _PROMPT_OPTION = re.compile(r"-[ilqsu]*|--(login|norc|noprofile|interactive)")
-_GUARD_KEYS = re.compile(r"\b(guards|disabled|deny_paths|mcp_allow|cli_first)\b", re.IGNORECASE)
 
 
 Translate = Callable[[Mapping[str, Any], Path | None], ToolCall | None]
@@ -120,10 +122,8 @@ def _first_denial(call: ToolCall, actions: Sequence[Action], policy: GuardPolicy
             f"the guards would not see what is typed into `{prompt.program}`. "
             "Run each command or snippet directly, as an argument or a here-document.",
         )
-    if _edits_guard_keys(call, actions):
-        return Denial("guard-config", "only the user may change the guards. Ask them to.")
     for name, check in RULES.items():
-        if name in policy.enabled and (reason := check(call, actions, policy)):
+        if name in (*policy.enabled, *_ALWAYS) and (reason := check(call, actions, policy)):
             return Denial(name, reason)
     return None
 
@@ -132,14 +132,3 @@ def _opens_prompt(action: Action) -> bool:
     """Whether the action starts a shell or an interpreter that waits for typed input."""
     interpreter = action.program in SHELLS or action.program.rstrip("0123456789.") in INLINE_OPTIONS
     return interpreter and not action.stdin and all(map(_PROMPT_OPTION.fullmatch, action.argv[1:]))
-
-
-def _edits_guard_keys(call: ToolCall, actions: Sequence[Action]) -> bool:
-    """Whether the call changes a config file that has guard settings, or would give it some."""
-    paths = (path for action in actions for path in (*action.writes, *action.removes))
-    files = [path for path in paths if _CONFIG_FILE.search(str(path))]
-    if not files:
-        return False
-    if any(map(_GUARD_KEYS.search, (call.content, call.shell, call.code, call.typed))):
-        return True
-    return any(file.name == "config.toml" or "guards" in small_text(file).lower() for file in files)

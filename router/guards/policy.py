@@ -11,6 +11,7 @@ from router.config.locations import home
 from router.config.settings import GuardKeys
 from router.config.unknown_keys import suggest
 from router.errors import ConfigError, FailureKind, UnavailableError
+from router.system.confinement import Area
 from router.system.git import try_git
 
 GUARDS = (
@@ -24,6 +25,7 @@ GUARDS = (
 )
 DENY_PATHS = "deny-paths"
 READ_ONLY = "read-only"
+OUTSIDE_WORKSPACE = "outside-workspace"
 HELPER_TIMEOUT = 10
 
 
@@ -42,6 +44,8 @@ class GuardPolicy:
     """The run's working directory. The agent may edit that checkout even on its main branch."""
     started: float | None = None
     """When the run began. The agent may likewise edit any repository that was made later."""
+    area: Area | None = None
+    """Where the operating system lets the run write. None if it does not confine the run."""
 
     @property
     def home(self) -> Path:

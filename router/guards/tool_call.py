@@ -1,6 +1,7 @@
 """The guards' values: a tool call, the actions that it would take, and a denial."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 from attrs import frozen
@@ -60,6 +61,8 @@ class Action:
     writes: tuple[Path, ...] = ()
     removes: tuple[Path, ...] = ()
     """Unlike a write, a removal does not follow a link."""
+    shown: bool = True
+    """False if what it reads cannot reach the agent, as in `grep -q` or `cat FILE | wc`."""
 
     @property
     def program(self) -> str:
@@ -68,7 +71,12 @@ class Action:
     @property
     def changes(self) -> list[Path]:
         """The paths that are written or removed, with links resolved."""
-        return [*map(real, self.writes), *(real(path.parent) / path.name for path in self.removes)]
+        return [*map(real, self.writes), *self.removed]
+
+    @property
+    def removed(self) -> list[Path]:
+        """`removes`, with all links resolved but the last."""
+        return [real(path.parent) / path.name for path in self.removes]
 
 
 @frozen
@@ -90,6 +98,11 @@ def locate(word: str, cwd: Path) -> Path:
     """The absolute path for a word. One that starts with unknown text is put in no real folder."""
     word = word.replace("\0", "") if len(word) + len(str(cwd)) < _PATH_MAX else UNKNOWN
     return Path("/", word) if word.startswith(UNKNOWN) else cwd / word
+
+
+def fold_case(path: Path | str) -> str:
+    """One spelling for all those that a volume such as macOS's takes for the same path."""
+    return unicodedata.normalize("NFC", str(path)).casefold()
 
 
 def expand_home(word: str, home: str) -> str:

@@ -44,8 +44,11 @@ class World:
         self.git("worktree", "add", "-b", "feat/work", str(self.feature))
         self.write("main/.git/info/exclude", "debug.log\n")
         self.write("feature/jobs.cron", "0 9 * * * claude -p go\n")
-        for name in ("feature/.env", "feature/private/plan.md", "home/.ssh/config"):
+        for name in ("feature/private/plan.md", "home/.ssh/config"):
             self.write(name)
+        self.write("feature/.env", "TOKEN=text\n")
+        self.write("feature/settings.sh", "export MODE=fast\n")
+        self.write("feature/.modelbind/receipts/a.json", "{}")
         self.write("home/.gem/credentials")
         self.write("feature/src/credentials/index.ts")
         (self.feature / "docs").mkdir()

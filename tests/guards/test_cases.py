@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from router.guards.policy import DENY_PATHS, GUARDS, READ_ONLY
+from router.guards.policy import DENY_PATHS, GUARDS
 
 DATA = Path(__file__).with_name("data")
 CASES = [json.loads(line) for line in (DATA / "guard-cases.jsonl").read_text().splitlines()]
@@ -36,7 +36,7 @@ def test_a_labelled_case_holds_on_every_lane(request, case, lane):
     ("scene", "guard", "command"), [*commands("allowed.txt"), *commands("denied.txt")]
 )
 def test_a_command_meets_the_guard_it_should(world, scene, guard, command):
-    enabled = (*GUARDS, DENY_PATHS, *[READ_ONLY] * (scene == "read-only"))
+    enabled = (*GUARDS, DENY_PATHS)
     judge = world.judge(pr=scene, enabled=enabled, keys={"deny_paths": DENIED_PATHS})
     given = {
         "command": command.replace("MAIN/", f"{world.main}/").replace(" MAIN", f" {world.main}")

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from router.guards import policy
 from router.guards.judge import MAX_PAYLOAD
+from router.guards.policy import GUARDS, READ_ONLY
 from router.guards.tool_call import FAILED, Denial, ToolCall
+from router.system.confinement import Area
 
 LANES = ["claude", "codex", "hermes"]
 MOVE = "*** Begin Patch\n*** Update File: a\n*** Move to: ../main/b\n*** End Patch"
@@ -232,3 +234,90 @@ def test_no_payload_crashes_the_guards(world, lane, tool, fields):
 def test_guard_keys_cannot_be_changed_by_an_edit_that_does_not_name_them(own_world, command):
     own_world.write("feature/modelbind.toml", '[guards]\ndeny_paths = ["private"]\n')
     assert own_world.guard(command) == "guard-config"
+
+
+def write_denial(world, lane, path, **options):
+    call = world.native(lane, "write", {"path": path, "content": "a"})
+    return world.denial(world.judge(lane, **options), *call)
+
+
+@pytest.mark.parametrize("lane", LANES)
+def test_a_file_tool_may_not_write_receipts(world, lane):
+    assert write_denial(world, lane, ".modelbind/receipts/b.json").guard == "guard-config"
+    read = world.native(lane, "read", {"path": ".modelbind/receipts/a.json"})
+    assert world.denial(world.judge(lane), *read) is None
+
+
+def test_ignored_files_may_be_cleaned_in_a_workspace_that_holds_no_receipts(own_world):
+    own_world.write("main/.modelbind/receipts/a.json")
+    assert own_world.guard("git clean -fdx", project=own_world.main) is None
+    assert own_world.guard("rm -r ../main/.modelbind", project=own_world.main) == "guard-config"
+
+
+@pytest.mark.parametrize("lane", LANES)
+@pytest.mark.parametrize("path", ["~/notes.md", "../elsewhere/a", "into-main", "src/credentials/a"])
+def test_a_file_tool_outside_the_area_is_told_where_to_write(world, lane, path):
+    area = Area(own=(world.feature,), read_only=(world.feature / "src/credentials",))
+    denial = write_denial(world, lane, path, area=area, run_directory=world.feature / "src")
+    assert denial.guard == "outside-workspace"
+    for words in (f"workspace is {world.feature}/src:", "`writable`", "`confine"):
+        assert words in denial.reason
+
+
+@pytest.mark.parametrize("lane", LANES)
+def test_a_file_tool_may_write_in_the_area_or_anywhere_without_one(world, lane):
+    area = Area(own=(world.feature,), shared=(world.root / "tmp",))
+    assert write_denial(world, lane, "src/new/a.py", area=area) is None
+    assert write_denial(world, lane, "../tmp/a", area=area) is None
+    assert write_denial(world, lane, "~/notes.md") is None
+
+
+def test_a_commands_write_outside_the_area_is_left_to_the_system(world):
+    assert world.guard("echo a > ~/notes.md", area=Area(own=(world.feature,))) is None
+
+
+@pytest.mark.parametrize("confined", [True, False])
+@pytest.mark.parametrize(
+    ("tool", "fields", "passes"),
+    [
+        ("terminal", {"command": "pytest -q > out.txt"}, "if confined"),
+        ("terminal", {"command": "ls"}, "if confined"),
+        ("execute_code", {"code": "print(1)"}, "if confined"),
+        ("process", {"data": "ls\n"}, "if confined"),
+        ("read_file", {"path": "README.md"}, "always"),
+        ("mcp__docs__get", {}, "always"),
+        ("mcp__chat__post", {}, "never"),
+        ("write_file", {"path": "../tmp/a"}, "never"),
+        ("memory", {}, "never"),
+        ("cronjob", {"script": "ls"}, "never"),
+    ],
+)
+def test_read_only_runs_commands_only_where_the_system_confines_them(
+    world, confined, tool, fields, passes
+):
+    area = Area(own=(), shared=(world.root / "tmp",)) if confined else None
+    keys = {"mcp_allow": ["mcp__docs__*"]}
+    denial = world.denial(
+        world.judge("hermes", enabled=(READ_ONLY,), area=area, keys=keys), tool, fields
+    )
+    allowed = passes == "always" or (passes == "if confined" and confined)
+    assert (denial and denial.guard) == (None if allowed else READ_ONLY)
+    assert ("does not confine" in str(denial)) == (passes == "if confined" and not confined)
+
+
+@pytest.mark.parametrize(
+    ("command", "guard"),
+    [
+        ("gh issue view 1", None),
+        ("gh issue comment 1 -b a", "external-write-fence"),
+        ("cat .env", "block-read-secrets"),
+    ],
+)
+def test_the_other_guards_hold_in_a_confined_read_only_run(world, command, guard):
+    assert world.guard(command, enabled=(*GUARDS, READ_ONLY), area=Area(own=())) == guard
+
+
+def test_a_denied_path_holds_in_any_case_and_unicode_form(world):
+    options = {"enabled": ("deny-paths",), "keys": {"deny_paths": ["Caf\u00e9"]}}
+    assert world.guard("cat cAFE\u0301/a", **options) == "deny-paths"
+    assert world.guard("cat cafe/a", **options) is None

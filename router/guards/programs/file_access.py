@@ -46,7 +46,14 @@ _COPIERS = {
     "rsync": "-e -f --exclude --include --filter --exclude-from",
 }
 _WRITERS = {"tee": "", "sponge": "", "touch": "-d -r -t", "truncate": "-s -r", "shred": "-n -s"}
-_OUTPUT_OPTIONS = {"curl": "-o --output", "wget": "-O --output-document", "sort": "-o --output"}
+_NO_LINES = "-l -c -q --files-with-matches --files-without-match --count --quiet"
+# The options with which a program tells of a file without printing any of it.
+_QUIET_OPTIONS = {
+    **dict.fromkeys(("grep", "egrep", "fgrep", "zgrep"), f"{_NO_LINES} -L --silent"),
+    "rg": f"{_NO_LINES} --count-matches",
+    "diff": "-q --brief",
+}
+_SUMMARISERS = re.compile(r"wc|cmp|(ck|md5|sha\d*)sum")
 
 
 @frozen(kw_only=True)
@@ -69,8 +76,6 @@ def files_used(argv: Sequence[str]) -> FileAccess:
     match program:
         case "rm" | "unlink" | "rmdir":
             return FileAccess(removes=split(words).operands)
-        case "chmod" | "chown" | "chgrp":
-            return FileAccess(writes=[word for word in words if not re.match("-[Rfv-]", word)][1:])
         case "dd":
             given = dict(word.partition("=")[::2] for word in words)
             if "of" in given:
@@ -85,22 +90,14 @@ def files_used(argv: Sequence[str]) -> FileAccess:
         case "openssl" if words[:1] in (("rsa",), ("ec",), ("pkey",)) and "-in" in words[:-1]:
             prints = "-text" in words or not {"-out", "-noout", "-pubout"} & set(words)
             return FileAccess(reads=[words[words.index("-in") + 1]] if prints else [])
-        case "patch":
-            arguments = split(words, "-p -i -d -o")
-            target = arguments.values("-o") or arguments.operands[:1] or arguments.values("-d")
-            return FileAccess(writes=() if arguments.has("--dry-run") else target or ["."])
-        case "tar" if words and re.fullmatch(r"-?[a-zA-Z]*x[a-zA-Z]*|--extract", words[0]):
-            return FileAccess(
-                writes=split(words, "-C --directory").values("-C --directory") or ["."]
-            )
-        case "unzip" if not (arguments := split(words, "-d")).has("-l -t -p -v -Z"):
-            return FileAccess(writes=arguments.values("-d") or ["."])
-    outputs = _OUTPUT_OPTIONS.get(program, "")
-    arguments = split(words, f"{PRINTERS.get(program, '')} {outputs}")
-    return FileAccess(
-        reads=arguments.operands if program in PRINTERS else (),
-        writes=[name for name in arguments.values(outputs) if name != "-"],
-    )
+    return FileAccess(reads=split(words, PRINTERS[program]).operands if program in PRINTERS else ())
+
+
+def prints_no_content(argv: Sequence[str]) -> bool:
+    """Whether the command prints only names, counts or checksums of its files and its input."""
+    program = program_name(argv[0])
+    arguments = split(argv[1:], SEARCHERS.get(program) or PRINTERS.get(program, ""))
+    return bool(_SUMMARISERS.fullmatch(program)) or arguments.has(_QUIET_OPTIONS.get(program, ""))
 
 
 def files_searched(program: str, words: Sequence[str]) -> FileAccess:
@@ -134,10 +131,10 @@ def _copied(program: str, arguments: Arguments) -> FileAccess:
     sources, target = arguments.operands, arguments.values("-t --target-directory")
     if not target or program == "rsync":
         sources, target = sources[:-1], list(sources[-1:])
-    if program == "rsync" and (arguments.has("-n --dry-run") or ":" in "".join(target)):
+    if not sources or (
+        program == "rsync" and (arguments.has("-n --dry-run") or ":" in "".join(target))
+    ):
         return FileAccess()
-    if program == "ln" and not sources:
-        return FileAccess(writes=["."])
     return FileAccess(
         reads=sources if target in (["/dev/stdout"], ["/dev/stderr"]) else (),
         writes=target,
@@ -174,13 +171,9 @@ def output_of(argv: Sequence[str], stdin: str) -> str:
         case "find":
             return "\n".join(paths_found_by(words))
         case "ls":
-            return "\n".join(split(words).operands) or f"./{UNKNOWN}"
-        case "git" if "ls-files" in words or "--name-only" in words:
-            return f"./{UNKNOWN}"
+            return "\n".join(split(words).operands)
         case "grep" | "rg" if split(words, SEARCHERS[program]).has("-l --files-with-matches"):
-            return "\n".join(
-                f"{top}/{UNKNOWN}" for top in files_searched(program, words).reads or "."
-            )
+            return "\n".join(f"{UNKNOWN}/{it}" for it in files_searched(program, words).reads)
         case "cat" | "tee" | "sort" | "uniq" | "grep" | "sed" | "head" | "tail" | "envsubst":
             return stdin or f"{UNKNOWN}\n"
     return f"{UNKNOWN}\n"

@@ -15,6 +15,8 @@ _VALUED = {
     **dict.fromkeys(("commit", "merge", "tag", "stash", "notes"), _MESSAGE),
     **dict.fromkeys(("log", "show", "diff"), "-S -G -n --grep --author --since --until"),
     "blame": "-L",
+    "clean": "-e --exclude",
+    "push": "-o --push-option --repo --receive-pack --exec",
     "checkout": "-b -B --orphan",
     "switch": "-c -C --create --force-create --orphan",
     "worktree": "-b -B --reason",

@@ -92,6 +92,8 @@ class InnerCommand:
     script: str | None = None
     directory: str = ""
     assignments: Sequence[str] = ()
+    env_files: Sequence[str] = ()
+    """Files whose variables the command is given."""
 
 
 def unwrap(argv: Sequence[str], stdin: str) -> list[InnerCommand] | None:
@@ -102,7 +104,11 @@ def unwrap(argv: Sequence[str], stdin: str) -> list[InnerCommand] | None:
         operands = split(rest, _RUNNER_OPTIONS, leading=True).operands
         if "--" in operands and program in _NAMES_BEFORE_DASHES:
             skipped = operands.index("--") + 1
-        return [InnerCommand(argv=operands[skipped:])]
+        return [
+            InnerCommand(
+                argv=operands[skipped:], env_files=_env_files(program, words, operands[skipped:])
+            )
+        ]
     if program in _PREFIXES:
         return _prefixed(program, words)
     if names := _SCRIPT_OPTIONS.get(program):
@@ -173,7 +179,24 @@ def _prefixed(program: str, words: Sequence[str]) -> list[InnerCommand] | None:
     assignments = []
     while argv and _ASSIGNMENT.match(argv[0]):
         assignments.append(argv.pop(0))
-    return [InnerCommand(argv=argv, directory="".join(directory[-1:]), assignments=assignments)]
+    if program == "env" and not argv:  # it prints the environment
+        return None
+    return [
+        InnerCommand(
+            argv=argv,
+            directory="".join(directory[-1:]),
+            assignments=assignments,
+            env_files=_env_files(program, words, argv),
+        )
+    ]
+
+
+def _env_files(program: str, words: Sequence[str], command: Sequence[str]) -> list[str]:
+    """The files of variables that a wrapper loads. `words` are its own, then those of `command`."""
+    loader = program in ("dotenv", "dotenvx", "env-cmd")
+    options = "-e -f --file --env-file" if loader else "--env-file"
+    named = split(words[: len(words) - len(command)], options).values(options)
+    return named or ([".env"] if loader else [".envrc"] if program == "direnv" else [])
 
 
 def _shell(words: Sequence[str], stdin: str) -> list[InnerCommand] | None:

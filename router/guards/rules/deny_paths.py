@@ -9,7 +9,7 @@ from pathlib import Path
 from router.guards.policy import GuardPolicy
 from router.guards.programs.file_access import PRINTERS, SEARCHERS
 from router.guards.programs.git import git_command
-from router.guards.tool_call import Action, ToolCall, expand_home, locate
+from router.guards.tool_call import Action, ToolCall, expand_home, fold_case, locate
 from router.system.files import real
 from router.system.git import find_checkout
 
@@ -22,8 +22,9 @@ def check(call: ToolCall, actions: Sequence[Action], policy: GuardPolicy) -> str
     for action in actions:
         for path in (*action.reads, *action.writes, *action.removes, *_path_arguments(action)):
             for spelling in {os.path.normpath(path), str(real(path))}:
+                folded = fold_case(spelling)
                 for entry, glob in globs:
-                    if fnmatchcase(spelling, glob) or fnmatchcase(spelling, f"{glob}/*"):
+                    if fnmatchcase(folded, glob) or fnmatchcase(folded, f"{glob}/*"):
                         return (
                             f"the user has put {entry} out of bounds, and this touches {spelling}. "
                             "Do without it, or say why you need it."
@@ -41,7 +42,7 @@ def _globs(entry: str, policy: GuardPolicy) -> Iterator[str]:
     for root in roots if entry else ():
         for form in {entry, entry.replace("**/", "")}:
             glob = Path(escape(str(root)), form)
-            yield from {os.path.normpath(glob), str(real(glob))}
+            yield from {fold_case(os.path.normpath(glob)), fold_case(real(glob))}
 
 
 def _path_arguments(action: Action) -> list[Path]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from router.guards.policy import GuardPolicy
 from router.guards.programs.arguments import split
-from router.guards.programs.file_access import SEARCHERS, files_searched
+from router.guards.programs.file_access import SEARCHERS, files_searched, prints_no_content
 from router.guards.programs.git import git_command
 from router.guards.programs.wrappers import container_command
 from router.guards.shell.interpret import interpret_script
@@ -28,7 +28,6 @@ _ALSO_SECRET = re.compile(
 # Secret by name, but nearly always source: OpenAPI paths, Kubernetes manifests, Helm templates.
 _SOURCE = re.compile(r"/(auth|service[-_]account[^/]*|templates/secret)\.ya?ml$", re.IGNORECASE)
 _NAMES_ONLY = "--stat --name-only --name-status --numstat --quiet -s -e -t"
-_GREP_NAMES_ONLY = "-l -L -c -q --files-with-matches --files-without-match --count --quiet"
 _GREP_MATCHING = (
     "-E -F -P -i -v -w -x --extended-regexp --fixed-strings --ignore-case --word-regexp"
 )
@@ -47,7 +46,7 @@ def is_secret(path: Path | str) -> bool:
 
 
 def check(call: ToolCall, actions: Sequence[Action], policy: GuardPolicy) -> str | None:
-    for action in actions:
+    for action in (it for it in actions if it.shown):
         for path in (*action.reads, *_printed_by_git(action), *_printed_in_container(action)):
             if is_secret(path) or is_secret(real(path)):
                 return (
@@ -67,7 +66,7 @@ def _printed_by_git(action: Action) -> list[Path]:
     if not git:
         return []
     names: Sequence[str] = ()
-    if git.verb == "grep":
+    if git.verb == "grep" and not prints_no_content(("grep", *git.words)):
         names = files_searched("grep", git.words).reads
     elif git.verb in ("show", "diff", "blame", "cat-file"):
         names = () if git.arguments.has(_NAMES_ONLY) else git.arguments.operands
@@ -84,7 +83,7 @@ def _printed_by_git(action: Action) -> list[Path]:
 def _printed_in_container(action: Action) -> list[Path]:
     command = container_command(action)
     actions = interpret_script(shlex.join(command), Path("/", UNKNOWN), {}) if command else []
-    return [path for inner in actions for path in inner.reads]
+    return [path for inner in actions if inner.shown for path in inner.reads]
 
 
 def _found_by_recursive_grep(action: Action, policy: GuardPolicy) -> str | None:
@@ -92,7 +91,7 @@ def _found_by_recursive_grep(action: Action, policy: GuardPolicy) -> str | None:
     if action.program not in ("grep", "egrep", "fgrep"):
         return None
     arguments = split(action.argv[1:], SEARCHERS["grep"])
-    if not arguments.has("-r -R --recursive") or arguments.has(_GREP_NAMES_ONLY):
+    if not arguments.has("-r -R --recursive"):
         return None
     skipped = (*_DEPENDENCIES, *arguments.values("--exclude-dir"))
     secrets = [path for top in action.reads or [action.cwd] for path in _secrets_in(top, skipped)]

@@ -5,14 +5,25 @@ from collections.abc import Sequence
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from router.guards.policy import GuardPolicy
+from router.guards.policy import READ_ONLY, GuardPolicy
 from router.guards.programs.arguments import split
 from router.guards.programs.git import GitCommand, git_command
 from router.guards.programs.wrappers import container_engine_words
 from router.guards.tool_call import UNKNOWN, Action, ToolCall
 
-_GH_ALLOWED = re.compile(
-    r"issue( .*)?|pr (view|diff|checks|status|list|ls)|run (view|list|ls|watch)|version|help( .*)?|"
+# gh commands are a noun and a verb, and a verb means the same under every noun.
+_GH_READS = re.compile(
+    r"(repo (autolink|deploy-key|gitignore|license)|\S+) "
+    r"(view|(\w+-)?list|ls|status|diff|checks?|watch|get|verify|download)( .*)?"
+    r"|(search|status|help|version|completion|repo clone|pr checkout)( .*)?|",
+    re.DOTALL,
+)
+# An agent may still report what it finds. Neither changes what is already there.
+_GH_REPORTS = (("issue", "create"), ("issue", "comment"))
+_GH_FIELDS = "-f -F --raw-field --field"
+_GH_API = (
+    f"{_GH_FIELDS} -X -H -q -t -p --method --input --header --jq --template --preview --cache "
+    "--hostname"
 )
 _REMOTE_URL = re.compile(r"remote\..+\.(push)?url|url\..+\.(push)?insteadof", re.IGNORECASE)
 _CURL = (
@@ -43,7 +54,11 @@ _COPIERS = {"scp": "-P -i -o -F -J", "rsync": "-e -f --rsh --exclude --include -
 def check(call: ToolCall, actions: Sequence[Action], policy: GuardPolicy) -> str | None:
     for action in actions:
         git = git_command(action)
-        if reason := _git(git) if git else _gh(action) or _request(action) or _upload(action):
+        if (
+            reason := _git(git)
+            if git
+            else _gh(action, policy) or _request(action) or _upload(action)
+        ):
             return reason
     return None
 
@@ -52,7 +67,8 @@ def _git(git: GitCommand) -> str | None:
     operands = git.arguments.operands
     match git.verb, *operands:
         case ("push" | "send-pack", *_) | ("svn", "dcommit", *_) | ("lfs", "push", *_):
-            pass
+            if git.arguments.has("-n --dry-run") and not git.arguments.has("--no-dry-run"):
+                return None
         case "subtree", *_ if "push" in operands[:2]:
             pass
         case ("remote", "set-url", *_) | ("config", *_) if git.verb == "remote" or _sets_url(git):
@@ -75,21 +91,38 @@ def _sets_url(git: GitCommand) -> bool:
     return False
 
 
-def gh_command(action: Action) -> str:
-    """The subcommand of a `gh` action, such as `pr view`."""
-    return " ".join(split(action.argv[1:], "-R --repo").operands[:2])
-
-
-def _gh(action: Action) -> str | None:
+def _gh(action: Action, policy: GuardPolicy) -> str | None:
     if action.program != "gh":
         return None
-    command = gh_command(action)
-    if _GH_ALLOWED.fullmatch(command) or action.argv[1:4] == (*command.split(), "--help"):
+    words = action.argv[1:]
+    arguments = split(words, "-R --repo")
+    command = arguments.operands[:2]
+    if words[:3] == (*command, "--help"):
+        return None
+    shows_token = command[:1] == ("auth",) and arguments.has("-t --show-token")
+    if shows_token or command == ("auth", "token") or "oauth_token" in arguments.operands:
+        return "this would print the user's GitHub token, which must not enter the conversation."
+    if command[:1] == ("api",):
+        reads = _api_only_reads(words)
+    else:
+        reads = bool(_GH_READS.fullmatch(" ".join(arguments.operands)))
+    reports = command in _GH_REPORTS and not arguments.has("--edit-last --delete-last")
+    if reads or (reports and READ_ONLY not in policy.enabled):
         return None
     return (
-        f"`gh {command}` is left to the user. You may use `gh issue`, "
-        "`gh pr view|diff|checks|status|list` and `gh run view|list|watch`."
+        f"`gh {' '.join(command)}` may change something, which is left to the user. "
+        "You may use the commands that only read, such as `view`, `list` and a `gh api` GET."
     )
+
+
+def _api_only_reads(words: Sequence[str]) -> bool:
+    arguments = split(words, _GH_API)
+    if "graphql" in arguments.operands:  # a query is a POST too, so its text decides
+        queries = [it for it in arguments.values(_GH_FIELDS) if it.startswith("query=")]
+        may_change = re.search(rf"\bmutation\b|query=@|{UNKNOWN}", " ".join(queries))
+        return bool(queries) and not may_change and not arguments.has("--input")
+    default = "POST" if arguments.has(f"{_GH_FIELDS} --input") else "GET"
+    return [default, *arguments.values("-X --method")][-1].upper() in ("GET", "HEAD")
 
 
 def _request(action: Action) -> str | None:

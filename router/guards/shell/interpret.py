@@ -15,6 +15,7 @@ from router.guards.programs.inline_code import effects, inline_code, is_python
 from router.guards.programs.wrappers import SHELLS, InnerCommand, side_commands, unwrap
 from router.guards.shell import expand, parse
 from router.guards.shell.parse import HEREDOC, Heredoc, group_words, text
+from router.guards.shell.sourced import SourcedFiles, unmarked
 from router.guards.tool_call import (
     UNKNOWN,
     Action,
@@ -34,6 +35,8 @@ _LOOP_VALUES = 16
 _GLOB_MATCHES = 200
 _REDIRECTS = ("file_redirect", "herestring_redirect")
 _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
+_NAMES_ONLY = re.compile(r"[\w -]+")
+_STREAM = re.compile(rf"/(dev/(?!null$)|proc/|{UNKNOWN}$)")
 # In a here-document: `$(...)` with one level of nesting, or backquotes.
 _SUBSTITUTION = re.compile(r"\\.|\$\((?!\()((?:[^()]|\([^()]*+\))*+)\)|`([^`]*+)`", re.DOTALL)
 
@@ -82,6 +85,7 @@ class Interpreter:
     actions: list[Action] = field(factory=list)
     written: dict[Path, str] = field(factory=dict)
     """The text of the files that the script itself has written."""
+    _sourced: SourcedFiles = field(factory=SourcedFiles)
     _heredocs: list[Heredoc] = field(factory=list)
     _functions: dict[str, Node] = field(factory=dict)
     _depth: int = 0
@@ -150,14 +154,19 @@ class Interpreter:
                 value = node.children_by_field_name("value")
                 state.variables[text(children[0])] = self._join(value, state)
                 return ""
+        first = len(self.actions)
         stdin, outputs, extra_words = self._redirect(redirects, state, stdin)
         if node.type == "command":
             output = self._command([*children, *extra_words], state, stdin)
+        elif node.type == "declaration_command" and _NAMES_ONLY.fullmatch(text(node)):
+            output = self._run(text(node).split(), state, stdin)
         elif node.type == "for_statement":
             output = self._loop(node, state, stdin)
         else:
             inner = state.copy() if node.type in _SUBSHELLS else state
             output = expand.concat([self._node(child, inner, stdin) for child in children])
+        if any(map(_redirects_stdout, redirects)) or self._ends_quietly(node, first):
+            self._hide_from(first)
         for path in outputs:
             self.written[path] = expand.concat([self.written.get(path, ""), output])
         return output
@@ -165,14 +174,27 @@ class Interpreter:
     def _chain(self, node: Node, state: ShellState, stdin: str, redirects: Sequence[Node]) -> str:
         """A list or pipeline. Its last member gets the redirects that the grammar puts on all."""
         members = parse.chain_members(node)
-        outputs = []
+        outputs, first = [], len(self.actions)
         for member in members:
-            piped = node.type == "pipeline"
+            piped, start = node.type == "pipeline", len(self.actions)
             last = redirects if member is members[-1] else ()
             outputs.append(self._node(member, state.copy() if piped else state, stdin, last))
             if piped:
                 stdin = outputs[-1]
+            if piped and self.actions[start:] and not any(it.shown for it in self.actions[start:]):
+                self._hide_from(first)
         return stdin if node.type == "pipeline" else expand.concat(outputs)
+
+    def _hide_from(self, first: int) -> None:
+        """Mark the actions from `first` on as not shown, unless one writes to a stream."""
+        actions = self.actions[first:]
+        if not any(_STREAM.match(str(path)) for action in actions for path in action.writes):
+            self.actions[first:] = [evolve(action, shown=False) for action in actions]
+
+    def _ends_quietly(self, node: Node, first: int) -> bool:
+        """Whether the node is a command like `wc -l < FILE`, which shows nothing of its input."""
+        programs = [action for action in self.actions[first:] if action.argv]
+        return node.type == "command" and bool(programs) and not any(it.shown for it in programs)
 
     def _loop(self, node: Node, state: ShellState, stdin: str) -> str:
         variable, body = node.child_by_field_name("variable"), node.child_by_field_name("body")
@@ -206,6 +228,8 @@ class Interpreter:
             elif operator == "<":
                 self.actions.append(Action(cwd=state.cwd, reads=state.paths([name])))
                 stdin = self.written.get(locate(name, state.cwd), UNKNOWN)
+            elif operator == ">&" and name not in ("1", "-") and name.isdigit():
+                self.actions.append(Action(cwd=state.cwd, writes=state.paths([UNKNOWN])))
             elif ">" in operator and not (operator == ">&" and re.fullmatch(r"[\d-]*", name)):
                 self.actions.append(Action(cwd=state.cwd, writes=state.paths([name])))
                 outputs.append(locate(name, state.cwd))
@@ -257,6 +281,8 @@ class Interpreter:
             return expand.concat(
                 [self._inner(each, state if shared else state.copy(), stdin) for each in wrapped]
             )
+        if argv[0] in ("source", ".") and argv[1:]:
+            self._source(argv[1:2], state)
         self._record(argv, state, stdin)
         for inner in [*side_commands(argv, stdin), *self._script_just_written(argv, state)]:
             self._inner(inner, state.copy(), "")
@@ -267,11 +293,16 @@ class Interpreter:
     def _inner(self, inner: InnerCommand, state: ShellState, stdin: str) -> str:
         if inner.directory:
             state.enter(inner.directory)
+        self._source(inner.env_files, state)
         state.variables |= dict(each.partition("=")[::2] for each in inner.assignments)
         if inner.script is None:
             return self._run(inner.argv, state, stdin)
         state.variables |= _parameters(inner.argv)
         return self.script(inner.script, state, "" if inner.script == stdin else stdin)
+
+    def _source(self, names: Sequence[str], state: ShellState) -> None:
+        for path in state.paths(names):
+            state.variables |= self._sourced.load(path)
 
     def _script_just_written(self, argv: Sequence[str], state: ShellState) -> list[InnerCommand]:
         """The script that `argv` runs, if this call wrote it. Scripts on disk are not read."""
@@ -289,12 +320,13 @@ class Interpreter:
         if program in ("apply_patch", "applypatch"):
             used = file_access.FileAccess(writes=patched_files("\n".join([*argv[1:], stdin])))
         action = Action(
-            argv=tuple(argv),
+            argv=tuple(map(unmarked, argv)),
             cwd=state.cwd,
             stdin=stdin,
-            reads=state.paths(used.reads),
+            reads=(*state.paths(used.reads), *self._sourced.printed_by(argv, state.variables)),
             writes=state.paths(used.writes),
             removes=state.paths(used.removes),
+            shown=not file_access.prints_no_content(argv),
         )
         if program == "git" and (git_dir := state.variables.get("GIT_DIR")):
             action = evolve(action, argv=(argv[0], f"--git-dir={git_dir}", *argv[1:]))
@@ -348,6 +380,10 @@ def interpret_script(script: str, cwd: Path, environ: Mapping[str, str]) -> list
     interpreter = Interpreter()
     interpreter.script(script, ShellState.new(cwd, environ))
     return interpreter.actions
+
+
+def _redirects_stdout(redirect: Node) -> bool:
+    return bool(re.match(r"[1&]?>(?!&)", text(redirect)))
 
 
 def _parameters(argv: Sequence[str]) -> dict[str, str]:
