@@ -20,7 +20,7 @@ from router.lanes.run_state import RunState
 from router.system.confinement import Area
 from router.system.lenient_json import Document, find
 
-HOOK_SECONDS = 30
+HOOK_SECONDS = 300  # the most that Hermes allows
 CONFINED = (
     "modelbind lets you write only in your workspace, temporary folders and package caches; "
     "with read-only access, not in the workspace. If a write is refused, do not work round it: "
