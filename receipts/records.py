@@ -92,5 +92,5 @@ class RouteRecord(Record):
         default=[], description="Other names that the user declared for this model."
     )
     argv: list[str] = Field(
-        default=[], description="A prompt among the arguments is replaced by its hash and size."
+        default=[], description="The CLI's arguments. They never hold the prompt."
     )

@@ -113,8 +113,8 @@ class Command:
     """The names of the settings that were overridden to hold the model."""
     secrets: Mapping[str, str] = field(factory=dict, repr=False)
     """Variables and keys from the CLI's own files, whose values may need redacting."""
-    prompt_at: int | None = None
-    """The index of the argument that holds the prompt, if one does."""
+    starter: tuple[str, ...] = ()
+    """If set, these words are started in place of the program, and get its arguments."""
 
 
 @frozen(kw_only=True)
@@ -162,6 +162,8 @@ class Adapter:
     login: Callable[[Host, bool], Login]
     """The second argument says whether to prefer a stored login to an API key."""
     login_fix: str
+    secrets: Callable[[Host], Mapping[str, str]] = lambda host: {}
+    """Gives the variables, keys and tokens in the CLI's own files, by name."""
 
 
 class ScriptedSupport(Protocol):

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from itertools import accumulate
 from pathlib import Path
 
+from router.errors import BadDataError, FailureKind
 from router.lanes.base import Launch
 from router.lanes.hook_support import HookSupport
-from router.system.files import real, small_text
+from router.system.files import is_huge, real, small_text
 from router.system.git import checkout_root
 
 PROMPT_FILE = "prompt.md"
 RULE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
-# A prompt can be an argument, which Linux limits to 128 KiB. Longer rules are passed by path.
+# Longer rules are passed by path, so that they do not crowd out the task.
 INLINE_BYTES = 32 * 1024
 _IMPORT = re.compile(r"(?<!\S)@\S+\.md\b")
 # claude takes a leading slash for a command, and Hermes attaches a leading image path.
@@ -25,6 +26,11 @@ def deliver(launch: Launch, *, fits: Callable[[str], bool]) -> tuple[str, dict[P
     prompt = f"{launch.prompt}\n\n{launch.rules}" if launch.rules else launch.prompt
     if fits(prompt):
         return f"Your task:\n{prompt}" if _SPECIAL_START.match(prompt) else prompt, {}
+    return in_file(launch, prompt)
+
+
+def in_file(launch: Launch, prompt: str) -> tuple[str, dict[Path, str]]:
+    """Return a short text that sends the agent to the prompt's file, and that file."""
     path = launch.scratch / PROMPT_FILE
     size = len(prompt.encode())
     pointer = f"Your task is in the file {path} ({size} bytes). Read all of it, then do it."
@@ -38,6 +44,9 @@ def missed_rules(hooks: HookSupport, cwd: Path) -> str:
     folders = list(accumulate(cwd.relative_to(root).parts, Path.joinpath, initial=root))
     candidates = (folder / name for folder in folders for name in RULE_FILES)
     present = list(filter(os.path.isfile, candidates))
+    if huge := next(filter(is_huge, present), None):  # a CLI would read it whole
+        message = f"{huge} is too large to be a file of rules"
+        raise BadDataError(FailureKind.BAD_PROMPT, message, fix="shorten or remove it")
     known = {"", *map(small_text, hooks.rule_files(folders) if present else ())}
     sections, room = [], INLINE_BYTES
     for path in present:

@@ -129,14 +129,8 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
 
 
 def record_command(command: Command, receipt: Receipt) -> None:
-    """Put the command in the receipt, with its prompt replaced by the hash and size."""
-    assert receipt.route and receipt.prompt
-    argv = list(command.argv)
-    if command.prompt_at is not None:
-        flag = argv[command.prompt_at].partition("=")[0]
-        digest, size = receipt.prompt.sha256[:12], receipt.prompt.size
-        argv[command.prompt_at] = f"{flag}=<prompt sha256:{digest} {size} bytes>"
-    receipt.route.argv = argv
+    assert receipt.route
+    receipt.route.argv = list(command.argv)
     receipt.layers.command.evidence.pins = list(command.pins)
 
 

@@ -72,9 +72,7 @@ def _preview(config: Config, request: Request, receipt: Receipt, check: bool) ->
     command = prepared.route.adapter.command(launch)
     record_command(command, receipt)
     receipt.outcome = "previewed"
-    by = "stdin" if command.stdin else "an argument"
-    if launch.scratch / PROMPT_FILE in command.files:
-        by = "a private file"
+    by = "a private file" if launch.scratch / PROMPT_FILE in command.files else "stdin"
     return Preview(
         receipt=assess(receipt),
         argv=command.argv,

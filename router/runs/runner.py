@@ -139,8 +139,9 @@ class _Runner:
         command = prepared.route.adapter.command(launch)
         self._before_start(command, launch)
         cost.load_prices_in_background()
+        argv = (*(command.starter or [installed.path]), *command.argv[1:])
         try:
-            limit = await supervisor.run(installed.path, command, launch, self._aborted)
+            limit = await supervisor.run(argv[0], evolve(command, argv=argv), launch, self._aborted)
         finally:
             objections = self._gather_evidence(supervisor.child, reader, launch)
         ended = self._gravest_failure(reader, limit)

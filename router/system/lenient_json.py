@@ -79,6 +79,18 @@ def tables(document: object, *keys: str) -> list[Document]:
     return [item for item in items(document, *keys) if isinstance(item, dict)]
 
 
+def named_texts(document: object, name: str = "") -> dict[str, str]:
+    """Every string at any depth, under a name that is unique and ends with the string's own key."""
+    if isinstance(document, str):
+        return {name: document}
+    inner = document.items() if isinstance(document, dict) else ()
+    found: dict[str, str] = {}
+    for key, value in enumerate(document) if isinstance(document, list) else inner:
+        for last, string in named_texts(value, str(key)).items():
+            found[f"{len(found)}_{last}"] = string
+    return found
+
+
 def overlay(*documents: Mapping[str, Any]) -> Document:
     """Lowest first. Tables merge key by key, and any other value replaces."""
     merged: Document = {}

@@ -27,7 +27,7 @@ def test_each_rendered_command(stage, snapshot, model, access):
 
 def test_the_command_of_the_hermes_chat_driver(stage, snapshot):
     stage.write("modelbind.toml", '[workflow]\nagent_execution_driver = "hermes-chat"')
-    assert router.preview(stage.config(), "executor", "Fix it").display == snapshot
+    assert steady(stage, router.preview(stage.config(), "executor", "Fix it").display) == snapshot
 
 
 def test_a_dry_run_is_one_quoted_command_and_leaves_nothing(stage, modelbind):
@@ -35,7 +35,8 @@ def test_a_dry_run_is_one_quoted_command_and_leaves_nothing(stage, modelbind):
     before = sorted(stage.root.rglob("*"))
     done = modelbind("run", "executor", prompt, "--model", "hermes/x", "--dry-run")
     assert done.returncode == 0
-    assert shlex.split(done.stdout, comments=True)[-1] == f"--query={prompt}"
+    assert shlex.split(done.stdout, comments=True)[-1].startswith("--query=Your task is in the")
+    assert "$(id)" not in done.stdout
     assert f"# directory: {stage.project}\n" in done.stdout
     assert sorted(stage.root.rglob("*")) == before
 

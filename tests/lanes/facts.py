@@ -177,7 +177,7 @@ def hermes_hook(stage, command):
 
 HERMES = Facts(
     model=f"hermes/{vendors.GPT}",
-    longest_prompt=120_000,
+    longest_prompt=900_000,
     failures=[
         (Step("half", stop="length"), "cut-answer"),
         (Step("half", stop="error"), "cut-answer"),

@@ -1,7 +1,6 @@
 """A phase's preview, as text and as a Mermaid graph."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -68,10 +67,8 @@ def _task_lines(state: TaskState, done: set[str]) -> Iterator[str]:
     if state.failure and (state.failure.fix or state.status != Status.BLOCKED):
         yield f"  {state.failure.message}"
         yield from filter(None, [state.failure.fix and f"  fix: {state.failure.fix}"])
-    # The receipt's argv has a hash for the prompt, which would fill the screen.
-    route = state.receipt and state.receipt.route
-    if command := shlex.join(route.argv) if route else state.command:
-        yield f"  $ {command}"
+    if state.command:
+        yield f"  $ {state.command}"
 
 
 def _escaped(label: str) -> str:

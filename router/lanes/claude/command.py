@@ -76,7 +76,7 @@ def command(launch: Launch) -> Command:
             *("--session-id", launch.session_id, "--settings", str(settings_file)),
         ),
         stdin=prompt,
-        secrets=theirs.env,
+        secrets=own.secrets(launch),
         env=env,
         files={**files, settings_file: json.dumps(settings, indent=2)},
         pins=(
@@ -169,5 +169,6 @@ ADAPTER = Adapter(
     reader=ClaudeReader,
     risky_settings=own.risky_settings,
     login=own.login,
+    secrets=own.secrets,
     login_fix="run `claude auth login`, or set ANTHROPIC_API_KEY",
 )

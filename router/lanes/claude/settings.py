@@ -10,7 +10,7 @@ from receipts.model_names import canonical, same_model
 from receipts.records import Source
 from router.lanes.base import Host, Login, RiskTable, RiskySetting, risky_settings_in
 from router.system.git import main_checkout
-from router.system.lenient_json import Document, overlay, parsed, read, table, text
+from router.system.lenient_json import Document, named_texts, overlay, parsed, read, table, text
 
 CLOUD_SWITCHES = tuple(
     f"CLAUDE_CODE_USE_{cloud}" for cloud in ("BEDROCK", "MANTLE", "VERTEX", "FOUNDRY")
@@ -116,6 +116,13 @@ def login(host: Host, prefer_stored: bool) -> Login:
     if text(state, "primaryApiKey"):
         return Login(mode="api-key")
     return Login(mode="unknown", confirm=("auth", "status"), may_refuse_tap=at_vendor)
+
+
+def secrets(host: Host) -> dict[str, str]:
+    """Return claude's variables, and its stored login and key."""
+    settings = load(host)
+    key = {"primaryApiKey": text(settings.values, "primaryApiKey")}
+    return {**settings.env, **named_texts([key, read(home(host) / ".credentials.json")])}
 
 
 def extra_body_without_model(settings: ClaudeSettings) -> Document | None:

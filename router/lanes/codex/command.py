@@ -170,5 +170,6 @@ ADAPTER = Adapter(
     reader=CodexReader,
     risky_settings=own.risky_settings,
     login=own.login,
+    secrets=own.secrets,
     login_fix="run `codex login`, or set CODEX_API_KEY (`codex exec` ignores OPENAI_API_KEY)",
 )

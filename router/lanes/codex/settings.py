@@ -4,7 +4,16 @@ from pathlib import Path
 
 from router.lanes.base import Host, Login, RiskTable, RiskySetting, risky_settings_in
 from router.system.git import checkout_root
-from router.system.lenient_json import Document, overlay, read, read_env, read_toml, table, text
+from router.system.lenient_json import (
+    Document,
+    named_texts,
+    overlay,
+    read,
+    read_env,
+    read_toml,
+    table,
+    text,
+)
 
 _RISKY_KEYS: RiskTable = {
     "model": ("chooses the model of an unpinned run", "unpinned"),
@@ -55,8 +64,13 @@ def login(host: Host, prefer_stored: bool) -> Login:
 
 
 def secrets(host: Host) -> dict[str, str]:
-    stored = text(read(home(host) / "auth.json"), "OPENAI_API_KEY")
-    return {**read_env(home(host) / ".env"), "STORED_API_KEY": stored}
+    """Return codex's variables, its stored login, and its providers' tokens."""
+    providers = named_texts(table(load(host), "model_providers"))
+    tokens = {name: value for name, value in providers.items() if name.endswith("bearer_token")}
+    return {
+        **read_env(home(host) / ".env"),
+        **named_texts([read(home(host) / "auth.json"), tokens]),
+    }
 
 
 def risky_settings(host: Host) -> list[RiskySetting]:

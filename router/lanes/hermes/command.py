@@ -14,11 +14,12 @@ from receipts.model_names import same_model
 from router.lanes.base import HOOK_SECONDS, Adapter, Command, Host, Launch, tool_env_script
 from router.lanes.hermes import settings as own
 from router.lanes.hermes.events import HermesReader
-from router.lanes.prompt import deliver
+from router.lanes.hermes.interpreter import Starter, starter
+from router.lanes.prompt import PROMPT_FILE, deliver, in_file
 from router.system.lenient_json import Document, items, overlay, read, text
 
-# Linux allows 128 KiB for one argument.
-ARGUMENT_BYTES = 130_000
+# A longer prompt fits no model's context, so the agent gets its file to read in parts.
+PROMPT_CHARACTERS = 1_000_000
 # Hermes's default of 90 ends an hour's work early; the time-outs bound a run instead.
 MAX_TURNS = 1000
 
@@ -62,7 +63,8 @@ def command(launch: Launch) -> Command:
     script = launch.scratch / "tool-env.sh"
     # Without COLUMNS it wraps its messages at 80, and only their last line would be reported.
     ours = {"HERMES_HOME": str(home), "HERMES_MANAGED_DIR": str(folder), "COLUMNS": "1000"}
-    forced = dict(launch.forced_env)
+    # Hermes sets TERMINAL_CWD to its own folder, but then loads the user's `.env` again.
+    forced = {**launch.forced_env, "TERMINAL_CWD": str(launch.cwd)}
     theirs = own.environment(launch)
     if theirs.get("HERMES_SAFE_MODE"):
         forced["HERMES_SAFE_MODE"] = None  # it switches hooks off
@@ -72,7 +74,7 @@ def command(launch: Launch) -> Command:
     config, pins = _managed_config(launch, hooks)
     approvals = items(read(own.home(launch) / _ALLOWLIST), "approvals")
     approvals += [{"event": at, "command": hook["command"]} for at in hooks for hook in hooks[at]]
-    query, files = _query(launch)
+    query, files, start = _query(launch)
     argv = (
         *(launch.program, "chat"),
         *(("--toolsets", "terminal,file") if launch.driver != "hermes-chat" else ()),
@@ -85,10 +87,11 @@ def command(launch: Launch) -> Command:
     dotenv = {**own.env_in(own.managed_dir(launch)), **forced, "BASH_ENV": quoted}
     return Command(
         argv=argv,
-        prompt_at=None if files else len(argv) - 1,
+        starter=start.words,
         env={**forced, **ours},
         files={
             **files,
+            **start.files,
             events: "",
             script: tool_env_script({**users, **launch.tool_env}, "BASH_ENV", theirs),
             home / _ALLOWLIST: json.dumps({"approvals": approvals}),
@@ -96,20 +99,24 @@ def command(launch: Launch) -> Command:
             # The user's `.env` beats the process's variables, and this one beats both.
             folder / ".env": _dotenv(dotenv),
         },
-        secrets={**theirs, **own.keys_in(own.load(launch))},
+        secrets=own.secrets(launch),
         links=_home_links(launch),
         follow=events,
         pins=tuple(pins),
     )
 
 
-def _query(launch: Launch) -> tuple[str, dict[Path, str]]:
-    prompt, files = deliver(
-        launch, fits=lambda text: len(text.encode()) < ARGUMENT_BYTES and "\0" not in text
-    )
-    if files and "--query-file" in launch.cli_flags:
-        return f"--query-file={next(iter(files))}", files
-    return f"--query={prompt}", files  # one argument, or a leading dash would be a flag
+def _query(launch: Launch) -> tuple[str, dict[Path, str], Starter]:
+    """Return the argument that leads Hermes to the prompt, which is always in a private file."""
+    prompt, files = deliver(launch, fits=lambda text: len(text) < PROMPT_CHARACTERS)
+    if files:
+        return f"--query={prompt}", files, Starter()
+    path = launch.scratch / PROMPT_FILE
+    pointer, files = in_file(launch, prompt)
+    if "--query-file" in launch.cli_flags:
+        return f"--query-file={path}", files, Starter()
+    # The launcher puts the prompt in the pointer's place. Without it, the agent reads the file.
+    return f"--query={pointer}", files, starter(launch, path)
 
 
 def _dotenv(variables: dict[str, str | None]) -> str:
@@ -197,5 +204,6 @@ ADAPTER = Adapter(
     reader=HermesReader,
     risky_settings=own.risky_settings,
     login=own.login,
+    secrets=own.secrets,
     login_fix="run `hermes model` to choose a provider and log in",
 )

@@ -5,7 +5,16 @@ from pathlib import Path
 
 from receipts.records import Source
 from router.lanes.base import Host, Login, RiskTable, RiskySetting, risky_settings_in
-from router.system.lenient_json import Document, items, overlay, read, read_env, table, text
+from router.system.lenient_json import (
+    Document,
+    items,
+    named_texts,
+    overlay,
+    read,
+    read_env,
+    table,
+    text,
+)
 
 _FALLBACK = "moves to another model, in silence, on the first 401, 404 or 429"
 _RISKY_KEYS: RiskTable = {
@@ -76,10 +85,15 @@ def named_providers(config: Document) -> Document:
     return named | {f"custom_providers.{at}": entry for at, entry in listed}
 
 
-def keys_in(config: Document) -> dict[str, str]:
-    """Return the API keys in the config under variable-like names, so that they are redacted."""
-    holders = (table(config, "model"), *named_providers(config).values())
-    return {f"PROVIDER_{at}_API_KEY": text(holder, "api_key") for at, holder in enumerate(holders)}
+def secrets(host: Host) -> dict[str, str]:
+    """Return Hermes's variables, the API keys in its config, and its stored logins."""
+    keys = [
+        {"api_key": key}
+        for name, key in named_texts(load(host)).items()
+        if name.endswith("api_key")
+    ]
+    logins = [read(folder / "auth.json") for folder in (home(host), root(host))]
+    return {**environment(host), **named_texts([keys, logins])}
 
 
 def risky_settings(host: Host) -> list[RiskySetting]:
