@@ -129,6 +129,7 @@ class FailureKind(StrEnum):
     CONFIG_CHANGED = "config-changed"
     UNDECLARED_DELETION = "undeclared-deletion"
     UNDECLARED_SUBMODULE = "undeclared-submodule"
+    CREDENTIAL_IN_WORK = "credential-in-work"
     SUBMODULE_SECRET = "submodule-secret"
     WRONG_BRANCH = "wrong-branch"
     COMMIT_REFUSED = "commit-refused"

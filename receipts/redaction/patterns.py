@@ -9,7 +9,7 @@ All are compiled with `re.VERBOSE`: a literal space is written `[ ]`.
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from urllib.parse import quote
 
@@ -199,19 +199,50 @@ _HARMLESS_VARIABLE = r"""(?ix)
 """
 _SHORTEST_VALUE = 6
 
+_GENERATED = r"""(?x) (?<![A-Za-z0-9])
+    (?=[A-Za-z]*+\d[0-9]*+[A-Za-z]+\d) [A-Za-z0-9]{16}  # letters and digits, mixed
+"""
+_CREDENTIAL_VARIABLE = r"(?i)(?:KEY|TOKEN|SECRET|PASS(?:WORD|WD|PHRASE)?|_PWD|_PAT)(?:_?\d+)?$"
+_LONG_ENOUGH = r"\S{17,}|(?=.*\d)\S{12,}"
+_ORDINARY = r"""(?x)
+    ^[~.]*/[a-z._-]+/ | ^[~.]+/ | \.[a-z]{3,4}$ | ://       # a path, a file's name or a URL
+  | ^\$ | ^[A-Z_]+$                                         # the name of another variable
+  | (?i: ^ (?! .* (?:[a-z0-9]{13}|\d{4}) ) .*               # a placeholder, all in plain words
+        (?<![a-z]) (?:test|dev|example|change|insecure|placeholder|your|required|needed) )
+"""
+
 
 def secret_values(environ: Mapping[str, str]) -> set[str]:
     """The values of secret-looking variables, line by line, also as JSON and URLs spell them."""
-    lines = {
-        line.strip()
+    return _spellings(line for _, line in _secret_lines(environ) if len(line) >= _SHORTEST_VALUE)
+
+
+def credential_values(environ: Mapping[str, str]) -> set[str]:
+    """Those of the `secret_values` that honest work would not hold by chance.
+
+    Masking `postgres` in a log costs little, but withholding each file that holds it loses work.
+    """
+    return _spellings(line for name, line in _secret_lines(environ) if _is_credential(name, line))
+
+
+def _is_credential(name: str, value: str) -> bool:
+    is_chosen = re.search(_CREDENTIAL_VARIABLE, name) and re.fullmatch(_LONG_ENOUGH, value)
+    return bool(re.search(_GENERATED, value) or (is_chosen and not re.search(_ORDINARY, value)))
+
+
+def _secret_lines(environ: Mapping[str, str]) -> set[tuple[str, str]]:
+    return {
+        (name, line.strip())
         for name, value in environ.items()
         if _looks_secret(name) and not _is_existing_path(value)
         for line in value.splitlines()
     }
+
+
+def _spellings(lines: Iterable[str]) -> set[str]:
     return {
         spelling
         for line in lines
-        if len(line) >= _SHORTEST_VALUE
         for spelling in (line, json.dumps(line)[1:-1], quote(line, safe="", errors="replace"))
     }
 

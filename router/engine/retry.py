@@ -24,6 +24,7 @@ REJECTED = frozenset(
         FailureKind.COMMIT_REFUSED,
         FailureKind.CONFIG_CHANGED,
         FailureKind.CONFLICT,
+        FailureKind.CREDENTIAL_IN_WORK,
         FailureKind.GATE,
         FailureKind.NO_SUMMARY,
         FailureKind.NO_VERDICT,

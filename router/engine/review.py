@@ -19,6 +19,7 @@ _REMEDIES: dict[str, str] = {
     FailureKind.UNDECLARED_DELETION: "restore the files",
     FailureKind.UNDECLARED_SUBMODULE: "undo the change, or list the submodule in the {task}",
     FailureKind.SUBMODULE_SECRET: "git submodule update, take the file out of its commits",
+    FailureKind.CREDENTIAL_IN_WORK: "take the credential out",
     FailureKind.CONFIG_CHANGED: "undo the change",
     FailureKind.COMMIT_REFUSED: "fix what the hook reports",
     FailureKind.WRONG_BRANCH: "switch back, bringing the work along",
@@ -28,6 +29,9 @@ _REMEDIES: dict[str, str] = {
 def review(config: Config, source: TaskSource, workspace: Workspace, receipt: Receipt) -> Review:
     """Raise unless the work passes the source's own review and the rules for every task."""
     task = workspace.task
+    if withheld := workspace.withheld_work():
+        message = f"it wrote a credential of this run into {listed(withheld)}"
+        raise ModelbindError(FailureKind.CREDENTIAL_IN_WORK, message)
     committed, deleted = workspace.changes()
     work = AgentWork(
         project=workspace.tree.project,

@@ -1,5 +1,8 @@
 import pytest
 
+from router.engine.workspace.commit import secrets_among
+from router.guards.rules.read_secrets import is_secret
+from router.system.git import Tree
 from router.system.secret_files import is_secret_name
 
 SECRET = """
@@ -29,3 +32,10 @@ def test_a_secret_is_known_by_its_name(folder, name):
 @pytest.mark.parametrize("name", HARMLESS.split())
 def test_examples_translations_source_and_public_files_are_not_secret(folder, name):
     assert not is_secret_name(folder + name)
+
+
+@pytest.mark.parametrize("name", [".pypirc", "secrets.json", "service-account.json", "prod.env"])
+def test_the_read_guard_and_the_commit_filter_know_the_same_names(tmp_path, name):
+    names = [name, "settings.json"]
+    assert [one for one in names if is_secret(tmp_path / one)] == [name]
+    assert secrets_among(Tree(tmp_path, tmp_path, {}), names, ()) == {name}

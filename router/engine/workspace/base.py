@@ -14,11 +14,14 @@ from router.engine.workspace.commit import (
     CommitRules,
     added_locally,
     commit_leftovers,
+    leaked_locally,
     secrets_among,
+    withheld_for_credentials,
 )
 from router.engine.workspace.integration import Integration, Merge, merge_into
 from router.engine.workspace.layout import BRANCHES, safe_name
 from router.errors import FailureKind, ModelbindError, TryLaterError
+from router.lanes.credentials import credentials_of
 from router.system.files import copy
 from router.system.git import Tree
 
@@ -33,6 +36,7 @@ class Workspace(ABC):
     def __init__(self, config: Config, integration: Integration, task: Task) -> None:
         self.integration, self.repo, self.task = integration, integration.repo, task
         self.branch = self.repo.layout.branch(task.id)
+        self._config = config
         self._runs_hooks = not config.settings.workflow.worktree_skip_hooks
         self._commits_documents = integration.commits_documents
 
@@ -177,12 +181,25 @@ class Workspace(ABC):
         They are not taken out as others are: a rewritten submodule could name commits that
         nobody has.
         """
-        tree, added = self.tree, set()
+        tree, added, leaked = self.tree, set(), set()
         for module, before, after in self._submodule_commits(None):
             if after != before:
                 paths = added_locally(tree.submodule(module), after, before)
                 added |= {f"{module}/{path}" for path in paths}
-        return secrets_among(tree, added, self.task.files)
+                keys = self._rules().credentials
+                paths = leaked_locally(tree.submodule(module), after, before, keys)
+                leaked |= {f"{module}/{path}" for path in paths}
+        return leaked | secrets_among(tree, added, self.task.files)
+
+    def withheld_work(self) -> list[str]:
+        """The listed files and the documents that a credential in them has kept uncommitted."""
+        foreign = set(self._entry().foreign)
+
+        def is_work(path: str) -> bool:
+            is_promised = self.task.lists(path) or self.repo.documents.holds(path)
+            return is_promised and self._may_commit(path) and path not in foreign
+
+        return withheld_for_credentials(self.tree, self.base(), self._rules().credentials, is_work)
 
     def _submodule_commits(self, since: str | None) -> list[tuple[str, str | None, str]]:
         """Each submodule on the branch, with its commit at `since` (or the base) and now."""
@@ -207,7 +224,8 @@ class Workspace(ABC):
 
     def _rules(self) -> CommitRules:
         message = f"chore({self.task.id}): commit what the agent left uncommitted"
-        return CommitRules(listed=self.task.files, message=message, hooks=self._runs_hooks)
+        credentials = credentials_of(self._config)
+        return CommitRules(self.task.files, message, self._runs_hooks, credentials)
 
     def _return_to_branch(self) -> None:
         """Bring the branch along, if the agent went on from it to another."""
