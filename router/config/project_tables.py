@@ -12,6 +12,9 @@ from router.config.settings import PROJECTS, is_full_path
 from router.errors import ConfigError, FailureKind
 from router.system.files import real, small_text
 
+PARENT_PROJECT = "MODELBIND_PARENT_PROJECT"
+"""Set for agents, so that a run which they start in a workspace gets their project's table."""
+
 
 def layers(files: Sequence[ConfigFile], project: Path, environ: Mapping[str, str]) -> list[Entry]:
     """The tables that apply, lowest first: each file's general keys, then those for the project."""
@@ -35,7 +38,9 @@ def layers(files: Sequence[ConfigFile], project: Path, environ: Mapping[str, str
     if not tables:
         return general
     named = [(real(named_path(one.spelled[1].strip(), project, environ)), one) for one in tables]
-    return general + [one for folder in _folders(project) for path, one in named if path == folder]
+    parent = environ.get(PARENT_PROJECT)
+    folders = dict.fromkeys([*(_folders(Path(parent)) if parent else ()), *_folders(project)])
+    return general + [one for folder in folders for path, one in named if path == folder]
 
 
 def _tables(projects: Entry) -> Iterator[Entry]:

@@ -124,8 +124,8 @@ class Command:
     """The names of the settings that were overridden to hold the model."""
     secrets: Mapping[str, str] = field(factory=dict, repr=False)
     """Variables and keys from the CLI's own files, whose values may need redacting."""
-    prompt_at: int | None = None
-    """The index of the argument that holds the prompt, if one does."""
+    starter: tuple[str, ...] = ()
+    """If set, these words are started in place of the program, and get its arguments."""
 
 
 @frozen(kw_only=True)
@@ -175,6 +175,8 @@ class Adapter:
     login_fix: str
     own_sandbox: Callable[[str, Area], Sequence[str]] | None = None
     """If the CLI has one: from its program, the arguments that start a command inside it."""
+    secrets: Callable[[Host], Mapping[str, str]] = lambda host: {}
+    """Gives the variables, keys and tokens in the CLI's own files, by name."""
 
 
 class ScriptedSupport(Protocol):

@@ -17,6 +17,7 @@ from receipts.storage.job_log import in_ci
 from receipts.storage.store import new_id
 from router.binding.resolver import Binding, resolve
 from router.config.loader import Config
+from router.config.project_tables import PARENT_PROJECT
 from router.config.settings import EFFORTS
 from router.errors import ConfigError, DeniedError, FailureKind, UnavailableError, UsageError
 from router.lanes.base import Command, Host, Launch, Login
@@ -135,14 +136,8 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
 
 
 def record_command(command: Command, receipt: Receipt) -> None:
-    """Put the command in the receipt, with its prompt replaced by the hash and size."""
-    assert receipt.route and receipt.prompt
-    argv = list(command.argv)
-    if command.prompt_at is not None:
-        flag = argv[command.prompt_at].partition("=")[0]
-        digest, size = receipt.prompt.sha256[:12], receipt.prompt.size
-        argv[command.prompt_at] = f"{flag}=<prompt sha256:{digest} {size} bytes>"
-    receipt.route.argv = argv
+    assert receipt.route
+    receipt.route.argv = list(command.argv)
     receipt.layers.command.evidence.pins = list(command.pins)
 
 
@@ -199,6 +194,7 @@ def _env_changes(config: Config, route: Route, login: Login, run_id: str) -> Cha
         **dict.fromkeys(withheld),
         **keys.env,
         PARENT_VARIABLE: route.model,
+        PARENT_PROJECT: config.environ.get(PARENT_PROJECT) or str(config.project),
         MARKER: marked(config.environ, run_id)[MARKER],
     }
 

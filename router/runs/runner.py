@@ -34,7 +34,7 @@ from router.runs.request import Request, Run
 from router.runs.scratch import private_folder, write_command_files
 from router.runs.supervisor import Supervisor, TimeLimits
 from router.system import git
-from router.system.cancellation import in_background
+from router.system.cancellation import in_background, in_thread
 from router.system.processes import Child
 from router.system.watchdog import watchdog
 
@@ -143,8 +143,9 @@ class _Runner:
         command = prepared.route.adapter.command(launch)
         self._before_start(command, launch)
         cost.load_prices_in_background()
+        program = (*prefix, *(command.starter or [installed.path]))
         try:
-            limit = await supervisor.run((*prefix, installed.path), command, launch, self._aborted)
+            limit = await supervisor.run(program, command, launch, self._aborted)
         finally:
             objections = self._gather_evidence(supervisor.child, reader, launch)
         ended = self._gravest_failure(reader, limit)
@@ -168,9 +169,10 @@ class _Runner:
             area = evolve(area, own=(*area.own, *homes))
             on_cloud = prepared.login.mode == "cloud"
             whole = with_cli_state(area, launch.environ, launch.scratch, on_cloud=on_cloud)
-            confinement = await in_background(
+            confinement = await in_thread(
                 confine_cli, config, prepared.route.via, installed.path, launch, whole
             )
+            area = area if confinement.is_the_clis else whole
             area = None if confinement.name == UNCONFINED else area
             launch = evolve(launch, area=area, own_sandbox=confinement.is_the_clis)
             if not area:

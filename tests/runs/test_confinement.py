@@ -222,17 +222,19 @@ def test_commits_are_signed_with_gnupg_though_its_keys_are_shut(stage, dispatch,
     def gnupg(command):
         subprocess.run(shlex.split(command), env=stage.environ, check=True, capture_output=True)
 
-    gnupg(
-        "gpg --batch --passphrase '' --quick-gen-key 'modelbind <modelbind@example.invalid>' ed25519"
-    )
+    gnupg("gpg --batch --passphrase '' --quick-gen-key modelbind@example.invalid ed25519")
     gnupg("gpgconf --kill all")
     stage.git("config", "commit.gpgSign", "true")
-    play(stage, "git commit --allow-empty -m Signed; touch ~/.gnupg/intruder")
+    stage.git("config", "user.signingKey", "modelbind@example.invalid")
+    play(
+        stage,
+        "echo x | gpg -s >/dev/null; git commit --allow-empty -m Signed; touch ~/.gnupg/intruder",
+    )
     try:
         dispatch(FACTS[lane].model)
     finally:
         gnupg("gpgconf --kill all")
-    assert "BEGIN PGP SIGNATURE" in stage.git("cat-file", "commit", "HEAD")
+    assert "BEGIN PGP SIGNATURE" in stage.git("cat-file", "commit", "HEAD"), results(stage)
     assert not (stage.home / ".gnupg/intruder").exists()
 
 

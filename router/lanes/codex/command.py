@@ -172,5 +172,6 @@ ADAPTER = Adapter(
     risky_settings=own.risky_settings,
     login=own.login,
     own_sandbox=own_sandbox,
+    secrets=own.secrets,
     login_fix="run `codex login`, or set CODEX_API_KEY (`codex exec` ignores OPENAI_API_KEY)",
 )

@@ -42,7 +42,9 @@ def run_policy(config: Config, prepared: Prepared) -> GuardPolicy:
         message = f"the {lane.name} lane has no hooks, so the guards cannot hold there"
         fix = None if READ_ONLY in enabled else WITHOUT_GUARDS
         raise DeniedError(FailureKind.GUARDS_NOT_LIVE, message, fix=fix)
-    return evolve(policy, enabled=enabled, run_directory=launch.cwd, environ=launch.environ)
+    return evolve(
+        policy, enabled=enabled, run_directory=launch.cwd, environ=launch.environ, area=launch.area
+    )
 
 
 def with_hook(launch: Launch, hooks: HookSupport, address: Path, policy: GuardPolicy) -> Launch:
