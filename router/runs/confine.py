@@ -1,7 +1,6 @@
 """Decide where an agent, or a command that runs its code, may write, and what enforces that."""
 
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -12,11 +11,12 @@ from attrs import evolve, frozen
 from receipts.storage.job_log import in_ci
 from router.config.loader import Config
 from router.config.locations import cache_folder, home, state_folder, user_file
-from router.errors import FailureKind, ModelbindError, UnavailableError
+from router.errors import FailureKind, UnavailableError
 from router.lanes.registry import CLIS
+from router.system import gnupg
 from router.system.confinement import Area, find_confiner
 from router.system.files import real
-from router.system.git import checkout_root, git, git_dirs
+from router.system.git import checkout_root, git_dirs
 
 INHERITED = "MODELBIND_CONFINED"
 """Tells a nested run which mechanism confines it."""
@@ -46,7 +46,6 @@ _CACHES = {
 # Not all of CARGO_HOME, which also holds programs and settings.
 _CARGO_CACHES = ("registry", "git")
 _CLOUD_LOGINS = (".aws/sso/cache", ".aws/cli/cache", ".config/gcloud", ".azure")
-_GPG_SECONDS = 10
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 
 
@@ -111,25 +110,16 @@ def confine(config: Config, area: Area, *, prepare: bool = True) -> Confinement:
     temporary = real(Path(environ.get("TMPDIR") or "/tmp"))
     if not confiner.makes_exceptions and temporary not in area.without_exceptions():
         env["TMPDIR"] = str(cache_folder(environ) / "tmp")
+    if prepare and confiner.name == "landlock" and gnupg.signs_commits(config.project, environ):
+        env |= gnupg.without_locks(cache_folder(environ), config.project, environ)
     return Confinement(name=confiner.name, prefix=tuple(confiner.wrap(area)), env=env)
 
 
 def prepare_outside(config: Config) -> None:
     """Do what a confined process needs, and could not do for itself."""
     _make_caches(config.environ)
-    _start_signing_agent(config)
-
-
-def _start_signing_agent(config: Config) -> None:
-    """GnuPG's agent cannot start while its folder, which holds the keys, is read-only."""
-    environ = config.environ
-    if not Path(environ.get("GNUPGHOME") or home(environ) / ".gnupg").is_dir():
-        return
-    with suppress(OSError, ModelbindError, subprocess.TimeoutExpired):
-        if git(config.project, "config", "--bool", "commit.gpgSign", environ=environ) == "true":
-            # Unlike `gpgconf --launch`, this also starts the key box daemon where one is used.
-            listing = ("gpg", "--batch", "--list-secret-keys")
-            subprocess.run(listing, env=environ, capture_output=True, timeout=_GPG_SECONDS)
+    if gnupg.signs_commits(config.project, config.environ):
+        gnupg.start_agent(config.environ)
 
 
 def _make_caches(environ: Mapping[str, str]) -> None:

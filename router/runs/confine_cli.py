@@ -28,11 +28,12 @@ def confine_cli(
 ) -> Confinement:
     """Raises if the CLI cannot be confined. Without `prepare`, nothing is written."""
     if prepare:
-        prepare_outside(config)
         _make_folders(lane, host)
     if lane.spec.adapter.own_sandbox and _own_sandbox_works(lane, program, host, prepare):
+        if prepare:
+            prepare_outside(config)
         return Confinement(name=lane.cli_name, is_the_clis=True)
-    return confine(config, area, prepare=False)
+    return confine(config, area, prepare=prepare)
 
 
 def _make_folders(lane: Lane, host: Host) -> None:

@@ -2,8 +2,10 @@ import shutil
 
 import pytest
 
+import router
 from router.config.loader import load_config
 from router.config.locations import user_file
+from router.config.project_tables import PARENT_PROJECT
 from router.errors import ConfigError
 
 
@@ -66,3 +68,12 @@ def test_a_project_cannot_write_its_own_table(load, project_dir):
     with pytest.raises(ConfigError) as refused:
         load({"projects": {str(project_dir): {"access": "full"}}})
     assert refused.value.failure.kind == "untrusted-config"
+
+
+def test_a_run_that_an_agent_starts_elsewhere_gets_its_projects_table(stage):
+    stage.write(user_file(stage.environ), f'[projects."{stage.project}"]\nproof = "wire"')
+    stage.git("clone", ".", str(workspace := stage.root / "workspace"))
+    agents = router.preview(stage.config(), "executor", "Go.").env
+    nested = stage.environ | {PARENT_PROJECT: agents[PARENT_PROJECT]}
+    assert load_config(workspace, environ=nested).settings.proof == "wire"
+    assert load_config(workspace, environ=stage.environ).settings.proof == "auto"

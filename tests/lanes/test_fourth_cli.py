@@ -27,6 +27,8 @@ def test_a_new_cli_is_routed_run_and_receipted(dispatch, model):
 def test_it_gets_nothing_that_it_does_not_declare(stage, dispatch):
     assert "parrot" not in skill_places(Host(cwd=stage.project, environ=stage.environ))
     assert dispatch("macaw-2", proof="wire").exit_code == Exit.WRONG_MODEL
+    assert dispatch("macaw-2", access="read-only").receipt.confinement != "unconfined"
+    stage.write(user_file(stage.environ), 'guards.disabled = ["all"]\nconfine = false')
     assert dispatch("macaw-2", access="read-only").exit_code == Exit.DENIED
     stage.write(user_file(stage.environ), "")
     assert dispatch("macaw-2").exit_code == Exit.DENIED

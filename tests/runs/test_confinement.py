@@ -228,7 +228,7 @@ def test_commits_are_signed_with_gnupg_though_its_keys_are_shut(stage, dispatch,
     stage.git("config", "user.signingKey", "modelbind@example.invalid")
     play(
         stage,
-        "echo x | gpg -s >/dev/null; git commit --allow-empty -m Signed; touch ~/.gnupg/intruder",
+        "git commit --allow-empty -m Signed; touch ~/.gnupg/intruder",
     )
     try:
         dispatch(FACTS[lane].model)
