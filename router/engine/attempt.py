@@ -25,7 +25,7 @@ from router.engine.review import review, with_recovery_hint
 from router.engine.source import TaskSource
 from router.engine.task import Status, TaskKind
 from router.engine.task_receipts import UNJUDGED, TaskReceipts
-from router.engine.workspace.build_and_test import set_up
+from router.engine.workspace.build_and_test import set_up, with_confinement_hint
 from router.engine.workspace.in_place import InPlace
 from router.engine.workspace.integration import Integration, Merge
 from router.engine.workspace.merger import Merger
@@ -102,7 +102,8 @@ class Attempt:
                     return following
                 status = following
         except ModelbindError as error:
-            return error.failure
+            message = with_confinement_hint(self.session.config, error.failure.message)
+            return error.failure.model_copy(update={"message": message})
         except OSError as error:
             return system_failure(error)
         return None
@@ -174,7 +175,7 @@ class Attempt:
         return Status.CLEANING
 
     async def _clean(self) -> Status:
-        await in_thread(self.workspace.discard_if_merged)
+        self._note(await in_thread(self.workspace.discard_if_merged))
         return Status.DONE
 
     async def _keep_earlier_work(self, last: Receipt | None) -> bool:
@@ -183,9 +184,9 @@ class Attempt:
         if not await in_thread(workspace.exists):
             workspace.drop_taint()
             return False
-        await in_thread(workspace.require_not_in_use)
+        await in_thread(workspace.claim_branch)
         if self.task.kind is TaskKind.VERIFY:  # it would judge work that may since have changed
-            await in_thread(workspace.discard)
+            self._note(await in_thread(workspace.discard))
             return False
         tainted_by = workspace.tainted_by()
         if last and (retry.is_tainted(last) or retry.is_forbidden(self.session.config, last)):
@@ -198,6 +199,7 @@ class Attempt:
     async def _enter_workspace(self) -> None:
         workspace = self.workspace
         if isinstance(workspace, Worktree):
+            self._note(await in_thread(workspace.clear_remains))
             if await in_thread(workspace.enter):
                 await self._set_up(workspace)
             return
@@ -217,7 +219,7 @@ class Attempt:
         setup = project_commands(config, worktree.tree.project).get("setup")
         if setup:
             self.board.move(self.task.id, Status.PREPARING, redact(setup.command, config.environ))
-            ended = await set_up(config, worktree.tree, setup)
+            ended = await set_up(config, worktree.clone, setup)
             if ended.code != 0 and not setup.detected:
                 raise ModelbindError(
                     FailureKind.SETUP,

@@ -17,6 +17,11 @@ from router.lanes.routing import route
 from router.runs.preview import preview_run
 from router.runs.request import Request, of_type, one_of
 
+_WHERE = """\
+Your workspace is {own}, a private clone of the user's checkout at {users}. Write nothing in the \
+user's checkout. Where your instructions name a path under {users}, use the same path under {own}.
+"""
+
 
 @frozen(kw_only=True)
 class Options:
@@ -41,9 +46,12 @@ class TaskBinder:
     def request(self, state: TaskState, retry: str = "") -> Request:
         task = state.task
         root = self.layout.root if state.in_place else self.layout.worktree(task.id)
+        prompt = self.source.prompt(task, retry)
+        if not state.in_place:
+            prompt = f"{prompt.rstrip()}\n\n{_WHERE.format(own=root, users=self.layout.root)}"
         return Request(
             agent=task.agent,
-            prompt=self.source.prompt(task, retry),
+            prompt=prompt,
             cwd=self.layout.project_in(root),
             model=task.model,
             model_source=task.model_source,

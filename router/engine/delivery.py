@@ -34,12 +34,12 @@ def _commit_progress(session: Session, progress: ProgressUpdate, paths: set[str]
     edited = paths & documents.uncommitted(repo, repo.checkout)
     if stale - edited:
         tip = integration.tip()
-        tree = session.merger.worktree_at(tip)
+        tree = session.merger.clone_at(tip)
         changes = _changes(tree.project, paths, progress)
         if changes := {path: new for path, new in changes.items() if path not in edited}:
             _write(tree.project, changes)
             tree.on_paths("commit", "--quiet", "--no-verify", "-m", progress.message, paths=changes)
-            integration.advance(tree.git("rev-parse", "HEAD"), tip)
+            integration.advance(session.merger.clone.hand_over_head(), tip)
     return sorted(stale & edited)
 
 

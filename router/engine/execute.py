@@ -1,6 +1,6 @@
 """Run a source's tasks, from taking the lock to moving the user's branch."""
 
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from attrs import evolve
 
@@ -9,13 +9,14 @@ from router.engine.attempt import Session
 from router.engine.binder import Options, TaskBinder
 from router.engine.delivery import deliver
 from router.engine.preview import initial_report
-from router.engine.recovery import finish_merges, restore_checkout
+from router.engine.recovery import collect_branches, finish_merges, restore_checkout
 from router.engine.report import Board, Report
 from router.engine.scheduler import Scheduler
 from router.engine.source import TaskSource
 from router.engine.task import QUEUED, Status
 from router.engine.task_receipts import TaskReceipts
 from router.engine.workspace import documents
+from router.engine.workspace.clone import clones_of
 from router.engine.workspace.integration import Integration, begin, require_idle
 from router.engine.workspace.lock import checkout_lock, run_lock
 from router.engine.workspace.merger import Merger
@@ -23,6 +24,7 @@ from router.engine.workspace.repository import Repo, open_repo
 from router.errors import ModelbindError, system_failure
 from router.events import Watch, ignore
 from router.lanes.nested_run import require_network_access
+from router.runs.confine import area_of, confine
 from router.system.cancellation import in_background, in_thread
 from router.system.environment import marked
 
@@ -36,12 +38,14 @@ async def execute(
     A cancellation ends the agents and keeps their work.
     """
     require_network_access(config.environ)
+    await in_thread(confine, config, area_of(config, config.project))  # raises with no mechanism
     async with AsyncExitStack() as stack:
         repo = await in_thread(open_repo, config, source)
         repo = await stack.enter_async_context(run_lock(repo))
-        config = evolve(config, environ=marked(config.environ, repo.marker))
+        config = evolve(config, environ=marked({**repo.identity, **config.environ}, repo.marker))
         binder = TaskBinder(config, source, options, repo.layout)
         await in_thread(restore_checkout, config, repo)
+        await in_thread(collect_branches, repo)
 
         integration, report = await _read_tasks(binder, repo, watch)
         if any(state.in_place for state in report.tasks if state.status in QUEUED):
@@ -113,6 +117,13 @@ async def _resume(session: Session) -> None:
     await finish_merges(session, merges)
 
 
+def _refresh_kept_workspaces(repo: Repo) -> None:
+    """So that the user can merge their branch there, with all that was delivered to it."""
+    for clone in clones_of(repo):
+        with suppress(ModelbindError, OSError):  # the next run reports it
+            clone.refresh()
+
+
 async def _finish(session: Session) -> Report:
     """Deliver the work and clean up. An error here goes into the report."""
     failure = None
@@ -121,6 +132,7 @@ async def _finish(session: Session) -> Report:
             await deliver(session)
         finally:
             await in_thread(session.merger.close)
+            await in_thread(_refresh_kept_workspaces, session.integration.repo)
         session.receipts.refuse_unstarted()
         # A later run needs the branch in order to record a task that is merged but not done.
         if not any(state.result and state.status != Status.DONE for state in session.board.tasks):

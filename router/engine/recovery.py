@@ -1,15 +1,29 @@
 """Finish what a killed run left half done, before anything new starts."""
 
+from contextlib import suppress
+
 from attrs import evolve
 
 from router.config.loader import Config
 from router.engine.attempt import Attempt, Session
 from router.engine.journal import WorkspaceEntry
 from router.engine.task import VERIFICATION, Status, Task, TaskKind
+from router.engine.workspace.branch_sync import sync_branch
+from router.engine.workspace.clone import clones_of, forget_deleted_clones
 from router.engine.workspace.in_place import InPlace
 from router.engine.workspace.integration import Merge, unfinished_run
+from router.engine.workspace.migration import convert_linked_worktrees
 from router.engine.workspace.repository import Repo
 from router.errors import FailureKind, ModelbindError, TryLaterError
+
+
+def collect_branches(repo: Repo) -> None:
+    """Fetch what was committed in the kept workspaces, by a killed run's agents or by the user."""
+    convert_linked_worktrees(repo)
+    forget_deleted_clones(repo)
+    for clone in clones_of(repo):
+        with suppress(ModelbindError):  # it is reported when that task starts
+            sync_branch(clone)
 
 
 def restore_checkout(config: Config, repo: Repo) -> None:

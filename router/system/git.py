@@ -33,6 +33,10 @@ _TREE_SETTINGS = (
     "-c",
     "submodule.recurse=false",
 )
+# Keys that describe one repository's own files, or name a file whose keys are listed anyway.
+_NOT_PORTABLE = re.compile(
+    r"core\.(repositoryformatversion|bare|worktree)$|(extensions|include|includeif)\."
+)
 
 
 @frozen
@@ -126,12 +130,17 @@ def without_repository(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def try_git(
-    cwd: Path, *args: str, environ: Mapping[str, str], stdin: str = "", timeout: float | None = None
+    cwd: Path,
+    *args: str,
+    environ: Mapping[str, str],
+    stdin: str = "",
+    timeout: float | None = None,
+    prefix: Sequence[str] = (),
 ) -> subprocess.CompletedProcess[str]:
     """Run git, which may fail."""
     try:
         return subprocess.run(
-            ["git", "-C", cwd, *args],
+            [*prefix, "git", "-C", cwd, *args],
             env=without_repository(environ),
             input=stdin,
             timeout=timeout,
@@ -175,10 +184,14 @@ class Tree:
     root: Path
     project: Path
     environ: Mapping[str, str] = field(repr=False)
+    prefix: tuple[str, ...] = field(default=(), repr=False)
+    """Goes before each git command, to confine it and the hooks and filters that it runs."""
 
     def try_git(self, *args: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
         cwd = self.project if self.project.is_dir() else self.root
-        return try_git(cwd, *_TREE_SETTINGS, *args, environ=self.environ, stdin=stdin)
+        return try_git(
+            cwd, *_TREE_SETTINGS, *args, environ=self.environ, stdin=stdin, prefix=self.prefix
+        )
 
     def git(self, *args: str, stdin: str = "") -> str:
         return _output_of(self.try_git(*args, stdin=stdin), args)
@@ -204,6 +217,34 @@ class Tree:
     def branch(self) -> str | None:
         name = self.ask("symbolic-ref", "--quiet", "HEAD")
         return name and name.removeprefix("refs/heads/")
+
+    def update_refs(self, commands: Iterable[str]) -> None:
+        """Carry out all of these lines of `git update-ref --stdin`, or none."""
+        if lines := "".join(f"{command}\n" for command in commands):
+            self.git("update-ref", "--stdin", stdin=lines)
+
+    def own_config(self) -> str:
+        """A config file that gives another repository this one's settings.
+
+        That includes global ones that hold only here, by `includeIf`.
+        """
+        everywhere, lines = self._config("--git-dir", os.devnull), []
+        for key, values in self._config().items():
+            shared = everywhere.get(key, [])
+            own = values[len(shared) :] if values[: len(shared)] == shared else values
+            if not _NOT_PORTABLE.match(key):
+                lines += [_config_entry(key, value) for value in own]
+        return "".join(lines)
+
+    def _config(self, *options: str) -> dict[str, list[str]]:
+        """The values of each key in git's config files, in order."""
+        fields = self.fields(*options, "config", "--list", "--show-scope", "-z")
+        found: dict[str, list[str]] = {}
+        for scope, entry in zip(fields[::2], fields[1::2], strict=True):
+            key, has_value, value = entry.partition("\n")
+            if scope != "command":
+                found.setdefault(key, []).append(value if has_value else "true")
+        return found
 
     def contains(self, outer: str, inner: str) -> bool:
         """Whether the commit `inner` is in the history of `outer`."""
@@ -242,3 +283,13 @@ class Tree:
     def submodule_commit(self, path: str, at: str) -> str | None:
         """The submodule's commit that the commit `at` records."""
         return self.ask("rev-parse", "--verify", f"{at}:./{path}")
+
+
+def _config_entry(key: str, value: str) -> str:
+    def quoted(text: str) -> str:
+        return '"' + re.sub(r'(["\\])', r"\\\1", text).replace("\n", "\\n") + '"'
+
+    section, _, rest = key.partition(".")
+    subsection, has_subsection, name = rest.rpartition(".")
+    heading = f"{section} {quoted(subsection)}" if has_subsection else section
+    return f"[{heading}]\n\t{name} = {quoted(value)}\n"

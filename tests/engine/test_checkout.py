@@ -187,12 +187,11 @@ def test_other_peoples_worktrees_and_branches_are_left_alone(project):
     project.git("worktree", "add", "-q", "-b", "worktree-agent-1", str(unplugged))
     shutil.rmtree(unplugged)
     branch = plan_of(project.run()).receipt.phase.branch
-    (ours,) = set(project.worktrees) - {unplugged}
-    project.git("worktree", "move", str(ours), str(theirs))
+    project.git("worktree", "add", "-q", str(theirs), branch)
     assert plan_of(project.run()).failure.kind == "branch-in-use"
     project.git("-C", str(theirs), "switch", "-q", "--detach")
     assert project.run().exit_code == 0
-    assert set(project.worktrees) == {unplugged, theirs}
+    assert all(str(path) in project.git("worktree", "list") for path in (unplugged, theirs))
     assert branch not in project.branches and "worktree-agent-1" in project.branches
 
 

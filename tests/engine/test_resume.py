@@ -3,14 +3,10 @@
 import errno
 import shutil
 import signal
-import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from filelock import FileLock
 
 from receipts.storage.store import Store
-from router import TaskChanged
 from router.errors import ModelbindError
 from tests.engine.stress import stress
 from tests.gsd.project import DO_IT, PHASE, is_alive, wait_for
@@ -19,10 +15,6 @@ pytestmark = pytest.mark.slow
 
 STATES = ("preparing", "running", "collecting", "reviewing", "merging", "recording", "cleaning")
 HANG_ONCE = f"if once(): write('half.txt'); signal('up'); time.sleep(600)\n{DO_IT}"
-
-
-def is_preparing(event):
-    return isinstance(event, TaskChanged) and event.state.status == "preparing"
 
 
 @pytest.mark.parametrize("worktrees", [True, False], ids=["worktree", "in-place"])
@@ -109,21 +101,3 @@ def test_a_store_that_stops_taking_writes_loses_nothing(project, monkeypatch, wr
 def test_unruly_agents_and_random_kills_lose_nothing(project):
     kills, _ = stress(project, plans=12, jobs=6, kills=5, seed=1, longest=2, idle_seconds=3)
     assert kills == 5
-
-
-def test_a_resumed_plan_waits_for_a_worktree_that_is_half_made(project):
-    project.plan("03-01", "work(); once() or summarize()")
-    project.commit()
-    project.run()
-    half, lock = (
-        project.path / ".git/worktrees/half",
-        project.path / ".git/modelbind/worktrees.lock",
-    )
-    with ThreadPoolExecutor(1) as pool, FileLock(lock):
-        project.write(half / "gitdir", "/nowhere/.git\n"), project.write(half / "commondir", "")
-        seen = project.shared / "seen"
-        run = pool.submit(project.run, lambda event: is_preparing(event) and seen.touch())
-        wait_for(seen)
-        time.sleep(0.3)
-        shutil.rmtree(half)
-    assert run.result().exit_code == 0

@@ -33,7 +33,8 @@ class Project:
     def user_config(self, text):
         self.write(
             user_file(self.stage.environ),
-            f'proof = "{self.proof}"\n{text}\n[lanes.claude]\nprogram = "{self.program}"\n',
+            f'proof = "{self.proof}"\nwritable = ["{self.shared}"]\n'
+            f'{text}\n[lanes.claude]\nprogram = "{self.program}"\n',
         )
 
     def configure(self, **keys):
@@ -83,7 +84,7 @@ class Project:
 
     @property
     def worktrees(self):
-        return [Path(line.split()[0]) for line in self.git("worktree", "list").splitlines()[1:]]
+        return sorted(Path(self.stage.environ["XDG_STATE_HOME"]).glob("modelbind/worktrees/*/*/*"))
 
     @property
     def receipts(self):
@@ -105,7 +106,8 @@ class Project:
         return [entry["plan"] for entry in self.events("start")]
 
     def is_tidy(self):
-        return (self.branches, self.worktrees) == (["main"], [])
+        private = self.git("for-each-ref", "refs/modelbind")
+        return (self.branches, self.worktrees, private) == (["main"], [], "")
 
 
 def states(report):

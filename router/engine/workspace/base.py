@@ -18,7 +18,7 @@ from router.engine.workspace.commit import (
 )
 from router.engine.workspace.integration import Integration, Merge, merge_into
 from router.engine.workspace.layout import BRANCHES, safe_name
-from router.errors import FailureKind, ModelbindError, TryLaterError
+from router.errors import FailureKind, ModelbindError
 from router.system.files import copy
 from router.system.git import Tree
 
@@ -61,30 +61,22 @@ class Workspace(ABC):
         self.leave()
         return []
 
+    @abstractmethod
     def activated(self, environ: Mapping[str, str]) -> Mapping[str, str]:
         """`environ` as the agent should have it here."""
-        return environ
 
     # The branch.
 
     def exists(self) -> bool:
         return self.repo.checkout.tip(f"refs/heads/{self.branch}") is not None
 
-    def require_not_in_use(self) -> None:
-        """Raise if someone has the branch checked out in another place."""
-        with self.repo.worktree_lock():
-            ref = f"refs/heads/{self.branch}"
-            place = self.repo.checkout.git("for-each-ref", "--format=%(worktreepath)", ref)
-        if place and Path(place).resolve() != self.tree.root:
-            raise TryLaterError(
-                FailureKind.BRANCH_IN_USE,
-                f"{self.branch} is checked out in {place}, which this run does not own",
-                fix="commit there, switch it to another branch, and run the command again",
-            )
+    def claim_branch(self) -> None:
+        """Get ready to go on from the branch. Raises if someone else has it checked out."""
+        self.repo.require_not_checked_out(self.branch, but_in=self.tree.root)
 
     def base(self) -> str:
         """The last commit that the branch shares with the integration branch."""
-        return self.repo.checkout.git("merge-base", self.integration.branch, self.branch)
+        return self.tree.git("merge-base", self.integration.tip(), f"refs/heads/{self.branch}")
 
     def catch_up(self) -> bool:
         """Merge in the tasks that were merged since. False if there is a conflict to resolve."""
@@ -98,15 +90,17 @@ class Workspace(ABC):
             return False
         return True
 
-    def discard(self) -> None:
-        """Remove the branch. Its commits must be held elsewhere, or be of no use."""
+    def discard(self) -> list[str]:
+        """Remove the branch. Its commits must be held elsewhere, or be of no use. Returns notes."""
         self._drop_entry()
-        self.repo.checkout.git("update-ref", "-d", f"refs/heads/{self.branch}")
+        if not self.repo.checked_out_in(self.branch):
+            self.repo.checkout.git("update-ref", "-d", f"refs/heads/{self.branch}")
         self.drop_taint()
+        return []
 
-    def discard_if_merged(self) -> None:
-        if self.repo.checkout.contains(self.integration.branch, self.branch):
-            self.discard()
+    def discard_if_merged(self) -> list[str]:
+        is_merged = self.repo.checkout.contains(self.integration.branch, self.branch)
+        return self.discard() if is_merged else []
 
     def set_aside(self, label: str) -> str:
         """Move the work to a branch that no run merges, and return its name."""
@@ -150,7 +144,7 @@ class Workspace(ABC):
 
         A move counts as a deletion unless the task lists the new path.
         """
-        tree, span = self.tree, f"{self.integration.branch}...{self.branch}"
+        tree, span = self.tree, f"{self.integration.tip()}...refs/heads/{self.branch}"
         fields = iter(tree.fields("diff", "--name-status", "-z", "--find-renames", span, "--"))
         changed, deleted = [], []
         for status in fields:
@@ -221,12 +215,13 @@ class Workspace(ABC):
             raise ModelbindError(
                 FailureKind.WRONG_BRANCH, f"the agent left {self.branch} for {place}"
             )
-        with self.repo.worktree_lock():
-            tree.git("switch", "--quiet", "--no-track", "--force-create", self.branch)
+        tree.git("switch", "--quiet", "--no-track", "--force-create", self.branch)
 
     def _copy_to(self, folder: Path, path: str) -> None:
-        source = Path(os.path.normpath(self.tree.project / path))
-        copy(source, folder / source.relative_to(self.tree.root))
+        layout = self.repo.layout
+        root = layout.root if self.in_place else layout.worktree(self.task.id)
+        source = Path(os.path.normpath(layout.project_in(root) / path))
+        copy(source, folder / source.relative_to(root))
 
     # The journal.
 

@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from receipts.reports.phrases import listed
@@ -25,7 +25,10 @@ class InPlace(Workspace):
 
     @property
     def tree(self) -> Tree:
-        return self.repo.checkout
+        return self.repo.confined(self.repo.checkout)
+
+    def activated(self, environ: Mapping[str, str]) -> Mapping[str, str]:
+        return environ
 
     @property
     def _parked(self) -> Path:
@@ -75,7 +78,7 @@ class InPlace(Workspace):
             for summary in new.intersection(self.repo.documents.summaries(tree.project).values()):
                 copy(tree.project / summary, self._parked / summary)
                 (tree.project / summary).unlink()
-            self.integration.switch_to_user_branch()
+            self.integration.switch_to_user_branch(tree)
         if self.integration.is_on_user_branch():
             self.reset_submodules()
             if entry.index:
@@ -118,9 +121,9 @@ class InPlace(Workspace):
         self._unpark(documents.held_summaries(self.repo) / merge.commit)
         return []
 
-    def discard(self) -> None:
+    def discard(self) -> list[str]:
         shutil.rmtree(self._parked, ignore_errors=True)
-        super().discard()
+        return super().discard()
 
     def reset_submodules(self) -> None:
         """Put back each submodule that unmerged work moved, and keep that work on a branch there.
@@ -165,7 +168,7 @@ class InPlace(Workspace):
         """Copy the user's uncommitted files, which an agent's `git clean` would destroy."""
         hashes = {}
         for path in paths:
-            file = self.tree.project / path
+            file = self.repo.layout.project / path
             if not is_by_product(path) and file.is_file() and file.stat().st_size <= LARGEST_COPY:
                 self._copy_to(folder, path)
                 hashes[path] = file_hash(file)
@@ -175,7 +178,7 @@ class InPlace(Workspace):
         """The backed-up files that have changed. Edits to documents, but for settings, are fine."""
         known, disturbed = self.repo.documents, []
         for path, before in entry.backed_up.items():
-            now = file_hash(self.tree.project / path)
+            now = file_hash(self.repo.layout.project / path)
             is_allowed = now and known.holds(path) and not known.is_settings(path)
             if now != before and not is_allowed:
                 disturbed.append(path)

@@ -69,11 +69,11 @@ class Integration:
     def is_on_user_branch(self) -> bool:
         return (self.repo.checkout.branch() or "HEAD") == self.user_branch
 
-    def switch_to_user_branch(self) -> None:
+    def switch_to_user_branch(self, checkout: Tree) -> None:
         target = (
             (self.user_branch,) if self.user_branch != "HEAD" else ("--detach", self.delivered())
         )
-        self.repo.checkout.git("switch", "--quiet", "--no-overwrite-ignore", *target)
+        checkout.git("switch", "--quiet", "--no-overwrite-ignore", *target)
 
     def merges(self) -> dict[str, Merge]:
         """The tasks that are merged here, by id, oldest first."""
@@ -113,13 +113,13 @@ class Integration:
         self.repo.checkout.git("update-ref", f"refs/heads/{self.branch}", commit, expected)
 
     def commit_merge(
-        self, tree: Tree, parents: list[str], task_id: str, receipt_id: str, result: str
+        self, tested: str, parents: list[str], task_id: str, receipt_id: str, result: str
     ) -> Merge:
-        """Commit the tree of `tree`'s HEAD, which has passed the tests, as the task's merge."""
+        """Commit the tree of `tested`, which has passed the tests, as the task's merge."""
         values = (f"{self.repo.layout.key}/{task_id}", receipt_id, result)
         trailers = "\n".join(map(": ".join, zip(TRAILERS, values, strict=True)))
         message = f"chore({task_id}): merge {task_id}\n\n{trailers}\n"
-        commit = tree.commit_tree("HEAD^{tree}", parents, message)
+        commit = self.repo.checkout.commit_tree(f"{tested}^{{tree}}", parents, message)
         self.advance(commit, parents[0])
         return Merge(commit, receipt_id, result)
 
@@ -220,7 +220,7 @@ def begin(repo: Repo) -> Integration:
                 FailureKind.OTHER_HISTORY,
                 f"{branch} began on {earlier.user_branch} at {fork[:10]}, "
                 f"which {user_branch} does not contain",
-                fix=f"go back to that history; or delete the branch; or, where it is checked out, "
+                fix=f"go back to that history; or delete the branch; or, in its workspace, "
                 f"run git rebase --onto {head[:10]} {fork[:10]}",
             )
     return Integration(repo, earlier.run_id, user_branch, earlier.base)

@@ -30,6 +30,11 @@ class Layout:
         """The branch on which the tasks are merged."""
         return self.branch(INTEGRATION)
 
+    @property
+    def refs(self) -> str:
+        """The folder of the refs that the user's repository keeps for this source's clones."""
+        return f"refs/{BRANCHES}{self.worktrees.parent.name}/{self.key}"
+
     def branch(self, name: str) -> str:
         return f"{BRANCHES}{self.key}/{safe_name(name)}"
 

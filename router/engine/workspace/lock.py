@@ -74,9 +74,9 @@ async def _clean_up(repo: Repo, git_marker: str) -> None:
         await asyncio.sleep(0.05)
     await in_thread(end_marked, git_marker)
     stale = list((repo.git_dir / "refs/heads" / repo.layout.integration).parent.glob("*.lock"))
-    for root, folder in repo.registered_worktrees().items():
-        if root.is_relative_to(repo.layout.worktrees):
-            stale += folder.glob("*.lock")
+    stale += (repo.git_dir / repo.layout.refs).rglob("*.lock")
+    for pattern in ("*/.git/*.lock", "*/.git/refs/**/*.lock"):
+        stale += repo.layout.worktrees.glob(pattern)
     for path in stale:
         path.unlink(missing_ok=True)
 

@@ -1,4 +1,4 @@
-"""Merge one task at a time in a private worktree, and keep a merge only if the tests pass."""
+"""Merge one task at a time in a private clone, and keep a merge only if the tests pass."""
 
 import asyncio
 from collections.abc import Callable
@@ -7,8 +7,8 @@ from router.config.loader import Config
 from router.engine.task import INTEGRATION, TaskKind
 from router.engine.workspace.base import Workspace
 from router.engine.workspace.build_and_test import BuildAndTest
+from router.engine.workspace.clone import Clone, update_submodules
 from router.engine.workspace.integration import Integration, Merge, merge_into
-from router.engine.workspace.repository import update_submodules
 from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.system.cancellation import in_thread
 from router.system.git import Tree
@@ -19,34 +19,34 @@ class Merger:
         self, config: Config, integration: Integration, notify: Callable[[str], None]
     ) -> None:
         self._integration, self._repo = integration, integration.repo
-        self._worktree = self._repo.worktree(INTEGRATION)
-        self._has_worktree = False
+        self.clone = clone = Clone(self._repo, INTEGRATION)
+        self._has_clone = False
         self._turn = asyncio.Lock()
-        noun = self._repo.terms.task
         # A task that runs in the user's checkout is tested there, with their dependencies.
         self._tests = {
-            False: BuildAndTest(config, self._worktree, notify, noun, sets_up=True),
-            True: BuildAndTest(config, self._repo.checkout, notify, noun, sets_up=False),
+            False: BuildAndTest(config, self._repo, clone, notify),
+            True: BuildAndTest(config, self._repo, None, notify),
         }
 
-    def worktree_at(self, commit: str) -> Tree:
-        """The private worktree, with `commit` checked out."""
-        if self._has_worktree:
-            self._worktree.git("checkout", "--quiet", "--force", "--detach", commit)
-            update_submodules(self._repo.checkout, self._worktree)
+    def clone_at(self, commit: str) -> Tree:
+        """The private clone, with the commit of that id checked out."""
+        if self._has_clone and self.clone.exists():
+            tree = self.clone.tree
+            tree.git("checkout", "--quiet", "--force", "--detach", commit)
+            update_submodules(self._repo.checkout, tree)
         else:
-            self._repo.add_worktree(self._worktree, commit, "--detach")
-            self._has_worktree = True
-        return self._worktree
+            self.clone.make(commit, on_branch=False)
+            self._has_clone = True
+        return self.clone.tree
 
     def close(self) -> None:
-        self._repo.remove_worktree(self._worktree)
+        self.clone.remove()
 
     def merge_users_commits(self) -> None:
         """For a resumed run: bring in what the user has committed in the meantime."""
         integration = self._integration
         tip = integration.tip()
-        tree = self.worktree_at(tip)
+        tree = self.clone_at(tip)
         try:
             merge_into(tree, self._repo.checkout.git("rev-parse", "HEAD"))
         except ModelbindError as error:
@@ -56,7 +56,7 @@ class Merger:
                 f"and {error.failure.message}",
                 fix=f"git merge {integration.branch}",
             ) from None
-        integration.advance(tree.git("rev-parse", "HEAD"), tip)
+        integration.advance(self.clone.hand_over_head(), tip)
 
     async def test_base(self, *, in_place: bool) -> None:
         """Learn what fails before any task is merged. Only the first call does anything."""
@@ -64,7 +64,7 @@ class Merger:
             tests = self._tests[in_place]
             if not tests.knows_base:
                 if not in_place:
-                    await in_thread(self.worktree_at, self._integration.branch)
+                    await in_thread(lambda: self.clone_at(self._integration.tip()))
                 await tests.run_on_base()
 
     async def merge(
@@ -76,13 +76,13 @@ class Merger:
             await self.test_base(in_place=workspace.in_place)
         async with self._turn:
             on_turn()
-            tree, parents = await in_thread(self._combine, workspace)
+            combined, parents = await in_thread(self._combine, workspace)
             result = await tests.run_on_merge() if task.kind is TaskKind.WORK else verdict
             commit = self._integration.commit_merge
-            return await in_thread(commit, tree, parents, task.id, receipt_id, result)
+            return await in_thread(commit, combined, parents, task.id, receipt_id, result)
 
-    def _combine(self, workspace: Workspace) -> tuple[Tree, list[str]]:
-        """A checkout whose HEAD has the task's work and all merged work, and those two commits."""
+    def _combine(self, workspace: Workspace) -> tuple[str, list[str]]:
+        """Check out a commit with the task's work and all merged work. Returns it and those two."""
         checkout = self._repo.checkout
         branches = (f"refs/heads/{name}" for name in (self._integration.branch, workspace.branch))
         tip, own = parents = checkout.git("rev-parse", *branches).split()
@@ -90,9 +90,9 @@ class Merger:
             if not checkout.contains(own, tip):
                 message = "it conflicts with work that was merged since"
                 raise ModelbindError(FailureKind.CONFLICT, message)
-            return checkout, parents
+            return own, parents
         # The task's commit first: the forced checkout then overwrites what earlier tests left.
-        tree = self.worktree_at(own)
+        tree = self.clone_at(own)
         merge_into(tree, tip)
         update_submodules(checkout, tree)
-        return tree, parents
+        return self.clone.hand_over_head(), parents

@@ -1,10 +1,8 @@
-"""The repository that a run works in, and the worktrees that it adds. It touches no others."""
+"""The repository that a run works in, and what its workspaces get from the user's checkout."""
 
 import os
-import shutil
-import time
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from attrs import evolve, frozen
@@ -16,23 +14,28 @@ from router.engine.journal import Journal
 from router.engine.source import Documents, TaskSource, Terms
 from router.engine.task import QUEUED, TaskState
 from router.engine.workspace.layout import Layout, layout_of
-from router.errors import FailureKind, UsageError
+from router.errors import FailureKind, TryLaterError, UsageError
 from router.lanes.prompt import RULE_FILES
+from router.runs.confine import area_of, confine
 from router.system.files import copy, short_hash
-from router.system.git import Tree, submodule_paths
+from router.system.git import Tree, main_checkout
 
 # A copy of one of these would still point into the user's checkout. Set-up makes them anew.
 DEPENDENCY_FOLDERS = frozenset({"node_modules", ".venv", "venv"})
+_CLAUDE_SETTINGS = ".claude/settings.local.json"
 _IDENTITY = {"NAME": "modelbind", "EMAIL": "modelbind@localhost"}
 
 
 @frozen(kw_only=True)
 class Repo:
+    config: Config
     layout: Layout
     checkout: Tree
     """The user's own."""
     git_dir: Path
-    """The one that all worktrees share."""
+    """The common one, if the user's checkout is a linked worktree."""
+    identity: Mapping[str, str]
+    """Variables that name a committer, where git knows none."""
     documents: Documents
     terms: Terms
 
@@ -75,56 +78,58 @@ class Repo:
                 )
         return notices
 
-    def worktree(self, name: str) -> Tree:
-        root = self.layout.worktree(name)
-        return evolve(self.checkout, root=root, project=self.layout.project_in(root))
+    def confined(self, tree: Tree, *, read_only: bool = False) -> Tree:
+        """`tree`, with git and all that it runs able to write only in that checkout."""
+        found = confine(self.config, area_of(self.config, tree.root, read_only=read_only))
+        return evolve(tree, prefix=found.prefix, environ={**tree.environ, **found.env})
 
-    def add_worktree(self, tree: Tree, commit: str, *flags: str) -> list[str]:
-        """Make the worktree anew, and return the ignored files that were copied into it."""
-        self.remove_worktree(tree)
-        with self.worktree_lock():
-            self.checkout.git("worktree", "add", "--quiet", *flags, str(tree.root), commit)
-        tree.project.mkdir(parents=True, exist_ok=True)
-        update_submodules(self.checkout, tree)
-        # The project's rules hold whether or not they are committed.
-        rules = [
-            name
-            for name in RULE_FILES
-            if (self.checkout.project / name).is_file() and not os.path.lexists(tree.project / name)
-        ]
-        copied = self._included_files() + rules
+    def checked_out_in(self, branch: str) -> Path | None:
+        """Which of the user's checkouts is on the branch."""
+        place = self.checkout.git(
+            "for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}"
+        )
+        return Path(place).resolve() if place else None
+
+    def require_not_checked_out(self, branch: str, *, but_in: Path | None = None) -> None:
+        if (place := self.checked_out_in(branch)) not in (None, but_in):
+            raise TryLaterError(
+                FailureKind.BRANCH_IN_USE,
+                f"{branch} is checked out in {place}, which this run does not own",
+                fix="commit there, switch it to another branch, and run the command again",
+            )
+
+    def provide_files(self, tree: Tree) -> list[str]:
+        """Copy into a new clone the files that it needs and git does not hold. Returns them."""
+        theirs = self.checkout.project
+        # The project's rules and hooks hold whether or not they are committed.
+        rules = [name for name in RULE_FILES if (theirs / name).is_file()] + self._untracked_hooks()
+        copied = self._included_files()
+        copied += [path for path in rules if not os.path.lexists(tree.project / path)]
         for path in copied:
-            copy(self.checkout.project / path, tree.project / path)
+            copy(theirs / path, tree.project / path)
         return copied
 
-    def remove_worktree(self, tree: Tree) -> None:
-        if tree.root not in self.registered_worktrees():
-            if tree.root.exists():  # from an earlier clone at the same path: git has no copy of it
-                tree.root.rename(f"{tree.root}.orphan-{time.time_ns()}")
-            return
-        shutil.rmtree(tree.root, ignore_errors=True)  # the slow part, so outside the lock
-        with self.worktree_lock():
-            self.checkout.git("worktree", "remove", "--force", "--force", str(tree.root))
-
-    def has_worktree(self, tree: Tree) -> bool:
-        return (tree.root / ".git").is_file() and tree.root in self.registered_worktrees()
-
-    def registered_worktrees(self) -> dict[Path, Path]:
-        """Git's folder for each worktree, by its root. Asking git would race with an addition."""
-        found = {}
-        for link in self.git_dir.glob("worktrees/*/gitdir"):
-            with suppress(FileNotFoundError):
-                target = link.parent / link.read_text(errors="surrogateescape").strip()
-                found[target.resolve().parent] = link.parent
-        return found
-
-    def worktree_lock(self) -> AbstractContextManager[object]:
-        """Hold this while git lists the worktrees, since it fails on one that is half made."""
-        return FileLock(self.state.parent / "worktrees.lock").acquire(poll_interval=0.005)
+    def provide_claude_settings(self, tree: Tree) -> list[str]:
+        """Claude Code looks for these in the main checkout, to which a clone does not lead."""
+        source, path = main_checkout(self.checkout.root) / _CLAUDE_SETTINGS, _CLAUDE_SETTINGS
+        if not source.is_file() or tree.top().git("ls-files", "--", path):
+            return []
+        copy(source, tree.root / path)
+        return [tree.local(path)]
 
     def delivery_lock(self) -> AbstractContextManager[object]:
         """Hold this to move the user's branch. Of two merges at once, one would spoil the index."""
         return FileLock(self.state.parent / "delivery.lock").acquire(poll_interval=0.005)
+
+    def _untracked_hooks(self) -> list[str]:
+        """Such as Husky's `.husky/_`, where `core.hooksPath` names a folder of the checkout."""
+        top = self.checkout.top()
+        folder = top.ask("config", "--type=path", "core.hooksPath")
+        if not folder or folder.startswith(("/", "..")):
+            return []
+        return list(
+            map(self.checkout.local, top.fields("ls-files", "-z", "--others", "--", folder))
+        )
 
     def _included_files(self) -> list[str]:
         """The files that `.worktreeinclude` names and git ignores."""
@@ -148,29 +153,18 @@ def open_repo(config: Config, source: TaskSource) -> Repo:
             f"{layout.project} needs a git repository with a commit: {found.stderr.strip()}",
             fix="git init && git add . && git commit -m 'First commit'",
         )
+    identity = {}
     if checkout.ask("var", "GIT_COMMITTER_IDENT") is None:  # as on a fresh CI runner
         roles = ("AUTHOR", "COMMITTER")
         identity = {f"GIT_{role}_{key}": v for role in roles for key, v in _IDENTITY.items()}
         checkout = evolve(checkout, environ={**identity, **checkout.environ})
     git_dir = (layout.project / found.stdout.splitlines()[0]).resolve()
     return Repo(
+        config=config,
+        identity=identity,
         layout=layout,
         checkout=checkout,
         git_dir=git_dir,
         documents=source.documents,
         terms=source.terms,
     )
-
-
-def update_submodules(source: Tree, tree: Tree) -> None:
-    """Check out a worktree's submodules from the user's own copies, which hold unpushed commits."""
-    source, tree = source.top(), tree.top()
-    if not submodule_paths(tree.root):
-        return
-    found = tree.fields("config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$")
-    for key, path in (entry.split("\n", 1) for entry in found):
-        if (source.root / path / ".git").exists():
-            url = f"{key.removesuffix('.path')}.url={source.root / path}"
-            local = ("-c", url, "-c", "protocol.file.allow=always")
-            tree.git(*local, "submodule", "--quiet", "update", "--init", "--checkout", "--", path)
-            update_submodules(source.submodule(path), tree.submodule(path))

@@ -1,6 +1,5 @@
 """How to set up, build and test a project: from the config, else from its files."""
 
-import os
 import re
 import shlex
 from collections.abc import Mapping
@@ -9,6 +8,7 @@ from pathlib import Path
 from attrs import frozen
 
 from router.config.loader import Config
+from router.engine.workspace.python_environment import prepended, with_venv
 from router.system.files import small_text
 from router.system.lenient_json import Document, items, read, read_toml, table, text
 
@@ -72,13 +72,6 @@ def project_commands(
     return {name: found for name, found in commands.items() if found.command}
 
 
-def with_venv(environ: Mapping[str, str], root: Path) -> Mapping[str, str]:
-    """`environ` with the checkout's own `.venv` in use, if it has one."""
-    if not (root / ".venv/bin").is_dir():
-        return environ
-    return _prepended(environ, "PATH", root / ".venv/bin") | {"VIRTUAL_ENV": str(root / ".venv")}
-
-
 def for_tests(environ: Mapping[str, str], root: Path) -> Mapping[str, str]:
     """`environ` for the build and tests, in which Python imports this checkout's own code.
 
@@ -86,12 +79,8 @@ def for_tests(environ: Mapping[str, str], root: Path) -> Mapping[str, str]:
     get this: a CLI written in Python would import the project's modules in place of its own.
     """
     if (root / ".venv/bin").is_dir() or not _is_python(root):
-        return with_venv(environ, root)
-    return _prepended(environ, "PYTHONPATH", root / "src" if (root / "src").is_dir() else root)
-
-
-def _prepended(environ: Mapping[str, str], name: str, folder: Path) -> dict[str, str]:
-    return {**environ, name: os.pathsep.join(filter(None, (str(folder), environ.get(name))))}
+        return with_venv(environ, root / ".venv")
+    return prepended(environ, "PYTHONPATH", root / "src" if (root / "src").is_dir() else root)
 
 
 def _detect_setup(root: Path) -> str:

@@ -1,21 +1,20 @@
-"""A task in a git worktree of its own."""
+"""A task in a private clone of its own."""
 
 import re
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from attrs import evolve
-
 from receipts.reports.phrases import listed
 from receipts.storage.store import write_atomically
 from router.engine.journal import WorkspaceEntry
 from router.engine.workspace import documents
 from router.engine.workspace.base import LARGEST_COPY, Workspace
+from router.engine.workspace.branch_sync import sync_branch
+from router.engine.workspace.clone import Clone
 from router.engine.workspace.commit import is_by_product
 from router.engine.workspace.integration import Merge
 from router.engine.workspace.layout import safe_name
-from router.engine.workspace.toolchain import with_venv
 from router.errors import FailureKind, ModelbindError
 from router.system.files import file_hash
 from router.system.git import Tree
@@ -32,22 +31,48 @@ class Worktree(Workspace):
     in_place = False
 
     @property
+    def clone(self) -> Clone:
+        return Clone(self.repo, self.task.id)
+
+    @property
     def tree(self) -> Tree:
-        tree = self.repo.worktree(self.task.id)
-        return evolve(tree, environ=with_venv(tree.environ, tree.project))
+        return self.clone.tree
 
     def activated(self, environ: Mapping[str, str]) -> Mapping[str, str]:
-        return with_venv(environ, self.tree.project)
+        return self.clone.activated(environ)
+
+    def claim_branch(self) -> None:
+        super().claim_branch()
+        sync_branch(self.clone)
+
+    def clear_remains(self) -> list[str]:
+        """Move aside a clone that cannot be used, if it has files of its own. Returns notes."""
+        clone, entry = self.clone, self._entry()
+        if entry.made_by_setup is None or not clone.root.exists():
+            return []
+        if clone.exists():
+            if self.exists():
+                return []
+            # The user has deleted the branch, and so abandoned what was committed.
+            if not self.tree.dirty("normal").keys() - {*entry.foreign, *entry.made_by_setup}:
+                return self.discard()
+        return [f"the files of its earlier workspace are in {clone.move_aside()}"]
 
     def enter(self) -> bool:
-        """Make the worktree, or bring its documents up to date. True if it needs setting up."""
-        repo, tree, entry = self.repo, self.tree, self._entry()
-        is_new = entry.made_by_setup is None or not repo.has_worktree(tree)
+        """Make the clone, or bring it up to date. True if it needs setting up."""
+        repo, clone, entry = self.repo, self.clone, self._entry()
+        is_new = entry.made_by_setup is None or not clone.exists()
         if is_new:
             self._drop_entry()
-            create = (self.integration.branch, "--no-track", "-b", self.branch)
-            copied = repo.add_worktree(tree, *([self.branch] if self.exists() else create))
-            entry = WorkspaceEntry(foreign=copied)
+            ref = f"refs/heads/{self.branch}"
+            if not (start := repo.checkout.tip(ref)):
+                repo.checkout.git("update-ref", ref, start := self.integration.tip(), "")
+            entry = WorkspaceEntry(foreign=clone.make(start, on_branch=True))
+            repo.checkout.git("update-ref", clone.synced, start)
+        else:
+            clone.refresh()
+        tree = self.tree
+        entry.foreign += repo.provide_claude_settings(tree)
         held = self.integration.held_summaries()
         entry.documents = documents.copy_in(repo, tree, entry.documents, held)
         entry.foreign = sorted({*entry.foreign, *entry.documents})
@@ -66,23 +91,31 @@ class Worktree(Workspace):
     def leave(self) -> None:
         entry = self._find_entry()
         if entry and entry.made_by_setup is None:  # no agent ever ran here
-            self.repo.remove_worktree(self.tree)
+            self.clone.remove()
             self.discard_if_merged()
+        sync_branch(self.clone)
+
+    def catch_up(self) -> bool:
+        has_caught_up = super().catch_up()
+        sync_branch(self.clone)
+        return has_caught_up
 
     def commit_work(self) -> list[str]:
-        """Also copies out the work that git ignores, which would go with the worktree."""
+        """Also copies out the work that git ignores, which would go with the clone."""
         notes, kept = super().commit_work(), []
+        sync_branch(self.clone)
         if named := self._listed_ignored_files():
             kept.append(self._keep(named))
         if others := sorted(self._new_ignored_files() - set(named)):
-            size = sum((self.tree.project / path).stat().st_size for path in others)
+            project = self.tree.project
+            size = sum((project / path).stat().st_size for path in others)
             lost = f"{listed(others)}; too large to copy, it goes with the worktree"
             kept.append(self._keep(others) if size <= LARGEST_COPY else lost)
         return notes + [f"not committed, because git ignores it: {which}" for which in kept]
 
     def return_documents(self, merge: Merge) -> list[str]:
         repo, project, entry = self.repo, self.tree.project, self._find_entry()
-        if not entry or not repo.has_worktree(self.tree):
+        if not entry or not self.clone.exists():
             return []
         paths = [path for path in self.written_documents() if not self._is_sources_own(path)]
         if (summary := repo.documents.summaries(project).get(self.task.id, "")) in paths:
@@ -92,24 +125,26 @@ class Worktree(Workspace):
         return documents.copy_out(repo, project, paths, entry.documents, safe_name(self.task.id))
 
     def set_aside(self, label: str) -> str:
-        if self.repo.has_worktree(self.tree):
+        if self.clone.exists():
             self._runs_hooks, ran_hooks = False, self._runs_hooks
             with suppress(ModelbindError):
                 self.commit_work()  # the user may have edited it since
             self._runs_hooks = ran_hooks
         return super().set_aside(label)
 
-    def discard(self) -> None:
+    def discard(self) -> list[str]:
+        kept = self.clone.keep_other_commits()
         self._drop_entry()
-        self.repo.remove_worktree(self.tree)
-        super().discard()
+        self.clone.remove()
+        notes = [f"its stashes and other branches are kept as {listed(kept)}"] if kept else []
+        return notes + super().discard()
 
     def _commit_in_submodules(self, foreign: Collection[str]) -> list[str]:
         if not (modules := self.tree.submodules()):
             return []
         flags = ("--name-only", "-z", "--ignore-submodules=untracked")
         if changed := self.tree.fields("diff", *flags, self.base(), "--", *modules):
-            # Commits made there exist in this worktree alone, and would go when it does.
+            # Commits made there exist in this clone alone, and would go when it does.
             raise ModelbindError(
                 FailureKind.UNDECLARED_SUBMODULE,
                 f"it changed the submodule {listed(changed)}, "

@@ -1,0 +1,254 @@
+"""A private clone of the user's repository, which borrows its objects and shares nothing else.
+
+It gets copies of the user's config, hooks and refs. Only commits that modelbind fetches go back.
+"""
+
+import os
+import shlex
+import shutil
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from receipts.storage.store import write_atomically
+from router.engine.workspace import python_environment
+from router.engine.workspace.layout import BRANCHES, safe_name
+from router.engine.workspace.repository import Repo
+from router.system.files import copy, real
+from router.system.git import Tree, submodule_paths
+
+_USERS_CONFIG = "config.user"
+_COPIED_FILES = ("info/exclude", "info/attributes", "info/sparse-checkout", "shallow")
+_BRANCH_FOLDERS = ("refs/heads/", "refs/remotes/")
+
+Refs = Mapping[str, str]
+"""Object ids, by the full names of refs."""
+
+
+@frozen
+class Clone:
+    repo: Repo
+    name: str
+
+    @property
+    def root(self) -> Path:
+        return self.repo.layout.worktree(self.name)
+
+    @property
+    def git_dir(self) -> Path:
+        return self.root / ".git"
+
+    @property
+    def branch(self) -> str:
+        return self.repo.layout.branch(self.name)
+
+    @property
+    def synced(self) -> str:
+        """A ref of the user's repository: where the branch was when it was the same in both."""
+        return f"{self.repo.layout.refs}/synced/{self.root.name}"
+
+    @property
+    def _pin(self) -> str:
+        """A ref of the user's repository. It marks the clone as ours, and holds what it borrows."""
+        return f"{self.repo.layout.refs}/borrowed/{self.root.name}"
+
+    @property
+    def tree(self) -> Tree:
+        """Runs git confined, since an agent can put programs in the clone's config and hooks."""
+        checkout = self.repo.checkout
+        # If `.git` is damaged, git must neither find a repository above nor write to another.
+        environ = {**self.activated(checkout.environ)}
+        environ["GIT_CEILING_DIRECTORIES"] = str(self.root.parent)
+        tree = Tree(self.root, self.repo.layout.project_in(self.root), environ)
+        return self.repo.confined(tree, read_only=not self._is_whole())
+
+    def activated(self, environ: Mapping[str, str]) -> Mapping[str, str]:
+        """`environ` with the clone's own Python environment in place of the user's."""
+        return python_environment.activated(environ, self.repo.layout, self.root)
+
+    def exists(self) -> bool:
+        return self._is_whole() and self.repo.checkout.tip(self._pin) is not None
+
+    def _is_whole(self) -> bool:
+        leads_elsewhere = self.git_dir.is_symlink() or (self.git_dir / "commondir").exists()
+        return (self.git_dir / "objects").is_dir() and not leads_elsewhere
+
+    def make(self, commit: str, *, on_branch: bool) -> list[str]:
+        """Make the clone anew, and return the uncommitted files that were copied into it."""
+        self.remove()
+        self.make_git_dir()
+        tree = self.tree
+        where = ("--no-track", "-B", self.branch) if on_branch else ("--detach",)
+        tree.git("checkout", "--quiet", "--force", *where, commit)
+        tree.project.mkdir(parents=True, exist_ok=True)
+        update_submodules(self.repo.checkout, tree)
+        return self.repo.provide_files(tree)
+
+    def make_git_dir(self) -> None:
+        checkout, refs = self.repo.checkout, self._borrow_refs()
+        algorithm = "sha1" if len(checkout.git("rev-parse", "HEAD")) == 40 else "sha256"
+        flags = ("--quiet", "--template=", f"--object-format={algorithm}")
+        plain = evolve(checkout, environ={**checkout.environ, "GIT_DEFAULT_REF_FORMAT": "files"})
+        plain.git("init", *flags, f"--initial-branch={self.branch}", str(self.root))
+        with (self.git_dir / "config").open("a") as config:
+            config.write(f"[include]\n\tpath = {_USERS_CONFIG}\n")
+        # One file, where git's commands would write one for each of what may be thousands of tags.
+        self._write("packed-refs", "".join(f"{oid} {name}\n" for name, oid in refs.items()))
+        for link in self.repo.git_dir.glob("refs/remotes/*/HEAD"):
+            copy(link, self.git_dir / link.relative_to(self.repo.git_dir))
+        self._copy_settings()
+
+    def refresh(self) -> None:
+        """Bring the copies of the user's settings and refs up to date."""
+        self._copy_settings()
+        tree, theirs = self.tree, self._borrow_refs()
+        ours = _refs(tree)
+        own = self._own_commits(oid for name, oid in ours.items() if name.startswith("refs/heads/"))
+        spared = {f"refs/heads/{self.branch}", f"refs/heads/{tree.branch()}"}
+        spared |= {name for name, oid in ours.items() if oid in own}
+        gone = (name for name in ours.keys() - theirs - spared if name.startswith(_BRANCH_FOLDERS))
+        moved = (name for name in theirs.keys() - spared if theirs[name] != ours.get(name))
+        # In two steps, since `a` may have made way for `a/b`.
+        tree.update_refs(f"delete {name}" for name in gone)
+        tree.update_refs(f"update {name} {theirs[name]}" for name in moved)
+
+    def hand_over(self, commit: str) -> None:
+        """Copy a commit's objects to the user's repository. No ref there is changed."""
+        stored = self.repo.git_dir / "lfs/objects"
+        for file in self.git_dir.glob("lfs/objects/*/*/*"):
+            target = stored.joinpath(*file.parts[-3:])
+            if not target.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, partial := target.with_suffix(f".{self.root.name}"))
+                partial.replace(target)
+        self.repo.checkout.git(
+            *("-c", "protocol.file.allow=always", "-c", "protocol.version=2"),
+            *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"),
+            f"--upload-pack={shlex.join([*self.tree.prefix, 'git', 'upload-pack'])}",
+            *(str(self.git_dir), commit),
+        )
+
+    def hand_over_head(self) -> str:
+        self.hand_over(head := self.tree.git("rev-parse", "HEAD"))
+        return head
+
+    def keep_other_commits(self) -> list[str]:
+        """Save the stashes and branches that only the clone has. Returns their new refs."""
+        if not self.exists():
+            return []
+        tree = self.tree
+        tips = tree.ask("rev-list", "--no-walk", "--ignore-missing", "--branches", "HEAD", "--")
+        stashes = tree.ask("rev-list", "--walk-reflogs", "refs/stash", "--")
+        kept = {
+            f"refs/{BRANCHES}kept-{safe_name(self.name)}-{commit[:8]}": commit
+            for commit in sorted(self._own_commits(f"{tips or ''} {stashes or ''}".split()))
+        }
+        for name, commit in kept.items():
+            self.hand_over(commit)
+            self.repo.checkout.git("update-ref", name, commit)
+        return list(kept)
+
+    def remove(self) -> None:
+        if not self.repo.checkout.tip(self._pin):
+            if self.root.exists():  # an earlier repository at the same path made it
+                self.move_aside()
+            return
+        # Renamed first, so that a kill leaves no part of it to pass for an agent's deletions.
+        if self.root.exists():
+            self.root.rename(f"{self.root}~{time.time_ns()}")
+        for trash in self.root.parent.glob(f"{self.root.name}~*"):
+            shutil.rmtree(trash, ignore_errors=True)
+        self.repo.checkout.update_refs(f"delete {name}" for name in (self.synced, self._pin))
+
+    def move_aside(self) -> Path:
+        """For a clone whose files may be nowhere else."""
+        return self.root.rename(f"{self.root}.orphan-{time.time_ns()}")
+
+    def _own_commits(self, commits: Iterable[str]) -> set[str]:
+        """Those that the user's repository lacks."""
+        asked = set(commits)
+        # `--missing` keeps a partial clone from asking its remote for them.
+        flags = ("--no-walk", "--ignore-missing", "--missing=allow-any", "--stdin")
+        known = self.repo.checkout.git("rev-list", *flags, stdin="".join(f"{c}\n" for c in asked))
+        return asked - set(known.split())
+
+    def _borrow_refs(self) -> Refs:
+        """The user's refs but for tasks' branches. A commit pins them against the user's `gc`."""
+        checkout, layout = self.repo.checkout, self.repo.layout
+        refs = {
+            name: oid
+            for name, oid in _refs(checkout).items()
+            if not name.startswith(f"refs/heads/{BRANCHES}")
+            or name == f"refs/heads/{layout.integration}"
+        }
+        tips = [oid for name, oid in refs.items() if name.startswith(_BRANCH_FOLDERS)]
+        who = f"modelbind <modelbind@localhost> {int(time.time())} +0000"
+        # Not `commit-tree`, whose arguments could not hold every branch of a large repository.
+        lines = (
+            f"tree {checkout.git('mktree')}",
+            *(f"parent {oid}" for oid in dict.fromkeys([checkout.tip(self._pin), *tips]) if oid),
+            f"author {who}\ncommitter {who}\n\nHold the commits that {self.name} borrows\n",
+        )
+        pin = checkout.git("hash-object", "-w", "-t", "commit", "--stdin", stdin="\n".join(lines))
+        checkout.git("update-ref", self._pin, pin)
+        return refs
+
+    def _copy_settings(self) -> None:
+        repo = self.repo
+        self._write("objects/info/alternates", f"{repo.git_dir / 'objects'}\n")
+        self._write(_USERS_CONFIG, repo.checkout.own_config())
+        (self.git_dir / _USERS_CONFIG).chmod(0o600)  # it may hold a token
+        flags = (word for name in _COPIED_FILES for word in ("--git-path", name))
+        sources = repo.checkout.git("rev-parse", *flags).split("\n")
+        for name, source in zip(_COPIED_FILES, sources, strict=True):
+            (self.git_dir / name).unlink(missing_ok=True)
+            copy(repo.checkout.project / source, self.git_dir / name)
+        hooks = self.git_dir / "hooks"
+        shutil.rmtree(hooks, ignore_errors=True)
+        hooks.mkdir()
+        for hook in (repo.git_dir / "hooks").glob("*"):
+            if hook.is_symlink():  # it may look for other files beside its target
+                (hooks / hook.name).symlink_to(real(hook))
+            elif hook.suffix != ".sample":
+                copy(hook, hooks / hook.name)
+        python_environment.make(repo.checkout.environ, self.root)
+
+    def _write(self, name: str, text: str) -> None:
+        write_atomically(self.git_dir / name, os.fsencode(text))
+
+
+def clones_of(repo: Repo) -> list[Clone]:
+    """Those that this source has on disk."""
+    found = (Clone(repo, folder.name) for folder in sorted(repo.layout.worktrees.glob("*")))
+    return [clone for clone in found if clone.exists()]
+
+
+def forget_deleted_clones(repo: Repo) -> None:
+    """Drop the refs of clones whose folders the user has deleted."""
+    names = repo.checkout.git("for-each-ref", "--format=%(refname)", repo.layout.refs).split()
+    gone = (name for name in names if not (repo.layout.worktrees / Path(name).name).exists())
+    repo.checkout.update_refs(f"delete {name}" for name in gone)
+
+
+def update_submodules(source: Tree, tree: Tree) -> None:
+    """Check out a clone's submodules from the user's own copies, which hold unpushed commits."""
+    source, tree = source.top(), tree.top()
+    if not submodule_paths(tree.root):
+        return
+    found = tree.fields("config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$")
+    for key, path in (entry.split("\n", 1) for entry in found):
+        if (source.root / path / ".git").exists():
+            url = f"{key.removesuffix('.path')}.url={source.root / path}"
+            local = ("-c", url, "-c", "protocol.file.allow=always")
+            tree.git(*local, "submodule", "--quiet", "update", "--init", "--checkout", "--", path)
+            update_submodules(source.submodule(path), tree.submodule(path))
+
+
+def _refs(tree: Tree) -> Refs:
+    """The branches and tags, without those that only point to another."""
+    form = "--format=%(refname) %(objectname) %(symref)"
+    rows = tree.git("for-each-ref", form, *_BRANCH_FOLDERS, "refs/tags/").split("\n")
+    fields = (row.split(" ") for row in rows if row)
+    return {name: oid for name, oid, target in fields if not target}
