@@ -13,7 +13,7 @@ from receipts.schema import Receipt
 VERIFICATION = "verification"
 """The id of a run's verifying task. There is at most one, and receipts store no id for it."""
 INTEGRATION = "integration"
-"""The name of the branch and the worktree in which tasks are merged."""
+"""The name of the branch and the clone in which tasks are merged."""
 RESERVED_IDS = frozenset({VERIFICATION, INTEGRATION})
 
 

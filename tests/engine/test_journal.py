@@ -54,9 +54,25 @@ def test_a_phase_that_the_first_release_left_in_worktrees_resumes(project, recei
     assert not project.has("broken")
     assert not project.has("tainted.txt")
     assert project.branches == ["main", "modelbind/rejected-03-03-c8864df2"]
-    assert project.worktrees == []
+    assert project.worktrees == [] and len(project.git("worktree", "list").splitlines()) == 1
     if receipts == "kept":
         assert verify(project=project.path, phase=3).exit_code == Exit.DONE
+
+
+def test_a_linked_worktree_keeps_its_index_and_submodule_when_it_becomes_a_clone(project):
+    restore(project, "worktrees")
+    folder, library = str(project.worktrees[-1]), str(project.stage.root / "library")
+    project.git("clone", "-q", ".", library)
+    local = ("-C", folder, "-c", "protocol.file.allow=always")
+    project.git(*local, "submodule", "-q", "add", library, "lib")
+    project.write(f"{folder}/lib/README.md", "edited")
+    before = project.git("-C", folder, "status", "--porcelain=2", "--branch")
+
+    project.run(plans=("03-02",))
+
+    assert Path(folder, ".git").is_dir() and not project.has(".git/worktrees/03-04")
+    assert project.git("-C", folder, "status", "--porcelain=2", "--branch") == before
+    assert project.git("-C", f"{folder}/lib", "status", "--porcelain") == " M README.md"
 
 
 def test_a_phase_that_the_first_release_left_in_the_users_checkout_resumes(project):

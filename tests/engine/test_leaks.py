@@ -28,7 +28,8 @@ def test_a_secret_that_the_agent_commits_is_in_no_commit(project, worktrees):
     assert ".env, deploy, id_rsa" in plan_of(report).notes[0]
     assert [path.read_text() for path in project.path.rglob(".env")] == ["03-01\n"]
     assert project.git("log", "--format=%s").count("feat(03-01)") == 3
-    assert "main" in project.git("branch", "--contains", "first")
+    first = project.git("for-each-ref", "--format=%(refname)", "refs/*/*first")
+    assert "main" in project.git("branch", "--contains", first)
 
 
 def test_the_users_own_files_are_in_no_commit(project):

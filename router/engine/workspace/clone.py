@@ -134,21 +134,24 @@ class Clone:
         self.hand_over(head := self.tree.git("rev-parse", "HEAD"))
         return head
 
-    def keep_other_commits(self) -> list[str]:
-        """Save the stashes and branches that only the clone has. Returns their new refs."""
+    def keep_other_refs(self) -> list[str]:
+        """Save the stashes, branches and tags that only the clone has. Returns their new refs."""
         if not self.exists():
             return []
-        tree = self.tree
+        tree, checkout = self.tree, self.repo.checkout
         tips = tree.ask("rev-list", "--no-walk", "--ignore-missing", "--branches", "HEAD", "--")
         stashes = tree.ask("rev-list", "--walk-reflogs", "refs/stash", "--")
-        kept = {
-            f"refs/{BRANCHES}kept-{safe_name(self.name)}-{commit[:8]}": commit
-            for commit in sorted(self._own_commits(f"{tips or ''} {stashes or ''}".split()))
-        }
-        for name, commit in kept.items():
-            self.hand_over(commit)
-            self.repo.checkout.git("update-ref", name, commit)
-        return list(kept)
+        commits = self._own_commits(f"{tips or ''} {stashes or ''}".split())
+        found, users = {commit[:8]: commit for commit in commits}, _refs(checkout)
+        for name, oid in _refs(tree).items():
+            is_new_tag = name.startswith("refs/tags/") and name not in users
+            if is_new_tag and tree.tip(name):  # else the user deleted it, and gc has run
+                found[f"{oid[:8]}-{safe_name(name.removeprefix('refs/tags/'))}"] = oid
+        kept = {f"refs/{BRANCHES}kept-{self.root.name}-{name}": oid for name, oid in found.items()}
+        for oid in kept.values():
+            self.hand_over(oid)
+        checkout.update_refs(f"update {name} {oid}" for name, oid in kept.items())
+        return sorted(kept)
 
     def remove(self) -> None:
         if not self.repo.checkout.tip(self._pin):

@@ -1,4 +1,4 @@
-"""Copy a source's uncommitted documents into a worktree, and the agent's changes back out."""
+"""Copy a source's uncommitted documents into a clone, and the agent's changes back out."""
 
 import os
 import shutil

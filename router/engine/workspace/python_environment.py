@@ -31,7 +31,7 @@ def make(environ: Mapping[str, str], root: Path) -> None:
     users, own = _active(environ), root / _OWN
     if not users or any(own.glob(f"lib/*/site-packages/{_LINK_FILE}")):
         return
-    command = (users / "bin/python3", "-I", "-m", "venv", "--clear", "--without-pip", own)
+    command = (users / "bin/python3", "-I", "-m", "venv", "--without-pip", own)
     done = subprocess.run(command, env=environ, capture_output=True, text=True, errors="replace")
     if done.returncode:
         raise ModelbindError(

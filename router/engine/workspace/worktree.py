@@ -133,10 +133,10 @@ class Worktree(Workspace):
         return super().set_aside(label)
 
     def discard(self) -> list[str]:
-        kept = self.clone.keep_other_commits()
+        kept = self.clone.keep_other_refs()
         self._drop_entry()
         self.clone.remove()
-        notes = [f"its stashes and other branches are kept as {listed(kept)}"] if kept else []
+        notes = [f"its stashes, tags and other branches are kept as {listed(kept)}"] if kept else []
         return notes + super().discard()
 
     def _commit_in_submodules(self, foreign: Collection[str]) -> list[str]:
