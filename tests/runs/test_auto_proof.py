@@ -112,6 +112,7 @@ def test_a_default_run_finishes_wherever_the_bare_cli_does(
     expected = EXPECTED[lane, login][NETWORKS.index(network)]
     model = set_up(lane, login, network)
     if not expected:  # the run would only wait for the same failure
+        stage.environ["CLAUDE_CODE_MAX_RETRIES"] = "0"
         assert not bare_cli_finishes(stage, model)
         return
     assert bare_cli_finishes(stage, model)
