@@ -40,15 +40,13 @@ class Area:
 
     def rules(self) -> dict[Path, bool]:
         """Whether each path is writable, the shallowest first."""
-        exposed = (path for path in self.private if _is_under(path, self.shared))
-        rules = dict.fromkeys(self.shared, True)
-        rules |= dict.fromkeys((path for path in exposed if not _is_under(path, self.own)), False)
+        rules = dict.fromkeys(self.shared, True) | dict.fromkeys(self._exposed(), False)
         rules |= dict.fromkeys(self.own, True) | dict.fromkeys(self.read_only, False)
         return dict(sorted(rules.items(), key=lambda rule: len(rule[0].parts)))
 
     def without_exceptions(self) -> list[Path]:
         """What can be granted whole: `own`, and the shared folders that hold nothing private."""
-        safe = (it for it in self.shared if not any(_is_under(p, [it]) for p in self.private))
+        safe = (it for it in self.shared if not any(_is_under(p, [it]) for p in self._exposed()))
         return [*self.own, *safe]
 
     def folders(self) -> tuple[Path, ...]:
@@ -58,6 +56,11 @@ class Area:
     def allows(self, path: Path) -> bool:
         found = [writable for folder, writable in self.rules().items() if _is_under(path, [folder])]
         return bool(found) and found[-1]
+
+    def _exposed(self) -> list[Path]:
+        """The private paths that `shared` alone would open."""
+        in_shared = (path for path in self.private if _is_under(path, self.shared))
+        return [path for path in in_shared if not _is_under(path, self.own)]
 
 
 @frozen

@@ -14,6 +14,7 @@ UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 def steady(stage, text):
     text = re.sub(r"sha256:[0-9a-f]{64}", "HASH", text.replace(str(stage.root), "ROOT"))
+    text = re.sub(r'"(?!ROOT|:root)[^"]*" = "(read|write)",? ?', "", text)  # the machine's own /tmp
     return re.sub(UUID, "SESSION", re.sub(r"modelbind-[0-9a-f]{12}", "SCRATCH", text))
 
 

@@ -151,7 +151,7 @@ class InPlace(Workspace):
                 FailureKind.DIRTY_OVERLAP,
                 "it runs in your checkout, and lists files that you have changed: "
                 f"{listed(shared)}",
-                fix="commit or stash them, and run the command again",
+                fix="stash, revert or commit them, and run the command again",
             )
 
     def _mark_collected(self, collected: bool) -> None:

@@ -18,12 +18,11 @@ from router.errors import FailureKind, TryLaterError, UsageError
 from router.lanes.prompt import RULE_FILES
 from router.runs.confine import area_of, confine
 from router.system.files import copy, short_hash
-from router.system.git import Tree, main_checkout
+from router.system.git import Tree, fallback_identity, main_checkout
 
 # A copy of one of these would still point into the user's checkout. Set-up makes them anew.
 DEPENDENCY_FOLDERS = frozenset({"node_modules", ".venv", "venv"})
 _CLAUDE_SETTINGS = ".claude/settings.local.json"
-_IDENTITY = {"NAME": "modelbind", "EMAIL": "modelbind@localhost"}
 
 
 @frozen(kw_only=True)
@@ -153,11 +152,8 @@ def open_repo(config: Config, source: TaskSource) -> Repo:
             f"{layout.project} needs a git repository with a commit: {found.stderr.strip()}",
             fix="git init && git add . && git commit -m 'First commit'",
         )
-    identity = {}
-    if checkout.ask("var", "GIT_COMMITTER_IDENT") is None:  # as on a fresh CI runner
-        roles = ("AUTHOR", "COMMITTER")
-        identity = {f"GIT_{role}_{key}": v for role in roles for key, v in _IDENTITY.items()}
-        checkout = evolve(checkout, environ={**identity, **checkout.environ})
+    identity = fallback_identity(layout.project, config.environ)
+    checkout = evolve(checkout, environ={**checkout.environ, **identity})
     git_dir = (layout.project / found.stdout.splitlines()[0]).resolve()
     return Repo(
         config=config,
