@@ -154,16 +154,16 @@ class Clone:
         return sorted(kept)
 
     def remove(self) -> None:
-        if not self.repo.checkout.tip(self._pin):
-            if self.root.exists():  # an earlier repository at the same path made it
-                self.move_aside()
-            return
-        # Renamed first, so that a kill leaves no part of it to pass for an agent's deletions.
+        is_ours = self.repo.checkout.tip(self._pin) is not None
+        if self.root.exists() and not is_ours:  # an earlier repository at the same path made it
+            self.move_aside()
         if self.root.exists():
+            # Renamed first, so that a kill leaves no part of it to pass for an agent's deletions.
             self.root.rename(f"{self.root}~{time.time_ns()}")
         for trash in self.root.parent.glob(f"{self.root.name}~*"):
             shutil.rmtree(trash, ignore_errors=True)
-        self.repo.checkout.update_refs(f"delete {name}" for name in (self.synced, self._pin))
+        if is_ours:
+            self.repo.checkout.update_refs(f"delete {name}" for name in (self.synced, self._pin))
 
     def move_aside(self) -> Path:
         """For a clone whose files may be nowhere else."""
