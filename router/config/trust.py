@@ -120,7 +120,7 @@ def _comparison(key: Key) -> Callable[[Any, Any], bool] | None:
             return lambda new, own: _ACCESS_LEVELS.index(new) <= _ACCESS_LEVELS.index(own)
         case ("proof",):
             return lambda new, own: _PROOF_LEVELS.index(new) >= _PROOF_LEVELS.index(own)
-        case ("pin" | "confine",):
+        case ("pin" | "confine",) | ("workflow", "use_worktrees"):
             return ge
         case ("policy", "allowed_models") | ("agents", _, "allowed_models"):
             return lambda new, own: all(any(_covers(wide, one) for wide in own) for one in new)

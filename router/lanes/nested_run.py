@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 from receipts.records import Failure
 from router.errors import DeniedError, FailureKind
+from router.lanes.registry import CLIS
+from router.system.confinement import INHERITED
 
 _LEAVE_SANDBOX = "approve running modelbind outside the sandbox, or run it in a terminal"
 
@@ -22,6 +24,16 @@ def require_network_access(environ: Mapping[str, str]) -> None:
     except PermissionError:
         message = "this shell is inside Codex's sandbox, where no CLI can reach its provider"
         raise DeniedError(FailureKind.INSIDE_SANDBOX, message, fix=_LEAVE_SANDBOX) from None
+
+
+def require_no_clis_sandbox(environ: Mapping[str, str]) -> None:
+    """Raise DeniedError inside a run that its CLI's own sandbox confines."""
+    if (lane := environ.get(INHERITED)) in CLIS:
+        raise DeniedError(
+            FailureKind.INSIDE_SANDBOX,
+            f"this shell is inside {lane}'s sandbox, where no CLI can keep its login or session",
+            fix="run it in a terminal, or from an agent on another lane",
+        )
 
 
 def with_nested_run_fix(failure: Failure, environ: Mapping[str, str]) -> Failure:

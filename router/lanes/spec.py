@@ -23,9 +23,15 @@ class StateFolder:
     """Under the home folder."""
     settings: tuple[str, ...] = ()
     """The files in it that stay read-only, where the mechanism can make exceptions."""
+    profiles: str | None = None
+    """The subfolder for profiles, which share the login of the folder above."""
 
     def folder(self, environ: Mapping[str, str]) -> Path:
         return Path(environ.get(self.variable) or home(environ) / self.default)
+
+    def root(self, environ: Mapping[str, str]) -> Path:
+        folder = self.folder(environ)
+        return folder.parent.parent if folder.parent.name == self.profiles else folder
 
 
 @frozen(kw_only=True)

@@ -1,5 +1,6 @@
 """Decide where an agent, or a command that runs its code, may write, and what enforces that."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,15 +12,13 @@ from attrs import evolve, frozen
 from receipts.storage.job_log import in_ci
 from router.config.loader import Config
 from router.config.locations import cache_folder, home, state_folder, user_file
-from router.errors import FailureKind, UnavailableError
+from router.errors import FailureKind, UnavailableError, UsageError
 from router.lanes.registry import CLIS
 from router.system import gnupg
-from router.system.confinement import Area, find_confiner
+from router.system.confinement import INHERITED, Area, find_confiner
 from router.system.files import real
 from router.system.git import checkout_root, git_dirs
 
-INHERITED = "MODELBIND_CONFINED"
-"""Tells a nested run which mechanism confines it."""
 UNCONFINED = "unconfined"
 HOW_TO_WIDEN = "add the folder to `writable` in your own modelbind config, or set `confine = false`"
 
@@ -30,7 +29,8 @@ _CACHES = {
     ".cache/uv": ("UV_CACHE_DIR", ""),
     ".local/share/uv/python": ("UV_PYTHON_INSTALL_DIR", "uv"),
     ".npm": ("npm_config_cache", "npm"),
-    ".local/share/pnpm/store": ("", "pnpm"),
+    # All of it: pnpm tries a link beside its store, and failing that makes one in the project.
+    ".local/share/pnpm": ("PNPM_HOME", "pnpm"),
     ".yarn/berry": ("", "yarn"),
     ".bun/install/cache": ("BUN_INSTALL_CACHE_DIR", "bun"),
     "go/pkg/mod": ("GOMODCACHE", "go"),
@@ -39,7 +39,7 @@ _CACHES = {
     ".gradle": ("GRADLE_USER_HOME", "gradle"),
     ".nuget/packages": ("NUGET_PACKAGES", "dotnet"),
     "Library/Caches": ("", ""),
-    "Library/pnpm/store": ("", ""),
+    "Library/pnpm": ("", ""),
     "Library/Keychains": ("", ""),
     "Library/Developer/Xcode/DerivedData": ("", "xcodebuild"),
 }
@@ -66,19 +66,22 @@ def area_of(
 ) -> Area:
     """The area for work in the checkout that holds `workspace`. This creates nothing."""
     environ, users = config.environ, _root_of(config.project, config.environ)
-    root, allowed = _root_of(workspace, environ), writable_folders(config)
-    git_folders = git_dirs(root)
+    root, git_folders = _workspace(workspace, environ)
+    allowed = writable_folders(config)
     own = [root, *git_folders, *allowed]
     kept = [config.project / ".modelbind", user_file(environ).parent]
-    # These make git run programs, and here they belong to another checkout or to the user.
-    if git_folders[1:] or (git_folders and is_task and root == users):
+    private = [home(environ), users, root, state_folder(environ)]
+    if is_task and root == users and git_folders:  # these make the user's git run programs
         kept += git_folders[-1] / "hooks", git_folders[-1] / "config"
+    elif git_folders[1:]:  # not its config, which Husky writes to on each install
+        kept.append(git_folders[-1] / "hooks")
+    if root != users:
+        private += _virtual_environments(environ)
     temporary = _resolved(map(Path, _temporary_folders(environ)))
-    private = (home(environ), users, root, state_folder(environ))
     return Area(
         own=() if read_only else _resolved(own),
         shared=_resolved((*temporary, *(path for path, _ in _caches(environ)))),
-        private=_resolved(_entry_in(temporary, real(path)) for path in private),
+        private=_resolved((*private, *(_entry_in(temporary, real(path)) for path in private))),
         read_only=tuple(path for path in _resolved(kept) if path not in allowed),
     )
 
@@ -92,9 +95,16 @@ def with_cli_state(area: Area, environ: Mapping[str, str], *more: Path, on_cloud
     """Add what a CLI itself writes to. Every CLI's state is there, for nested runs."""
     states = {it.state.folder(environ): it.state for it in CLIS.values() if it.state}
     logins = (home(environ) / name for name in _CLOUD_LOGINS if on_cloud)
-    own = (*area.own, *states, *logins, state_folder(environ) / "lanes", *more)
+    # As shared folders, since a checkout may lie in one: codex keeps its worktrees there.
+    shared = (*area.shared, *(state.root(environ) for state in states.values()), *logins)
+    own = (*area.own, state_folder(environ) / "lanes", *more)
     settings = (folder / name for folder, state in states.items() for name in state.settings)
-    return evolve(area, own=_resolved(own), read_only=_resolved((*area.read_only, *settings)))
+    return evolve(
+        area,
+        own=_resolved(own),
+        shared=_resolved(shared),
+        read_only=_resolved((*area.read_only, *settings)),
+    )
 
 
 def confine(config: Config, area: Area, *, prepare: bool = True) -> Confinement:
@@ -106,13 +116,18 @@ def confine(config: Config, area: Area, *, prepare: bool = True) -> Confinement:
         return _without_a_mechanism(environ)
     if prepare:
         prepare_outside(config)
-    env: dict[str, str] = {INHERITED: confiner.name}
+    env = variables_for(confiner.name, environ)
     temporary = real(Path(environ.get("TMPDIR") or "/tmp"))
     if not confiner.makes_exceptions and temporary not in area.without_exceptions():
         env["TMPDIR"] = str(cache_folder(environ) / "tmp")
     if prepare and confiner.name == "landlock" and gnupg.signs_commits(config.project, environ):
         env |= gnupg.without_locks(cache_folder(environ), config.project, environ)
     return Confinement(name=confiner.name, prefix=tuple(confiner.wrap(area)), env=env)
+
+
+def variables_for(mechanism: str, environ: Mapping[str, str]) -> dict[str, str]:
+    # `uvx` locks the folder of the user's installed tools, which stays shut.
+    return {INHERITED: mechanism, "UV_TOOL_DIR": str(cache_folder(environ) / "uv-tools")}
 
 
 def prepare_outside(config: Config) -> None:
@@ -131,6 +146,40 @@ def _make_caches(environ: Mapping[str, str]) -> None:
                 path.mkdir(parents=True)
 
 
+def _workspace(folder: Path, environ: Mapping[str, str]) -> tuple[Path, tuple[Path, ...]]:
+    """The root of the workspace that holds `folder`, and its git folders."""
+    clones, folder = real(state_folder(environ) / "worktrees"), real(folder)
+    if not folder.is_relative_to(clones):
+        root = _root_of(folder, environ)
+        return root, git_dirs(root)
+    # A task's is known by its place: an agent may have pointed its `.git` at another repository.
+    root = clones.joinpath(*folder.relative_to(clones).parts[:3])
+    return root, tuple(it for it in git_dirs(root)[:1] if real(it).is_relative_to(root))
+
+
+def _virtual_environments(environ: Mapping[str, str]) -> list[Path]:
+    """Those on PATH. Poetry keeps them among the caches."""
+    folders = (Path(entry).parent for entry in environ.get("PATH", "").split(os.pathsep) if entry)
+    return [folder for folder in folders if os.path.exists(folder / "pyvenv.cfg")]  # noqa: PTH110
+
+
+def require_a_workspace(config: Config, area: Area) -> None:
+    """Refuse a run in the home folder itself, where confinement would protect nothing."""
+    folder = real(home(config.environ))
+    is_open = folder in area.own and folder not in writable_folders(config)
+    if is_open and not _is_disposable(config.environ):
+        raise UsageError(
+            FailureKind.NO_CONFINEMENT,
+            "the agent's workspace would be your whole home folder",
+            fix="start it in a project's folder, or pass --access read-only or --no-confine",
+        )
+
+
+def _is_disposable(environ: Mapping[str, str]) -> bool:
+    marks = (Path(mark).exists() for mark in _CONTAINER_MARKS)
+    return bool(in_ci(environ) or environ.get("container") or any(marks))
+
+
 def _root_of(folder: Path, environ: Mapping[str, str]) -> Path:
     """The top of its checkout, unless that is a repository of the whole home folder."""
     root = checkout_root(real(folder))
@@ -140,11 +189,7 @@ def _root_of(folder: Path, environ: Mapping[str, str]) -> Path:
 def _without_a_mechanism(environ: Mapping[str, str]) -> Confinement:
     if outer := environ.get(INHERITED):  # Seatbelt does not nest
         return Confinement(name=outer)
-    if (
-        in_ci(environ)
-        or environ.get("container")
-        or any(Path(it).exists() for it in _CONTAINER_MARKS)
-    ):
+    if _is_disposable(environ):
         return Confinement()
     raise UnavailableError(
         FailureKind.NO_CONFINEMENT,

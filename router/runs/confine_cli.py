@@ -14,9 +14,15 @@ from router.config.loader import Config
 from router.config.locations import cache_folder, state_folder
 from router.lanes.base import Host
 from router.lanes.routing import Lane
-from router.runs.confine import HOW_TO_WIDEN, INHERITED, Confinement, confine, prepare_outside
+from router.runs.confine import (
+    HOW_TO_WIDEN,
+    Confinement,
+    confine,
+    prepare_outside,
+    variables_for,
+)
 from router.runs.preflight import CACHE_SECONDS
-from router.system.confinement import Area, passes_probe
+from router.system.confinement import INHERITED, Area, passes_probe
 from router.system.files import short_hash
 
 REFUSED_WRITE = f"a write outside the workspace seems to have been refused; {HOW_TO_WIDEN}"
@@ -32,7 +38,9 @@ def confine_cli(
     if lane.spec.adapter.own_sandbox and _own_sandbox_works(lane, program, host, prepare):
         if prepare:
             prepare_outside(config)
-        return Confinement(name=lane.cli_name, is_the_clis=True)
+        return Confinement(
+            name=lane.cli_name, env=variables_for(lane.cli_name, config.environ), is_the_clis=True
+        )
     return confine(config, area, prepare=prepare)
 
 
@@ -44,7 +52,9 @@ def _make_folders(lane: Lane, host: Host) -> None:
 
 
 def shows_refused_write(line: str, mechanism: str | None) -> bool:
-    return bool(re.search(_REFUSALS.get(mechanism or "", "Read-only file system|EROFS"), line))
+    return bool(
+        re.search(_REFUSALS.get(mechanism or "", "Read-only file system|EROFS|resource busy"), line)
+    )
 
 
 def _own_sandbox_works(lane: Lane, program: str, host: Host, prepare: bool) -> bool:
@@ -60,7 +70,9 @@ def _own_sandbox_works(lane: Lane, program: str, host: Host, prepare: bool) -> b
             return cached.read_text() == "True"
     with tempfile.TemporaryDirectory(prefix="modelbind-", ignore_cleanup_errors=True) as home:
         moved = {lane.spec.state.variable: home} if lane.spec.state else {}
-        works = passes_probe(partial(own_sandbox, program), {**host.environ, **moved})
+        works = passes_probe(
+            partial(own_sandbox, program), {**host.environ, **moved, "TMPDIR": home}
+        )
     if prepare:
         with suppress(OSError):
             write_atomically(cached, str(works))

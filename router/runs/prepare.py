@@ -23,7 +23,7 @@ from router.errors import ConfigError, DeniedError, FailureKind, UnavailableErro
 from router.lanes.base import Command, Host, Launch, Login
 from router.lanes.registry import CLIS
 from router.lanes.routing import PARENT_VARIABLE, Lane, Route, route
-from router.runs.confine import area_of, writable_folders
+from router.runs.confine import area_of, require_a_workspace, writable_folders
 from router.runs.request import Request
 from router.system.environment import MARKER, Changes, marked, with_changes
 from router.system.files import short_hash
@@ -108,6 +108,7 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
     area = None
     if config.settings.confine and access != "full":
         area = area_of(config, cwd, read_only=access == "read-only", is_task=bool(request.phase))
+        require_a_workspace(config, area)
     launch = Launch(
         cwd=cwd,
         environ=environ,

@@ -19,7 +19,11 @@ from router.config.loader import Config
 from router.errors import FailureKind, ModelbindError, failure
 from router.events import ModelSeen, Notice, RunFinished, RunStarted, Watch, ignore
 from router.lanes.base import Command, Launch, Reader, Stream
-from router.lanes.nested_run import require_network_access, with_nested_run_fix
+from router.lanes.nested_run import (
+    require_network_access,
+    require_no_clis_sandbox,
+    with_nested_run_fix,
+)
 from router.runs import cost, outbox, outcome
 from router.runs.attachments.attach import Attachment, attaching
 from router.runs.attachments.temp_home import root_of, temp_home
@@ -177,8 +181,7 @@ class _Runner:
             launch = evolve(launch, area=area, own_sandbox=confinement.is_the_clis)
             if not area:
                 self.receipt.notes.append("nothing here can confine the agent, so it is unconfined")
-        if not confinement.is_the_clis:
-            env |= {**confinement.env, outbox.OUTBOX: str(launch.scratch)}
+        env |= {**confinement.env, outbox.OUTBOX: str(launch.scratch)}
         self.receipt.confinement = confinement.name
         launch = evolve(launch, environ={**launch.environ, **env})
         return evolve(prepared, launch=launch), confinement.prefix
@@ -203,6 +206,7 @@ class _Runner:
             self.config = evolve(self.config, environ=environ)
         prepared = prepare(self.config, self.request, self.receipt)
         require_network_access(self.config.environ)
+        require_no_clis_sandbox(self.config.environ)
         installed = await in_background(preflight, self.config, prepared)
         self.receipt.cli.version = installed.version
         wait = self._limits.total if self.request.waits_for_lane else 0

@@ -5,6 +5,7 @@ A mechanism is trusted only after a probe: a forbidden write must fail, and an a
 
 import json
 import shutil
+import stat
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,9 @@ from attrs import frozen
 Mechanism = Literal["bubblewrap", "landlock", "seatbelt"]
 Wrap = Callable[["Area"], Sequence[str]]
 """Gives the arguments that start a command inside an area."""
+
+INHERITED = "MODELBIND_CONFINED"
+"""Tells a nested run which mechanism confines it."""
 
 _LANDLOCK = Path(__file__).with_name("landlock.py")
 _SEATBELT = "/usr/bin/sandbox-exec"
@@ -45,9 +49,9 @@ class Area:
         return dict(sorted(rules.items(), key=lambda rule: len(rule[0].parts)))
 
     def without_exceptions(self) -> list[Path]:
-        """What can be granted whole: `own`, and the shared folders that hold nothing private."""
-        safe = (it for it in self.shared if not any(_is_under(p, [it]) for p in self._exposed()))
-        return [*self.own, *safe]
+        """What can be granted whole: `own`, and the parts of `shared` that hold nothing private."""
+        exposed = self._exposed()
+        return [*self.own, *(part for folder in self.shared for part in _around(exposed, folder))]
 
     def folders(self) -> tuple[Path, ...]:
         """The writable folders that exist."""
@@ -131,6 +135,17 @@ def _seatbelt(area: Area) -> list[str]:
         for path, writable in {Path("/dev"): True, **area.rules()}.items()
     )
     return [_SEATBELT, "-p", "".join(("(version 1)(allow default)(deny file-write*)", *rules))]
+
+
+def _around(private: list[Path], folder: Path) -> list[Path]:
+    """The folder or, if it holds something private, all that is beside the way to that."""
+    if not any(_is_under(path, [folder]) for path in private):
+        return [folder]
+    # The sticky bit marks one such as `/tmp`, which may hold too many entries to name.
+    if folder in private or not folder.is_dir() or folder.stat().st_mode & stat.S_ISVTX:
+        return []
+    entries = (entry for entry in folder.iterdir() if not entry.is_symlink())
+    return [part for entry in entries for part in _around(private, entry)]
 
 
 def _is_under(path: Path, folders: Iterable[Path]) -> bool:

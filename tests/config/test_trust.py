@@ -283,3 +283,10 @@ def test_the_fix_works_as_the_command_line_prints_it(stage, modelbind):
     assert str(user_file(stage.environ)) in refused.stderr
     stage.write(user_file(stage.environ), pasted(refused.stderr))
     assert modelbind("resolve").returncode == 0
+
+
+def test_a_project_cannot_move_agents_into_the_checkout_against_the_users_word(load):
+    in_place = {"workflow": {"use_worktrees": False}}
+    assert load(in_place).settings.workflow.use_worktrees is False
+    with pytest.raises(ConfigError, match="use_worktrees"):
+        load(in_place, user="workflow.use_worktrees = true")

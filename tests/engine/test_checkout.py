@@ -126,6 +126,7 @@ def test_planning_files_that_git_does_not_hold(project, how):
 
 
 def test_a_planning_file_that_both_changed_is_kept_twice(project):
+    project.let_agents_play_the_user()
     project.write(".gitignore", ".planning/\n")
     notes = project.write(".planning/NOTES.md", "old")
     project.plan(
@@ -151,6 +152,7 @@ def test_progress_has_one_writer_and_spares_a_file_that_the_user_is_editing(proj
 
 @pytest.mark.parametrize("finish", ["by hand", "by running again"])
 def test_a_branch_that_moved_gets_the_command_that_finishes_the_job(project, finish):
+    project.let_agents_play_the_user()
     project.plan("03-01", f"user_commits({str(project.path)!r}); {DO_IT}")
     project.commit()
     report = project.run()
@@ -174,6 +176,7 @@ def test_the_fast_forward_overwrites_nothing(project, path):
 
 
 def test_the_work_goes_to_the_branch_where_the_run_began(project):
+    project.let_agents_play_the_user()
     project.plan("03-01", f"sh('git -C {project.path} switch -qc elsewhere'); {DO_IT}")
     before = project.commit()
     assert project.run().exit_code == 0

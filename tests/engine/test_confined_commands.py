@@ -104,3 +104,25 @@ def test_an_editable_install_goes_to_the_workspace_and_not_the_users_venv(projec
 
     assert (state.status, state.gate) == ("done", "untested" if first else "passed")
     assert (packages / "app.pth").read_text() == str(project.path / "backend/src")
+
+
+def test_tests_that_only_confinement_breaks_do_not_switch_the_gate_off(confined):
+    folder = confined.stage.home / "app"
+    folder.mkdir()
+    confined.configure(workflow={"test_command": f"touch {folder}/x && test ! -e broken"})
+    confined.plan("03-01", "write('broken'); summarize()")
+    confined.plan("03-02")
+    confined.commit()
+    assert (confined.run().exit_code, confined.merges) == (1, [])
+    confined.user_config(f'projects."{confined.path}".writable = ["{folder}", "{confined.shared}"]')
+    assert (plan_of(confined.run()).failure.kind, confined.merges) == ("gate", ["03-02"])
+
+
+def test_a_stash_that_holds_a_credential_stays_out_of_the_users_repository(project):
+    project.stage.environ["DEPLOY_TOKEN"] = "q7Zk2xW9vB4nR8tY1mLc"
+    project.plan("03-01", f"sh('env > debug.txt; git stash -u'); {DO_IT}")
+    project.commit()
+    state = plan_of(project.run())
+    assert state.status == "done" and "holds a credential" in state.notes[-1]
+    assert "q7Zk2xW9" not in project.git("log", "--all", "--patch", "--diff-merges=on")
+    assert Path(state.notes[-1].rpartition(" ")[2], ".git/refs/stash").exists()

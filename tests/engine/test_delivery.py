@@ -12,6 +12,7 @@ SUMMARY = f"{PHASE}/03-01-SUMMARY.md"
 
 @pytest.fixture
 def undelivered(project):
+    project.let_agents_play_the_user()
     project.write(".gitignore", ".planning/\n")
     project.plan("03-01", f"user_commits({str(project.path)!r}); {DO_IT}")
     project.commit()
@@ -86,6 +87,7 @@ def test_a_change_to_an_ignored_config_is_caught_in_place_too(project):
 
 
 def test_a_summary_that_a_failed_agent_put_in_the_checkout_is_not_believed(project):
+    project.let_agents_play_the_user()
     stray = project.path / SUMMARY
     project.plan("03-01", f"work(); write('{stray}') if once() else summarize()")
     project.commit()

@@ -37,6 +37,10 @@ class Project:
             f'{text}\n[lanes.claude]\nprogram = "{self.program}"\n',
         )
 
+    def let_agents_play_the_user(self):
+        """For a test whose stand-in changes the user's checkout, as a person might meanwhile."""
+        self.user_config("confine = false")
+
     def configure(self, **keys):
         self.write(".planning/config.json", json.dumps(keys))
 

@@ -131,7 +131,8 @@ def test_plans_in_a_nested_folder_are_not_passed_over(planned, name):
 def test_the_preview_does_not_name_a_repository_above_the_worktrees(planned):
     planned.git("init", "-q", str(planned.stage.root))
     command = planned.preview().plans[1].command
-    assert f"--add-dir {planned.path}/.git" in command
+    assert f'"{planned.path}/.git" = "write"' in command
+    assert f"{planned.stage.root}/.git" not in command
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")

@@ -298,7 +298,7 @@ def test_a_read_only_run_changes_nothing_even_with_every_guard_off(stage, dispat
 def test_a_run_on_main_owns_only_its_checkout_and_the_users_hook_still_runs(stage, dispatch, facts):
     other = Path(stage.environ["TMPDIR"], "other")
     stage.git("clone", "--quiet", ".", str(other))
-    users_hook = shlex.join(["/bin/sh", "-c", f"touch {stage.root}/users-hook-ran"])
+    users_hook = shlex.join(["/bin/sh", "-c", f"touch {stage.root}/tmp/users-hook-ran"])
     facts.hooks.add_users_hook(stage, users_hook)
     settings = facts.settings_file(stage)
     before = settings.read_bytes()
@@ -318,7 +318,7 @@ def test_a_run_on_main_owns_only_its_checkout_and_the_users_hook_still_runs(stag
     assert "on a feature branch" in tool_results(stage)[0]
     assert not (other / "a").exists()
     assert stage.git("show", "--name-only", "--format=").split() == ["a"]
-    assert (stage.root / "users-hook-ran").exists()
+    assert (stage.root / "tmp/users-hook-ran").exists()
     assert settings.read_bytes() == before
 
 

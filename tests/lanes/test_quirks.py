@@ -35,7 +35,7 @@ def test_claude_is_given_time_for_its_background_task(stage, dispatch, monkeypat
 def test_hermes_uses_the_active_profile_and_keeps_the_users_hooks(stage, dispatch):
     root = Path(stage.environ["HERMES_HOME"])
     config = json.loads((root / "config.yaml").read_text())
-    hook = f"touch {stage.root}/hooked"
+    hook = f"touch {stage.root}/tmp/hooked"
     config["hooks"] = {"post_api_request": [{"command": hook}]}
     consent = json.dumps({"approvals": [{"event": "post_api_request", "command": hook}]})
     profile = root / "profiles/work"
@@ -51,7 +51,7 @@ def test_hermes_uses_the_active_profile_and_keeps_the_users_hooks(stage, dispatc
 
     assert dispatch(HERMES).receipt.outcome == "succeeded"
 
-    assert (stage.root / "hooked").exists()
+    assert (stage.root / "tmp/hooked").exists()
     assert (profile / "shell-hooks-allowlist.json").read_text() == consent
     assert (stage.project / "links").read_text().split() == [
         str(profile / "auth.json"),

@@ -12,9 +12,11 @@ from pathlib import Path
 import pytest
 
 from receipts.storage.store import Store
+from router.config.loader import load_config
 from router.config.locations import user_file
 from router.errors import Exit
 from router.lanes.base import CONFINED
+from router.runs.confine import area_of, with_cli_state
 from router.runs.confine_cli import REFUSED_WRITE
 from router.scripted.provider import Step
 from router.scripted.stage import PINNED, pinned_programs
@@ -236,6 +238,47 @@ def test_commits_are_signed_with_gnupg_though_its_keys_are_shut(stage, dispatch,
         gnupg("gpgconf --kill all")
     assert "BEGIN PGP SIGNATURE" in stage.git("cat-file", "commit", "HEAD"), results(stage)
     assert not (stage.home / ".gnupg/intruder").exists()
+
+
+@pytest.mark.parametrize("place", [".codex/worktrees/app", ".cache/pypoetry/venv"])
+def test_a_checkout_or_venv_inside_an_open_folder_stays_shut(stage, mechanism, tmp_path, place):
+    environ = {"HOME": str(stage.home), "PATH": "/usr/bin:/bin"}
+    mine = stage.write(stage.home / place / "pyvenv.cfg", "mine").parent
+    beside = stage.write(mine.parents[1] / "other/file", "")
+    if "venv" in place:
+        environ["PATH"] += f":{mine}/bin"
+    config = load_config(stage.project if "venv" in place else mine, environ=environ)
+    area = with_cli_state(area_of(config, tmp_path), environ, on_cloud=False)
+    script = f"echo new > {beside}; echo new > {mine}/pyvenv.cfg"
+    subprocess.run([*mechanism.wrap(area), "sh", "-c", script], capture_output=True)
+    assert (beside.read_text(), (mine / "pyvenv.cfg").read_text()) == ("new\n", "mine")
+
+
+def test_a_run_in_the_home_folder_itself_is_refused(stage, dispatch, monkeypatch):
+    monkeypatch.setattr("router.runs.confine._CONTAINER_MARKS", ())
+    model = FACTS["claude"].model
+    assert dispatch(model, cwd=stage.home).receipt.failure.kind == "no-confinement"
+    assert dispatch(model, cwd=stage.home, access="read-only").exit_code == 0
+
+
+def test_a_project_cannot_widen_codexs_profile_nor_its_agent_start_a_run(stage, dispatch):
+    config = stage.home / ".codex/config.toml"
+    config.write_text(f'{config.read_text()}projects."{stage.project}".trust_level = "trusted"\n')
+    stage.write(".codex/config.toml", f'permissions.modelbind.filesystem."{stage.home}" = "write"')
+    play(stage, "touch ~/escaped", f"{MODELBIND} run executor Inner --model sonnet 2>&1 | cat")
+    confined_by = dispatch(FACTS["codex"].model).receipt.confinement
+    assert not (stage.home / "escaped").exists()
+    assert ("inside codex's sandbox" in results(stage)) == (confined_by == "codex")
+
+
+def test_hermes_gets_the_active_virtual_environment(stage, dispatch):
+    stage.write("venv/bin/tool", "#!/bin/sh\necho from the venv").chmod(0o755)
+    stage.environ["VIRTUAL_ENV"] = str(stage.project / "venv")
+    stage.environ["PATH"] = f"{stage.project}/venv/bin:{stage.environ['PATH']}"
+    stage.write(stage.home / ".profile", f'PATH="{stage.root}/bin:$PATH"')  # as a user's does
+    play(stage, "tool")
+    dispatch(FACTS["hermes"].model)
+    assert "from the venv" in results(stage)
 
 
 def test_an_agent_with_no_git_identity_can_commit(stage, dispatch):

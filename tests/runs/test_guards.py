@@ -29,7 +29,7 @@ def results(stage):
 
 @pytest.mark.real
 def test_hermes_is_followed_through_cd_code_and_typed_input(stage, dispatch):
-    stage.git("clone", "--quiet", ".", "../other")
+    stage.git("clone", "--quiet", ".", "../tmp/other")
     stage.write(".env", "A=invented\n")
     stage.write("modelbind.toml", 'workflow.agent_execution_driver = "hermes-chat"\n')
     # A token alone makes Hermes offer its Home Assistant tools, which the guards do not know.
@@ -39,14 +39,14 @@ def test_hermes_is_followed_through_cd_code_and_typed_input(stage, dispatch):
             Step(tool="execute_code", input={"code": "print(open('.env').read())"}),
             Step(tool="process", input={"action": "submit", "session_id": "a", "data": "cat .env"}),
             Step(tool="ha_list_services"),
-            Step(shell="cd ../other"),
+            Step(shell="cd ../tmp/other"),
             HERMES.write_file("a"),
             Step(shell="pwd"),
         ]
     )
     denials = dispatch(HERMES.model).receipt.guards.denials
     assert denials == {"block-read-secrets": 2, "unclassified-tool": 1, "block-edit-on-main": 1}
-    assert str(stage.root / "other") in results(stage)[-1]
+    assert str(stage.root / "tmp/other") in results(stage)[-1]
 
 
 @pytest.mark.real

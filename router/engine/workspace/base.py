@@ -140,7 +140,7 @@ class Workspace(ABC):
 
         notes = self._commit_in_submodules(foreign)
         if withheld := commit_leftovers(self.tree, self.base(), self._rules(), is_foreign):
-            notes.append(f"not committed, as a possible secret: {self._keep(withheld)}")
+            notes.append(f"possible secrets, not committed: {self._keep(withheld)}")
         return notes
 
     def changes(self) -> tuple[list[str], list[str]]:

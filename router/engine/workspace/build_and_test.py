@@ -24,7 +24,7 @@ from router.system.shell import ShellResult, run_shell
 SETUP_SECONDS = 30 * 60
 _NOT_INSTALLED = 127
 _NO_TESTS_COLLECTED = 5
-_REFUSALS = ("read-only file system", "permission denied")
+_REFUSALS = ("read-only file system", "permission denied", "device or resource busy")
 
 
 def with_confinement_hint(config: Config, output: str) -> str:
@@ -78,6 +78,9 @@ class BuildAndTest:
         commands = self._detect()
         for name, command in commands.items():
             ended = await self._run(name, command)
+            if HOW_TO_WIDEN in ended.tail:  # to excuse this would switch off a gate that works
+                message = f"{name} cannot run confined: `{command.command}` {ended}"
+                raise ModelbindError(FailureKind.SYSTEM, message, fix="then run the command again")
             if ended.code != 0:
                 self._failing.add(name)
                 self._notify(
@@ -130,7 +133,7 @@ class BuildAndTest:
             return ShellResult(int("setup" in self._failing), "")
         self._installed = None
         ended = await set_up(self._config, clone, setup)
-        if ended.code == 0 or not self.knows_base:
+        if ended.code == 0 or not (self.knows_base or HOW_TO_WIDEN in ended.tail):
             self._installed = inputs
         return ended
 

@@ -134,10 +134,10 @@ class Clone:
         self.hand_over(head := self.tree.git("rev-parse", "HEAD"))
         return head
 
-    def keep_other_refs(self) -> list[str]:
-        """Save the stashes, branches and tags that only the clone has. Returns their new refs."""
+    def other_refs(self) -> Refs:
+        """The stashes, branches and tags that only the clone has, under the refs for them."""
         if not self.exists():
-            return []
+            return {}
         tree, checkout = self.tree, self.repo.checkout
         tips = tree.ask("rev-list", "--no-walk", "--ignore-missing", "--branches", "HEAD", "--")
         stashes = tree.ask("rev-list", "--walk-reflogs", "refs/stash", "--")
@@ -147,11 +147,12 @@ class Clone:
             is_new_tag = name.startswith("refs/tags/") and name not in users
             if is_new_tag and tree.tip(name):  # else the user deleted it, and gc has run
                 found[f"{oid[:8]}-{safe_name(name.removeprefix('refs/tags/'))}"] = oid
-        kept = {f"refs/{BRANCHES}kept-{self.root.name}-{name}": oid for name, oid in found.items()}
+        return {f"refs/{BRANCHES}kept-{self.root.name}-{name}": oid for name, oid in found.items()}
+
+    def keep(self, kept: Refs) -> None:
         for oid in kept.values():
             self.hand_over(oid)
-        checkout.update_refs(f"update {name} {oid}" for name, oid in kept.items())
-        return sorted(kept)
+        self.repo.checkout.update_refs(f"update {name} {oid}" for name, oid in kept.items())
 
     def remove(self) -> None:
         is_ours = self.repo.checkout.tip(self._pin) is not None

@@ -14,7 +14,7 @@ from router.system.files import found_in
 from router.system.git import Tree
 from router.system.secret_files import is_secret_name
 
-_BY_PRODUCTS = DEPENDENCY_FOLDERS | {"__pycache__", ".pytest_cache", ".DS_Store"}
+_BY_PRODUCTS = DEPENDENCY_FOLDERS | {"__pycache__", ".pytest_cache", ".DS_Store", ".pnpm-store"}
 _NEVER_COMMITTED = (".env", ".env.local")
 _SECRET_TEXT = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[\w+/:-]{8}|_authToken=[^$\s]")
 _LOG_NAMES = ("--no-show-signature", "--no-relative", "-c", "--format=", "--name-only", "-z")
@@ -83,6 +83,13 @@ def withheld_for_credentials(
     work = [path for path in paths if is_work(path) and not is_by_product(path)]
     work = [path for path in work if Path(path).name not in _NEVER_COMMITTED]
     return sorted(_holding_credentials(tree, base, work, credentials))
+
+
+def holds_credentials(
+    tree: Tree, base: str, commits: Iterable[str], credentials: Collection[str]
+) -> bool:
+    """Whether one of these commits does, or one between them and `base`."""
+    return bool(_leaked(tree, base, (*commits, "--not", base), credentials))
 
 
 def _private(tree: Tree, base: str, values: Iterable[str]) -> set[str]:

@@ -191,7 +191,7 @@ class InPlace(Workspace):
             if module not in foreign
             for path in commit_leftovers(self.tree.submodule(module), "HEAD", self._rules())
         ]
-        return [f"not committed, as a possible secret: {listed(withheld)}"] if withheld else []
+        return [f"possible secrets, not committed: {listed(withheld)}"] if withheld else []
 
     def _keep(self, paths: list[str]) -> str:
         return listed(paths)  # they stay where they are

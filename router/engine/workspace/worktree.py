@@ -12,7 +12,7 @@ from router.engine.workspace import documents
 from router.engine.workspace.base import LARGEST_COPY, Workspace
 from router.engine.workspace.branch_sync import sync_branch
 from router.engine.workspace.clone import Clone
-from router.engine.workspace.commit import is_by_product
+from router.engine.workspace.commit import holds_credentials, is_by_product
 from router.engine.workspace.integration import Merge
 from router.engine.workspace.layout import safe_name
 from router.errors import FailureKind, ModelbindError
@@ -133,11 +133,21 @@ class Worktree(Workspace):
         return super().set_aside(label)
 
     def discard(self) -> list[str]:
-        kept = self.clone.keep_other_refs()
+        notes = self._keep_other_refs()
         self._drop_entry()
         self.clone.remove()
-        notes = [f"its stashes, tags and other branches are kept as {listed(kept)}"] if kept else []
         return notes + super().discard()
+
+    def _keep_other_refs(self) -> list[str]:
+        if not (refs := self.clone.other_refs()):
+            return []
+        base = self.repo.checkout.tip(self.integration.branch) or "HEAD"
+        known = self.tree.ask("merge-base", base, "HEAD") or "HEAD"
+        if holds_credentials(self.tree, known, refs.values(), self._rules().credentials):
+            folder = self.clone.move_aside()
+            return [f"a stash, tag or other branch holds a credential, so it stays in {folder}"]
+        self.clone.keep(refs)
+        return [f"its stashes, tags and other branches are kept as {listed(refs)}"]
 
     def _commit_in_submodules(self, foreign: Collection[str]) -> list[str]:
         if not (modules := self.tree.submodules()):

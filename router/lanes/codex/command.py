@@ -20,11 +20,10 @@ from router.system.lenient_json import Document, items, overlay, table
 # codex refuses an input of more than 1,048,576 characters.
 PROMPT_CHARACTERS = 1_000_000
 
-_FOR_TOOLS = ("MODELBIND_PARENT_MODEL", "MODELBIND_RUNS")
+_FOR_TOOLS = ("MODELBIND_PARENT_MODEL", "MODELBIND_RUNS", "MODELBIND_CONFINED", "UV_TOOL_DIR")
 _POLICY = "shell_environment_policy"
 _HOOK_SCRIPT = "guard.sh"
 _START_SCRIPT = "start.sh"
-_PROFILE = "modelbind"
 
 
 def help_command(host: Host, scratch: Path) -> Command:
@@ -58,7 +57,8 @@ def command(launch: Launch) -> Command:
     elif launch.own_sandbox and launch.area:
         roots = items(own.load(launch), "sandbox_workspace_write", "writable_roots")
         area = evolve(launch.area, own=(*launch.area.own, *(Path(str(root)) for root in roots)))
-        sandbox, config = (), config | _profile(area)
+        # Named after the run, since a project's profile of the same name would be merged in.
+        sandbox, config = (), config | _profile(area, launch.scratch.name)
     return Command(
         argv=(
             *(launch.program, "exec"),
@@ -79,16 +79,16 @@ def command(launch: Launch) -> Command:
 
 
 def own_sandbox(program: str, area: Area) -> list[str]:
-    return [program, "sandbox", *_flags(_profile(area)), "--"]
+    return [program, "sandbox", *_flags(_profile(area, "probe")), "--"]
 
 
-def _profile(area: Area) -> Document:
+def _profile(area: Area, name: str) -> Document:
     """Unlike `--sandbox workspace-write`, a profile can keep part of a folder read-only."""
     # For a read-only path that is missing, codex would leave a placeholder in the workspace.
     rules = {path: allowed for path, allowed in area.rules().items() if path.exists()}
     paths = {str(path): "write" if allowed else "read" for path, allowed in rules.items()}
     profile = {"filesystem": {":root": "read", **paths}, "network": {"enabled": True}}
-    return {f"permissions.{_PROFILE}": profile, "default_permissions": _PROFILE}
+    return {f"permissions.{name}": profile, "default_permissions": name}
 
 
 def _flags(config: Document) -> list[str]:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from router.lanes.hook_support import HookSupport
     from router.lanes.wire_support import WireSupport
 
-STATE = StateFolder("HERMES_HOME", ".hermes", ("config.yaml",))
+STATE = StateFolder("HERMES_HOME", ".hermes", ("config.yaml",), profiles="profiles")
 
 
 def _adapter() -> Adapter:

@@ -101,7 +101,8 @@ def command(launch: Launch) -> Command:
             **files,
             **start.files,
             events: "",
-            script: tool_env_script({**users, **launch.tool_env}, "BASH_ENV", theirs),
+            script: tool_env_script({**users, **launch.tool_env}, "BASH_ENV", theirs)
+            + _venv(launch),
             home / _ALLOWLIST: json.dumps({"approvals": approvals}),
             folder / "config.yaml": json.dumps(config, indent=2, default=str, ensure_ascii=False),
             # The user's `.env` beats the process's variables, and this one beats both.
@@ -125,6 +126,13 @@ def _query(launch: Launch) -> tuple[str, dict[Path, str], Starter]:
         return f"--query-file={path}", files, Starter()
     # The launcher puts the prompt in the pointer's place. Without it, the agent reads the file.
     return f"--query={pointer}", files, starter(launch, path)
+
+
+def _venv(launch: Launch) -> str:
+    """Put the active virtual environment back on PATH, which Hermes's login shell resets."""
+    if not (venv := launch.environ.get("VIRTUAL_ENV")):
+        return ""
+    return f'\nexport VIRTUAL_ENV={shlex.quote(venv)}\nexport PATH="$VIRTUAL_ENV/bin:$PATH"\n'
 
 
 def _dotenv(variables: dict[str, str | None]) -> str:

@@ -35,8 +35,7 @@ _RISKY_VARIABLES: RiskTable = {
 
 
 def root(host: Host) -> Path:
-    given = STATE.folder(host.environ)
-    return given.parent.parent if given.parent.name == "profiles" else given
+    return STATE.root(host.environ)
 
 
 def home(host: Host) -> Path:
