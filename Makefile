@@ -32,7 +32,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup
+bench: setup $(BUBBLEWRAP)
 	@$(BIN)/python -m compileall -q router receipts
 	@for script in tests/benchmarks/bench_*.py; do $(OFFLINE) $(BIN)/python $$script || exit; done
 
