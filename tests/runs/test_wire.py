@@ -165,12 +165,13 @@ def test_codexs_subagent_is_listed_apart_or_stopped(stage, dispatch, may_differ)
     spawn = Step(tool="spawn_agent", namespace="multi_agent_v1", input=task)
     stage.provider.play([spawn, Step(shell="sleep 1", if_model=GPT)])
     run = dispatch(GPT, proof="wire")
-    others = calls(run.receipt, "subagent") + calls(run.receipt, "side")
-    assert "gpt-6.3-astra" in {call.requested_model for call in others}
     if may_differ:
         assert_proven(run)
-        assert calls(run.receipt, "subagent")
-    else:
+        assert {call.requested_model for call in calls(run.receipt, "subagent")} == {
+            "gpt-6.3-astra"
+        }
+    else:  # codex's own log may show it before the tap does
+        assert "gpt-6.3-astra" in run.receipt.failure.message
         assert (run.exit_code, sent(stage)) == (Exit.WRONG_MODEL, {GPT})
 
 
