@@ -10,6 +10,8 @@ CLIS := .tools/clis-$(CLAUDE_VERSION)-$(CODEX_VERSION)-$(HERMES_VERSION)
 LITELLM_VERSION := 1.114.3
 UV_VERSION := 0.14.0
 LITELLM := .tools/litellm/installed-$(LITELLM_VERSION)
+GSD_VERSION := 1.14.0
+GSD := .tools/gsd/installed-$(GSD_VERSION)
 BUBBLEWRAP := .tools/bubblewrap/bin/bwrap
 
 # Where the system allows it, the real CLIs run with no network but loopback.
@@ -20,7 +22,7 @@ OFFLINE := $(shell unshare -n true 2>/dev/null && echo unshare -n $(BIN)/python 
 demo: setup
 	@$(OFFLINE) $(BIN)/modelbind demo
 
-test: setup $(LITELLM) $(BUBBLEWRAP)
+test: setup $(LITELLM) $(GSD) $(BUBBLEWRAP)
 	$(OFFLINE) $(BIN)/pytest -n auto --dist worksteal
 
 test-fast: .venv/installed
@@ -60,6 +62,12 @@ $(LITELLM):
 	@echo 'litellm-enterprise; sys_platform == "never"' > $(@D)/overrides.txt
 	$(@D)/bin/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python \
 		--overrides $(@D)/overrides.txt 'litellm[proxy]==$(LITELLM_VERSION)'
+	@touch $@
+
+# GSD's own commands, which must accept a phase that modelbind has finished.
+$(GSD):
+	npm install --prefix $(@D) --no-audit --no-fund --no-package-lock --ignore-scripts \
+		--loglevel=error @opengsd/gsd-core@$(GSD_VERSION)
 	@touch $@
 
 # Optional for users. The tests need it, so that both Linux mechanisms are tried.

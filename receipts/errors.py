@@ -108,6 +108,7 @@ class FailureKind(StrEnum):
     CANNOT_SWITCH = "cannot-switch"
     CHECKOUT_STUCK = "checkout-stuck"
     NOT_FAST_FORWARD = "not-fast-forward"
+    FAILING_BASE = "failing-base"
 
     # A task cannot start.
     BLOCKED = "blocked"
@@ -123,6 +124,9 @@ class FailureKind(StrEnum):
     NO_SUMMARY = "no-summary"
     SELF_CHECK = "self-check"
     NO_WORK = "no-work"
+    UNKEPT_PROMISE = "unkept-promise"
+    RED_TESTS = "red-tests"
+    NESTED_REPOSITORY = "nested-repository"
     NO_VERDICT = "no-verdict"
     GAPS_FOUND = "gaps-found"
     OVERREACH = "overreach"

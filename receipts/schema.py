@@ -216,11 +216,27 @@ class PhaseRecord(Record):
     plans: list[str] = Field(description="Every plan of the phase.")
     expected: list[str] = Field(description="The plans that this run set out to do.")
     expects_verifier: bool = False
+    whole_run: bool = Field(
+        default=False,
+        description="The receipt is of no agent. It says that the phase run has not ended well.",
+    )
     plan: str | None = Field(default=None, description="Null on the verifier's receipt.")
     plan_file: str | None = None
     plan_sha256: str | None = None
     summary_file: str | None = None
     branch: str | None = None
+    work_commit: str | None = Field(default=None, description="The branch as the agent left it.")
+    edited_later: list[str] = Field(
+        default=[], description="Files that someone changed on the branch after the agent ended."
+    )
+    unkept: list[str] = Field(
+        default=[], description="The plan's promises that were not kept, or could not be checked."
+    )
+    files: dict[str, str] = Field(
+        default={},
+        description="Each file that the merge changed, planning files aside, with its hash as it "
+        "was merged. The hash of a deleted file is empty.",
+    )
     merge_commit: str | None = None
     gate: Literal["passed", "failed", "untested"] | None = None
     verdict: str | None = Field(
@@ -259,5 +275,8 @@ class Receipt(Record):
     usage: Usage | None = None
     cost: Cost | None = None
     guards: Guards | None = None
+    denied_writes: list[str] = Field(
+        default=[], description="Those of its task's files that the agent was not allowed to write."
+    )
     phase: PhaseRecord | None = None
     notes: list[str] = Field(default=[])

@@ -196,6 +196,9 @@ class Workflow(Section):
     build_command: str | None = None
     test_command: str | None = None
     test_gate_timeout: PositiveFloat = Field(default=300, description="Seconds.")
+    plan_checks: bool = Field(
+        default=True, description="Run each plan's `<automated>` checks before it is merged."
+    )
     verifier: bool = True
 
 

@@ -148,6 +148,7 @@ class Attempt:
         passed = await in_thread(review, session.config, session.source, self.workspace, receipt)
         self._note(passed.notes)
         self._verdict = passed.verdict
+        self._note(await in_thread(self.workspace.rewrite, passed.rewritten))
         if self.task.kind is TaskKind.WORK:
             receipt.phase.summary_file = passed.task.output
             receipt.phase.plan_sha256 = passed.task.sha256

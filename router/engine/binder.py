@@ -58,6 +58,7 @@ class TaskBinder:
             lane=self.options.lane,
             attempt=state.escalation,
             proof=self.options.proof,
+            files=task.files,
             reviewed_later=True,
             waits_for_lane=True,
         )

@@ -37,13 +37,14 @@ def review(config: Config, source: TaskSource, workspace: Workspace, receipt: Re
         project=workspace.tree.project,
         started=receipt.started_at.timestamp(),
         committed=committed,
-        touched={*committed, *workspace.written_documents()},
+        touched={*committed, *workspace.uncommitted(), *workspace.written_documents()},
         is_new=workspace.is_new,
     )
     passed = source.review(task, work)
-    if task.kind is TaskKind.WORK:
-        _require_listed(config, workspace, deleted, work.touched)
-    elif len(passed.verdict.split()) != 1:  # it is stored in a line of the merge commit
+    _require_listed(config, workspace, deleted, work.touched)
+    if (
+        task.kind is TaskKind.VERIFY and len(passed.verdict.split()) != 1
+    ):  # it is stored in a line of the merge commit
         raise ModelbindError(FailureKind.NO_VERDICT, f"{passed.verdict!r} is not a verdict")
     return passed
 

@@ -9,7 +9,7 @@ from attrs import Factory, frozen
 from receipts.records import Failure
 from router.config.loader import Config
 from router.engine.report import Report
-from router.engine.task import Task, TaskState, covers
+from router.engine.task import Check, Task, TaskState, covers
 from router.events import Watch
 from router.runs.request import Request, Run
 from router.system.git import Tree
@@ -25,6 +25,8 @@ class Terms:
     files_key: str = "files"
     """Where a user lists the files that a task changes."""
     deletions_key: str = "files"
+    explanations: str = ""
+    """Where an agent may explain a promise that it did not keep, if anywhere."""
     remedies: Mapping[str, str] = Factory(dict)
     """By kind of failure that `review` raises, how a person can put the work right."""
 
@@ -89,7 +91,7 @@ class AgentWork:
     committed: Sequence[str]
     """The paths that the task's branch changes."""
     touched: Collection[str]
-    """Those, and the uncommitted documents that the agent wrote."""
+    """Those, and every file that the agent changed or added and git does not ignore."""
     is_new: Callable[[str], bool]
     """Whether a path was absent when the workspace was made."""
 
@@ -103,6 +105,10 @@ class Review:
     notes: Sequence[str] = ()
     verdict: str = ""
     """What a verifying task found, in one word. `receipts verify` passes only `passed`."""
+    explains: Callable[[str | Check], bool] = lambda _: False
+    """Whether the agent has said why it left out this entry of `Task.files`, or this check."""
+    rewritten: Mapping[str, bytes] = Factory(dict)
+    """Documents to write into the workspace before the merge, by path."""
 
 
 @frozen(kw_only=True)

@@ -15,6 +15,8 @@ VERIFICATION = "verification"
 INTEGRATION = "integration"
 """The name of the branch and the clone in which tasks are merged."""
 RESERVED_IDS = frozenset({VERIFICATION, INTEGRATION})
+PROJECT_VARIABLE = "MODELBIND_WORKSPACE"
+"""In a check's environment, the absolute path of the project in the task's workspace."""
 
 
 class TaskKind(StrEnum):
@@ -22,6 +24,18 @@ class TaskKind(StrEnum):
     """It changes the project, and is merged if the build and the tests pass."""
     VERIFY = "verify"
     """It judges the others' work, and gives a verdict. Only its documents are merged."""
+
+
+@frozen(kw_only=True)
+class Check:
+    """A shell command that must pass in the task's workspace."""
+
+    command: str
+    """It finds the project's folder in the variable `PROJECT_VARIABLE`."""
+    step: str = ""
+    """The part of the task that it belongs to, such as `Task 2: Add the login route`."""
+    skipped: str = ""
+    """Why it is not run, if it is not."""
 
 
 @frozen(kw_only=True)
@@ -36,6 +50,11 @@ class Task:
     """The ids of other tasks that it must follow, each with the reason."""
     files: tuple[str, ...] = ()
     """The files, folders and `*` patterns that it expects to change or delete."""
+    deletes: tuple[str, ...] = ()
+    """Those of `files` that it expects to delete."""
+    checks: tuple[Check, ...] = ()
+    leaves_tests_red: bool = False
+    """It says that the tests which it adds are meant to fail until later work is done."""
     model: str | None = None
     """A model that overrides the config. A task that has one is never escalated."""
     model_source: Source | None = None

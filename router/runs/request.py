@@ -68,6 +68,8 @@ class Request:
     transcript: str | Path | None = field(default=None, validator=of_type(str | Path | None))
     phase: PhaseRecord | None = None
     """The receipt's `phase` record, if the run is an attempt at one of the engine's tasks."""
+    files: tuple[str, ...] = ()
+    """The files, folders and `*` patterns that its task lists, relative to `cwd`."""
     reviewed_later: bool = False
     """The caller will review the work, so after a clean finish the outcome stays `running`."""
     waits_for_lane: bool = False

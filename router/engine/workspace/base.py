@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import ClassVar
 
+from receipts.storage.store import write_atomically
 from router.config.loader import Config
 from router.engine.journal import Taint, WorkspaceEntry
 from router.engine.task import Task, TaskKind, covers
@@ -14,12 +15,14 @@ from router.engine.workspace.commit import (
     CommitRules,
     added_locally,
     commit_leftovers,
+    is_by_product,
     leaked_locally,
     secrets_among,
     withheld_for_credentials,
 )
-from router.engine.workspace.integration import Integration, Merge, merge_into
+from router.engine.workspace.integration import Integration, Merge
 from router.engine.workspace.layout import BRANCHES, safe_name
+from router.engine.workspace.merging import merge_into
 from router.errors import FailureKind, ModelbindError
 from router.lanes.credentials import credentials_of
 from router.system.files import copy
@@ -88,7 +91,7 @@ class Workspace(ABC):
         if tree.tip("MERGE_HEAD"):
             return False
         try:
-            merge_into(tree, self.integration.branch)
+            merge_into(tree, self.integration.branch, self.repo.documents)
         except ModelbindError:
             tree.try_git("merge", "--abort")
             return False
@@ -142,6 +145,19 @@ class Workspace(ABC):
         if withheld := commit_leftovers(self.tree, self.base(), self._rules(), is_foreign):
             notes.append(f"possible secrets, not committed: {self._keep(withheld)}")
         return notes
+
+    def rewrite(self, files: Mapping[str, bytes]) -> list[str]:
+        """Write these documents, and commit them as the agent's are. Returns notes."""
+        for path, content in files.items():
+            write_atomically(self.tree.project / path, content)
+        return self.commit_work() if files else []
+
+    def uncommitted(self) -> set[str]:
+        """The files that the agent changed or added, and that git neither holds nor ignores."""
+        entry, dirty = self._entry(), self.tree.dirty()
+        given = (*entry.foreign, *(entry.made_by_setup or ()))
+        own = (path for path in dirty if not any(covers(one, path) for one in given))
+        return {path for path in own if dirty[path] != "??" or not is_by_product(path)}
 
     def changes(self) -> tuple[list[str], list[str]]:
         """The paths that the branch changes, and those that it deletes.

@@ -3,7 +3,7 @@
 import shlex
 
 from router.engine.workspace.clone import Clone
-from router.engine.workspace.integration import merge_into
+from router.engine.workspace.merging import merge_into
 from router.errors import FailureKind, ModelbindError, TryLaterError
 
 
@@ -31,7 +31,7 @@ def _take_users_commits(clone: Clone, theirs: str, *, has_moved: bool) -> str:
         raise _cannot_follow(clone, theirs, "it is in a merge, or on another branch")
     try:
         if has_moved:
-            merge_into(tree, theirs)
+            merge_into(tree, theirs, clone.repo.documents)
         else:  # not a merge, which would bring back commits that the user has dropped
             tree.git("reset", "--quiet", "--keep", theirs)
     except ModelbindError as error:

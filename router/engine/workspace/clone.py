@@ -15,6 +15,7 @@ from attrs import evolve, frozen
 from receipts.storage.store import write_atomically
 from router.engine.workspace import python_environment
 from router.engine.workspace.layout import BRANCHES, safe_name
+from router.engine.workspace.provided import provide_files
 from router.engine.workspace.repository import Repo
 from router.system.files import copy, real
 from router.system.git import Tree, submodule_paths
@@ -84,7 +85,7 @@ class Clone:
         tree.git("checkout", "--quiet", "--force", *where, commit)
         tree.project.mkdir(parents=True, exist_ok=True)
         update_submodules(self.repo.checkout, tree)
-        return self.repo.provide_files(tree)
+        return provide_files(self.repo.checkout, tree)
 
     def make_git_dir(self) -> None:
         checkout, refs = self.repo.checkout, self._borrow_refs()

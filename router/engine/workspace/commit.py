@@ -8,7 +8,7 @@ from attrs import evolve, field, frozen
 
 from receipts.redaction.redact import MASK
 from receipts.reports.phrases import listed
-from router.engine.workspace.repository import DEPENDENCY_FOLDERS
+from router.engine.workspace.provided import DEPENDENCY_FOLDERS
 from router.errors import FailureKind, ModelbindError
 from router.system.files import found_in
 from router.system.git import Tree

@@ -11,14 +11,13 @@ from pathlib import Path
 
 from attrs import define, frozen
 
-from receipts.reports.phrases import listed
 from receipts.storage.store import new_id
 from router.engine.journal import RunEntry
 from router.engine.source import Unfinished
 from router.engine.workspace import documents
 from router.engine.workspace.layout import BRANCHES, TASK_TRAILER
 from router.engine.workspace.repository import Repo
-from router.errors import FailureKind, ModelbindError, TryLaterError
+from router.errors import FailureKind, TryLaterError
 from router.system.git import Tree
 
 TRAILERS = (TASK_TRAILER, "Modelbind-Receipt", "Modelbind-Gate")
@@ -233,18 +232,3 @@ def require_idle(checkout: Tree) -> None:
         if (folder / marker).exists():
             fix = "finish or abort it, and run the command again"
             raise TryLaterError(FailureKind.GIT_BUSY, f"the checkout is in a {operation}", fix=fix)
-
-
-def merge_into(tree: Tree, commit: str) -> None:
-    """Merge `commit` into the HEAD of `tree`. A conflict raises, and is left in the checkout."""
-    flags = ("--quiet", "--ff", "--no-edit", "--no-verify", "--no-autostash")
-    done = tree.try_git("merge", *flags, commit)
-    if done.returncode:
-        conflicts = tree.fields("diff", "--name-only", "-z", "--diff-filter=U")
-        if not conflicts:
-            raise ModelbindError(
-                FailureKind.GIT, f"git merge failed: {(done.stderr or done.stdout).strip()}"
-            )
-        raise ModelbindError(
-            FailureKind.CONFLICT, f"it conflicts with merged work in {listed(conflicts)}"
-        )

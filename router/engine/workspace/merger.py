@@ -8,7 +8,8 @@ from router.engine.task import INTEGRATION, TaskKind
 from router.engine.workspace.base import Workspace
 from router.engine.workspace.build_and_test import BuildAndTest
 from router.engine.workspace.clone import Clone, update_submodules
-from router.engine.workspace.integration import Integration, Merge, merge_into
+from router.engine.workspace.integration import Integration, Merge
+from router.engine.workspace.merging import merge_into
 from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.system.cancellation import in_thread
 from router.system.git import Tree
@@ -48,7 +49,7 @@ class Merger:
         tip = integration.tip()
         tree = self.clone_at(tip)
         try:
-            merge_into(tree, self._repo.checkout.git("rev-parse", "HEAD"))
+            merge_into(tree, self._repo.checkout.git("rev-parse", "HEAD"), self._repo.documents)
         except ModelbindError as error:
             raise TryLaterError(
                 FailureKind.NOT_FAST_FORWARD,
@@ -93,6 +94,6 @@ class Merger:
             return own, parents
         # The task's commit first: the forced checkout then overwrites what earlier tests left.
         tree = self.clone_at(own)
-        merge_into(tree, tip)
+        merge_into(tree, tip, self._repo.documents)
         update_submodules(checkout, tree)
         return self.clone.hand_over_head(), parents

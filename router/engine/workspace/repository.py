@@ -1,6 +1,5 @@
-"""The repository that a run works in, and what its workspaces get from the user's checkout."""
+"""The repository that a run works in."""
 
-import os
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -15,14 +14,9 @@ from router.engine.source import Documents, TaskSource, Terms
 from router.engine.task import QUEUED, TaskState
 from router.engine.workspace.layout import Layout, layout_of
 from router.errors import FailureKind, TryLaterError, UsageError
-from router.lanes.prompt import RULE_FILES
 from router.runs.confine import area_of, confine
-from router.system.files import copy, short_hash
-from router.system.git import Tree, fallback_identity, main_checkout
-
-# A copy of one of these would still point into the user's checkout. Set-up makes them anew.
-DEPENDENCY_FOLDERS = frozenset({"node_modules", ".venv", "venv"})
-_CLAUDE_SETTINGS = ".claude/settings.local.json"
+from router.system.files import short_hash
+from router.system.git import Tree, fallback_identity
 
 
 @frozen(kw_only=True)
@@ -97,49 +91,9 @@ class Repo:
                 fix="commit there, switch it to another branch, and run the command again",
             )
 
-    def provide_files(self, tree: Tree) -> list[str]:
-        """Copy into a new clone the files that it needs and git does not hold. Returns them."""
-        theirs = self.checkout.project
-        # The project's rules and hooks hold whether or not they are committed.
-        rules = [name for name in RULE_FILES if (theirs / name).is_file()] + self._untracked_hooks()
-        copied = self._included_files()
-        copied += [path for path in rules if not os.path.lexists(tree.project / path)]
-        for path in copied:
-            copy(theirs / path, tree.project / path)
-        return copied
-
-    def provide_claude_settings(self, tree: Tree) -> list[str]:
-        """Claude Code looks for these in the main checkout, to which a clone does not lead."""
-        source, path = main_checkout(self.checkout.root) / _CLAUDE_SETTINGS, _CLAUDE_SETTINGS
-        if not source.is_file() or tree.top().git("ls-files", "--", path):
-            return []
-        copy(source, tree.root / path)
-        return [tree.local(path)]
-
     def delivery_lock(self) -> AbstractContextManager[object]:
         """Hold this to move the user's branch. Of two merges at once, one would spoil the index."""
         return FileLock(self.state.parent / "delivery.lock").acquire(poll_interval=0.005)
-
-    def _untracked_hooks(self) -> list[str]:
-        """Such as Husky's `.husky/_`, where `core.hooksPath` names a folder of the checkout."""
-        top = self.checkout.top()
-        folder = top.ask("config", "--type=path", "core.hooksPath")
-        if not folder or folder.startswith(("/", "..")):
-            return []
-        return list(
-            map(self.checkout.local, top.fields("ls-files", "-z", "--others", "--", folder))
-        )
-
-    def _included_files(self) -> list[str]:
-        """The files that `.worktreeinclude` names and git ignores."""
-        checkout, found = self.checkout, []
-        for folder in dict.fromkeys((checkout.root, checkout.project)):
-            if (folder / ".worktreeinclude").is_file():
-                flags = ("-z", "--others", "--ignored", "--exclude-per-directory=.worktreeinclude")
-                found += checkout.top().fields("ls-files", *flags, "--", str(folder))
-        never = DEPENDENCY_FOLDERS | {".modelbind"}
-        named = {checkout.local(path) for path in found if never.isdisjoint(path.split("/"))}
-        return sorted(named - checkout.dirty().keys()) if named else []
 
 
 def open_repo(config: Config, source: TaskSource) -> Repo:

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 from attrs import frozen
 
@@ -11,6 +12,7 @@ from router.config.loader import Config
 from router.engine.workspace.python_environment import prepended, with_venv
 from router.system.files import small_text
 from router.system.lenient_json import Document, items, read, read_toml, table, text
+from router.system.shell import ShellResult
 
 NODE_LOCKS = {
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
@@ -44,12 +46,19 @@ SETUP_INPUTS = (
 PARSE_EACH = 'import ast, sys; [ast.parse(open(f, "rb").read(), f) for f in sys.argv[1:]]'
 DEVELOPMENT = ("dev", "test", "tests", "testing")
 
+Step = Literal["setup", "build", "test"]
+
 
 @frozen
 class ProjectCommand:
     command: str
     detected: bool
     """It was guessed from the project's files, and not configured."""
+    step: Step
+    folder: str = "."
+    """Where it runs, relative to the project."""
+    optional: bool = False
+    """It is only modelbind's guess at a check, so it binds only once it has passed."""
 
 
 def project_commands(
@@ -57,18 +66,18 @@ def project_commands(
 ) -> dict[str, ProjectCommand]:
     """The `setup`, `build` and `test` commands that the project at `root` has."""
     settings = config.settings
-    configured = {
+    configured: dict[Step, str | None] = {
         "setup": settings.worktree.setup if with_setup else "",
         "build": settings.workflow.build_command or None,
         "test": settings.workflow.test_command or None,
     }
-    commands = {}
+    commands: dict[str, ProjectCommand] = {}
     for name, given in configured.items():
         if given is None:
             guess = _detect_setup(root) if name == "setup" else _detect(root, name)
-            commands[name] = ProjectCommand(guess, detected=True)
+            commands[name] = ProjectCommand(guess, True, name, optional=PARSE_EACH in guess)
         else:
-            commands[name] = ProjectCommand(given.strip(), detected=False)
+            commands[name] = ProjectCommand(given.strip(), False, name)
     return {name: found for name, found in commands.items() if found.command}
 
 
@@ -81,6 +90,11 @@ def for_tests(environ: Mapping[str, str], root: Path) -> Mapping[str, str]:
     if (root / ".venv/bin").is_dir() or not _is_python(root):
         return with_venv(environ, root / ".venv")
     return prepended(environ, "PYTHONPATH", root / "src" if (root / "src").is_dir() else root)
+
+
+def ran_no_tests(ended: ShellResult) -> bool:
+    """Whether a test command found nothing to run, whatever its exit code."""
+    return ended.code == 5 and "no tests ran" in ended.tail
 
 
 def _detect_setup(root: Path) -> str:

@@ -15,6 +15,7 @@ from router.engine.workspace.clone import Clone
 from router.engine.workspace.commit import holds_credentials, is_by_product
 from router.engine.workspace.integration import Merge
 from router.engine.workspace.layout import safe_name
+from router.engine.workspace.provided import provide_claude_settings
 from router.errors import FailureKind, ModelbindError
 from router.system.files import file_hash
 from router.system.git import Tree
@@ -72,7 +73,7 @@ class Worktree(Workspace):
         else:
             clone.refresh()
         tree = self.tree
-        entry.foreign += repo.provide_claude_settings(tree)
+        entry.foreign += provide_claude_settings(repo.checkout, tree)
         held = self.integration.held_summaries()
         entry.documents = documents.copy_in(repo, tree, entry.documents, held)
         entry.foreign = sorted({*entry.foreign, *entry.documents})
