@@ -195,6 +195,7 @@ async def aexecute_phase(
     proof: Proof | None = None,
     verify: bool = True,
     cross_ai: bool | None = None,
+    allow_failing_base: bool = False,
     watch: Watch | None = None,
 ) -> "Report":
     """Run a GSD phase's plans and then its verifier, or resume an unfinished run of it.
@@ -214,6 +215,8 @@ async def aexecute_phase(
         proof: `auto` watches the model traffic where it can, `wire` must, and `command` does not.
         verify: Run the verifier once every plan is done.
         cross_ai: Force or forbid `workflow.cross_ai_command`.
+        allow_failing_base: Go on if the tests fail before any plan has run. Work is then merged
+            as `untested` until they first pass.
         watch: Called with each event, in the event loop's thread.
 
     Raises:
@@ -235,6 +238,7 @@ async def aexecute_phase(
         proof=proof,
         verify=verify,
         cross_ai=cross_ai,
+        allow_failing_base=allow_failing_base,
     )
     source = PhaseSource(config, str(phase), options)
     return await cancelled_once(execute(config, source, options, watch or ignore))
@@ -254,6 +258,7 @@ def execute_phase(
     proof: Proof | None = None,
     verify: bool = True,
     cross_ai: bool | None = None,
+    allow_failing_base: bool = False,
     watch: Watch | None = None,
     dry_run: bool = False,
     check: bool = False,
@@ -278,6 +283,7 @@ def execute_phase(
         proof=proof,
         verify=verify,
         cross_ai=cross_ai,
+        allow_failing_base=allow_failing_base,
     )
     if check and not dry_run:
         raise ValueError("'check' goes with 'dry_run'; a real run always checks")

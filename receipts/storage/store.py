@@ -154,6 +154,11 @@ class Store:
             write_atomically(self.index_folder / receipt.id, entry.model_dump_json())
         return path
 
+    def remove(self, receipt_id: str) -> None:
+        path = self.path(receipt_id)
+        (self.index_folder / receipt_id).unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
+
     def get(self, receipt_id: str) -> Receipt:
         """The receipt with this full or short id."""
         if (path := self.path(receipt_id)).exists():

@@ -100,8 +100,8 @@ def _usual_key(key: Key) -> Key | None:
             return "model_overrides", agent
         case ("agents", agent, "reasoning_effort"):
             return "effort", "agent_overrides", agent
-        case ("planning", "commit_docs"):
-            return ("commit_docs",)
+        case ("planning", "commit_docs" | "sub_repos" as name):
+            return (name,)
         case ("branching_strategy" | "phase_branch_template" | "milestone_branch_template",):
             return "git", *key
         case ("verifier" | "use_worktrees",):

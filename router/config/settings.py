@@ -216,9 +216,10 @@ class GitKeys(Section):
 
 
 class Planning(Section):
-    commit_docs: bool | None = Field(
-        default=None, description="Another place for the top-level key."
-    )
+    """Another place for these top-level keys."""
+
+    commit_docs: bool | None = None
+    sub_repos: tuple[str, ...] = ()
 
 
 class Settings(Section):
@@ -283,6 +284,9 @@ class Settings(Section):
     planning: Planning = Planning()
     commit_docs: bool | None = Field(
         default=None, description="When unset, true unless git ignores `.planning/`."
+    )
+    sub_repos: tuple[str, ...] = Field(
+        default=(), description="Folders of the project that are git repositories of their own."
     )
     response_language: str | None = None
     context_window: PositiveInt = 200_000

@@ -5,7 +5,8 @@
         +----------------------+  when an earlier run's agent had already finished
 
 Every step can be repeated, so a run that is killed in any of them resumes. A failure before the
-merge leaves the work on the task's branch.
+merge leaves the work on the task's branch. From `merging` it may go to `held`, and then takes the
+last steps when a later task's merge brings its work along.
 """
 
 from collections.abc import Awaitable, Callable, Iterable
@@ -18,16 +19,17 @@ from receipts.redaction.redact import redact
 from receipts.schema import Receipt
 from receipts.storage.store import short_id
 from router.config.loader import Config
-from router.engine import retry
+from router.engine import red_tests, retry
+from router.engine.session import Session
 from router.engine.binder import TaskBinder
 from router.engine.report import Board
-from router.engine.review import review, with_recovery_hint
+from router.engine.review import check_promises, review, with_recovery_hint
 from router.engine.source import TaskSource
 from router.engine.task import Status, TaskKind
-from router.engine.task_receipts import UNJUDGED, TaskReceipts
-from router.engine.workspace.build_and_test import set_up, with_confinement_hint
+from router.engine.task_receipts import UNJUDGED, hashes_in
+from router.engine.workspace.build_and_test import failed_set_up, set_up, with_confinement_hint
 from router.engine.workspace.in_place import InPlace
-from router.engine.workspace.integration import Integration, Merge
+from router.engine.workspace.integration import Merge, Work
 from router.engine.workspace.merger import Merger
 from router.engine.workspace.toolchain import project_commands
 from router.engine.workspace.worktree import Worktree
@@ -35,19 +37,6 @@ from router.errors import FailureKind, ModelbindError, system_failure
 from router.events import Event, Notice, RunFinished
 from router.runs.runner import run
 from router.system.cancellation import in_thread
-
-
-@frozen(kw_only=True)
-class Session:
-    """What all the attempts of one run share."""
-
-    config: Config
-    source: TaskSource
-    board: Board
-    binder: TaskBinder
-    receipts: TaskReceipts
-    integration: Integration
-    merger: Merger
 
 
 class Attempt:
@@ -61,6 +50,8 @@ class Attempt:
         self.ran_agent = False
         self._retry_text = ""
         self._verdict = ""
+        self.brought_along: dict[str, Merge] = {}
+        """The merges of the held tasks that went with this one."""
 
     async def run(self, first: Status = Status.PREPARING) -> Failure | None:
         """Take the steps from `first` to the end. Returns the failure that stopped them."""
@@ -79,7 +70,7 @@ class Attempt:
         return failure
 
     async def finish(self, merge: Merge) -> Failure | None:
-        """Take the last steps for a task that was merged just before a run was killed."""
+        """Take the last steps for a task that was merged with another, or just before a kill."""
         self.merge, self.receipt = merge, self.session.receipts.get(merge.receipt_id)
         is_recorded = self.receipt is not None and self.receipt.outcome == "succeeded"
         return await self.run(Status.CLEANING if is_recorded else Status.RECORDING)
@@ -95,7 +86,7 @@ class Attempt:
             Status.CLEANING: self._clean,
         }
         try:
-            while status != Status.DONE:
+            while status in steps:
                 self.board.move(self.task.id, status)
                 following = await steps[status]()
                 if isinstance(following, Failure):
@@ -110,24 +101,31 @@ class Attempt:
 
     async def _prepare(self) -> Status:
         """Enter the workspace, and choose where to go on from with any earlier work."""
-        last = self.session.receipts.last.get(self.task.id)
+        workspace, last = self.workspace, self.session.receipts.last.get(self.task.id)
         has_work = await self._keep_earlier_work(last)
+        if held := red_tests.held_with(self.board.tasks, self.task.id):
+            workspace.build_on(await self.session.merger.with_work_of(held))
         await self._enter_workspace()
         if not has_work:
+            if held and workspace.in_place:
+                await in_thread(workspace.catch_up)
             return Status.RUNNING
-        if last and self._can_review_again(last):
-            if self.workspace.in_place:  # it is tested here, so it must hold all merged work
-                await in_thread(self.workspace.catch_up)
-            self.receipt = self.session.receipts.reopen(last, self.task)
+        is_committed = await self._commit_earlier_work()
+        edited = await in_thread(self._edited_since, last)
+        has_caught_up = is_committed and await in_thread(workspace.catch_up)
+        if last and await self._can_review_again(last):
+            self.receipt = self.session.receipts.reopen(last, self.task, edited)
             return Status.COLLECTING
-        behind = None if await self._catch_up() else self.session.integration.branch
+        behind = None if has_caught_up else workspace.upstream or self.session.integration.branch
         self._retry_text = _retry_text(last.failure if last else None, behind)
         return Status.RUNNING
 
     async def _run_agent(self) -> Status | Failure:
         session, state = self.session, self.board[self.task.id]
+        is_verifier = self.task.kind is TaskKind.VERIFY
+        unkept = await in_thread(session.integration.unkept) if is_verifier else ()
         request = evolve(
-            session.binder.request(state, self._retry_text),
+            session.binder.request(state, self._retry_text, unkept),
             phase=session.receipts.phase_record(self.task, self.workspace.branch),
         )
         config = evolve(session.config, environ=self.workspace.activated(session.config.environ))
@@ -139,17 +137,23 @@ class Attempt:
         return done.receipt.failure or Status.COLLECTING
 
     async def _collect(self) -> Status:
+        assert self.receipt and self.receipt.phase
         self._note(await in_thread(self.workspace.commit_work))
+        self.receipt.phase.work_commit = await in_thread(self.workspace.tip)
         return Status.REVIEWING
 
     async def _review(self) -> Status:
-        session, receipt = self.session, self.receipt
+        session, receipt, workspace = self.session, self.receipt, self.workspace
         assert receipt and receipt.phase
-        passed = await in_thread(review, session.config, session.source, self.workspace, receipt)
+        passed = await in_thread(review, session.config, session.source, workspace, receipt)
         self._note(passed.notes)
         self._verdict = passed.verdict
-        self._note(await in_thread(self.workspace.rewrite, passed.rewritten))
+        self._note(await in_thread(workspace.rewrite, passed.rewritten))
         if self.task.kind is TaskKind.WORK:
+            unkept = await check_promises(session.config, workspace, passed, receipt, self._say)
+            self.board.put(evolve(self.board[self.task.id], unkept=tuple(unkept)))
+            receipt.phase.unkept = unkept
+            receipt.phase.files = await in_thread(self._changed_files)
             receipt.phase.summary_file = passed.task.output
             receipt.phase.plan_sha256 = passed.task.sha256
             # Before the merge, so that nothing is merged if the store cannot be written.
@@ -157,15 +161,43 @@ class Attempt:
         return Status.MERGING
 
     async def _merge(self) -> Status:
-        assert self.receipt
-        self.board.move(self.task.id, Status.MERGING, "waiting for its turn")
-        self.merge = await self.session.merger.merge(
-            self.workspace,
-            self.receipt.id,
-            self._verdict,
-            on_turn=lambda: self.board.move(self.task.id, Status.MERGING, "build and tests"),
-        )
+        receipt, board, task, merger = self.receipt, self.board, self.task, self.session.merger
+        assert receipt and receipt.phase
+        board.move(task.id, Status.MERGING, "waiting for its turn")
+        async with merger.turn:
+            board.move(task.id, Status.MERGING, "build and tests")
+            held = red_tests.held_with(board.tasks, task.id)
+            works = [Work(task.id, receipt.id, receipt.phase.unkept)]
+            works += [Work(name, board[name].receipts[-1].id, board[name].unkept) for name in held]
+            try:
+                self.merge, *others = await merger.merge(task, works, self._verdict)
+            except ModelbindError as error:
+                if error.failure.kind != FailureKind.GATE or not self._may_be_red(held):
+                    raise
+                return await self._hold(error.failure)
+            self.brought_along = dict(zip(held, others, strict=True))
+            for name in held:
+                board.move(name, Status.RECORDING)
+            # As merged, since another task may have changed other lines of the same file.
+            project = self.workspace.project if self.workspace.in_place else merger.clone.project
+            receipt.phase.files = await in_thread(hashes_in, project, receipt.phase.files)
         return Status.RECORDING
+
+    def _may_be_red(self, held: list[str]) -> bool:
+        """Whether failing tests are what this task, or one that it builds on, set out to leave."""
+        assert self.receipt and self.receipt.phase
+        has_followers = bool(red_tests.still_to_come(self.board.tasks, [self.task.id, *held]))
+        if red_tests.only_adds_tests(self.receipt.phase.files):
+            return has_followers or self.task.leaves_tests_red
+        return has_followers and (bool(held) or self.task.leaves_tests_red)
+
+    async def _hold(self, red: Failure) -> Status:
+        assert self.receipt
+        await in_thread(self.workspace.leave)
+        self._say(f"held, to be merged once its tests are green; for now, {red.message}")
+        self.board.add_receipt(self.task.id, self.receipt)
+        self.board.move(self.task.id, Status.HELD)
+        return Status.HELD
 
     async def _record(self) -> Status:
         assert self.merge
@@ -176,7 +208,9 @@ class Attempt:
         return Status.CLEANING
 
     async def _clean(self) -> Status:
-        self._note(await in_thread(self.workspace.discard_if_merged))
+        self._note(notes := await in_thread(self.workspace.discard_if_merged))
+        if notes and self.receipt:
+            await in_thread(self.session.receipts.save, self.receipt)
         return Status.DONE
 
     async def _keep_earlier_work(self, last: Receipt | None) -> bool:
@@ -193,8 +227,10 @@ class Attempt:
         if last and (retry.is_tainted(last) or retry.is_forbidden(self.session.config, last)):
             tainted_by = last.id
         if tainted_by:
-            kept = await in_thread(workspace.set_aside, f"{self.task.id}-{short_id(tainted_by)}")
-            self._note([f"starts afresh; a wrong, unproven or forbidden model's work is on {kept}"])
+            label = f"{self.task.id}-{short_id(tainted_by)}"
+            self._note(await in_thread(workspace.set_aside, label))
+        else:
+            await in_thread(workspace.find_dropped_base)
         return not tainted_by
 
     async def _enter_workspace(self) -> None:
@@ -204,41 +240,54 @@ class Attempt:
             if await in_thread(workspace.enter):
                 await self._set_up(workspace)
             return
-        if self.task.kind is TaskKind.WORK:  # the base can be tested only before the switch
-            await in_thread(workspace.reset_submodules)
-            await self.session.merger.test_base(in_place=True)
+        await in_thread(workspace.reset_submodules)
         await in_thread(workspace.enter)
 
-    def _can_review_again(self, last: Receipt) -> bool:
+    async def _can_review_again(self, last: Receipt) -> bool:
         """Only in a run's first attempt: after that the work has been reviewed as it stands."""
-        needs_wire = self.session.config.needs_wire_proof(self.session.binder.options.proof)
-        is_first = not self.board[self.task.id].receipts
-        return is_first and retry.can_review_again(last, self.task, needs_wire_proof=needs_wire)
+        session = self.session
+        if self.board[self.task.id].receipts:
+            return False
+        if last.failure and last.failure.kind == FailureKind.HALTED:
+            # The work stopped part way, so once the summary no longer halts, an agent goes on.
+            try:
+                await in_thread(review, session.config, session.source, self.workspace, last)
+            except ModelbindError as error:
+                return error.failure.kind == FailureKind.HALTED
+            return False
+        needs_wire = session.config.needs_wire_proof(session.binder.options.proof)
+        return retry.can_review_again(last, self.task, needs_wire_proof=needs_wire)
 
     async def _set_up(self, worktree: Worktree) -> None:
-        config = self.session.config
-        setup = project_commands(config, worktree.tree.project).get("setup")
-        if setup:
+        config, before = self.session.config, await in_thread(worktree.before_commands)
+        commands = await in_thread(project_commands, config, worktree.project)
+        for setup in (command for command in commands.values() if command.step == "setup"):
             self.board.move(self.task.id, Status.PREPARING, redact(setup.command, config.environ))
             ended = await set_up(config, worktree.clone, setup)
             if ended.code != 0 and not setup.detected:
-                raise ModelbindError(
-                    FailureKind.SETUP,
-                    f"`{setup.command}` {ended}",
-                    where=config.source("worktree", "setup"),
-                    fix="correct worktree.setup, and run the command again",
-                )
+                raise failed_set_up(config, setup, ended)
             if ended.code != 0:  # the command was only a guess, and the task may be what mends it
-                self._note([f"the inferred set-up failed: `{setup.command}` {ended}"])
-        await in_thread(worktree.mark_ready, was_set_up=setup is not None)
+                self._say(f"the inferred set-up failed: `{setup.command}` {ended}")
+        await in_thread(worktree.after_commands, before)
 
-    async def _catch_up(self) -> bool:
-        """Commit earlier work and merge in what is merged since. False if the agent must do so."""
+    async def _commit_earlier_work(self) -> bool:
         try:
             self._note(await in_thread(self.workspace.commit_work))
-        except ModelbindError:
+        except ModelbindError:  # the review reports it, or the agent mends it
             return False
-        return await in_thread(self.workspace.catch_up)
+        return True
+
+    def _edited_since(self, last: Receipt | None) -> list[str]:
+        """The files that someone has changed since the agent ended."""
+        commit = last.phase.work_commit if last and last.phase else None
+        return self._without_documents(self.workspace.changed_after(commit) if commit else ())
+
+    def _changed_files(self) -> dict[str, str]:
+        paths = self._without_documents(self.workspace.changes()[0])
+        return hashes_in(self.workspace.project, paths)
+
+    def _without_documents(self, paths: Iterable[str]) -> list[str]:
+        return sorted(path for path in paths if not self.session.source.documents.holds(path))
 
     async def _handle_failure(self, failure: Failure) -> Failure:
         """Keep the work, close the receipt and leave the workspace. Adds how to go on."""
@@ -283,6 +332,9 @@ class Attempt:
                 state = evolve(state, failure=objection)
         self.board.put(state)
 
+    def _say(self, note: str) -> None:
+        self._note([note])
+
     def _note(self, notes: Iterable[str]) -> None:
         for note in notes:
             self.board.note(self.task.id, note)
@@ -304,6 +356,8 @@ def _retry_text(failure: Failure | None, behind: str | None) -> str:
     text = "An earlier attempt left work here. Look at `git log` and `git status`, and go on.\n"
     if failure:
         text += f"It ended with: {failure.message}\n"
+    if failure and failure.kind in (FailureKind.GATE, FailureKind.UNKEPT_PROMISE):
+        text += "Mend the cause. Do not weaken, skip or delete a test to make it pass.\n"
     if behind:
         text += f"First run `git merge {behind}`, resolve any conflicts and commit.\n"
     return text

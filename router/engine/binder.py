@@ -1,5 +1,6 @@
 """Bind each task to a lane and a model, and build the request that runs its agent."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
@@ -9,6 +10,7 @@ from receipts.redaction.redact import redact
 from router.binding.resolver import attempts, next_attempt, resolve
 from router.config.loader import Config
 from router.config.settings import Proof
+from router.engine import promises
 from router.engine.source import ExternalAgent, TaskSource
 from router.engine.task import TaskState
 from router.engine.workspace.layout import Layout
@@ -21,6 +23,11 @@ _WHERE = """\
 Your workspace is {own}, a private clone of the user's checkout at {users}. Write nothing in the \
 user's checkout. Where your instructions name a path under {users}, use the same path under {own}.
 """
+_IN_PLACE = """\
+You are in the user's own checkout, and they may edit files meanwhile. Commit each file that you \
+change, by name, and no others.
+"""
+_UNKEPT = "These promises were not kept, or were not checked. Judge whether that matters:"
 
 
 @frozen(kw_only=True)
@@ -30,6 +37,7 @@ class Options:
     jobs: int | None = field(default=None, validator=of_type(int | None))
     lane: str | None = field(default=None, validator=of_type(str | None))
     proof: Proof | None = field(default=None, validator=one_of(*get_args(Proof), None))
+    allow_failing_base: bool = field(default=False, validator=of_type(bool))
 
 
 @define
@@ -43,12 +51,17 @@ class TaskBinder:
     _checked: set[tuple[str, str | None]] = Factory(set)
     """The pairs of agent and model that have passed preflight."""
 
-    def request(self, state: TaskState, retry: str = "") -> Request:
-        task = state.task
+    def request(self, state: TaskState, retry: str = "", unkept: Sequence[str] = ()) -> Request:
+        """`unkept` are the promises that merged tasks did not keep, for the verifier."""
+        task, source = state.task, self.source
         root = self.layout.root if state.in_place else self.layout.worktree(task.id)
-        prompt = self.source.prompt(task, retry)
-        if not state.in_place:
-            prompt = f"{prompt.rstrip()}\n\n{_WHERE.format(own=root, users=self.layout.root)}"
+        paragraphs = (
+            source.prompt(task, retry).rstrip(),
+            promises.told_to_agent(task, source.documents, source.terms),
+            "\n- ".join([_UNKEPT, *unkept]) if unkept else "",
+            _IN_PLACE if state.in_place else _WHERE.format(own=root, users=self.layout.root),
+        )
+        prompt = "\n\n".join(filter(None, paragraphs))
         return Request(
             agent=task.agent,
             prompt=prompt,

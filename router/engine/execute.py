@@ -5,15 +5,16 @@ from contextlib import AsyncExitStack, suppress
 from attrs import evolve
 
 from router.config.loader import Config
-from router.engine.attempt import Session
+from receipts.records import Failure
+from router.engine.session import Session
 from router.engine.binder import Options, TaskBinder
-from router.engine.delivery import deliver
+from router.engine.delivery import deliver, follow_user
 from router.engine.preview import initial_report
 from router.engine.recovery import collect_branches, finish_merges, restore_checkout
 from router.engine.report import Board, Report
 from router.engine.scheduler import Scheduler
 from router.engine.source import TaskSource
-from router.engine.task import QUEUED, Status
+from router.engine.task import COMPLETE, QUEUED, STUCK, Status, TaskKind
 from router.engine.task_receipts import TaskReceipts
 from router.engine.workspace import documents
 from router.engine.workspace.clone import clones_of
@@ -21,12 +22,16 @@ from router.engine.workspace.integration import Integration, begin, require_idle
 from router.engine.workspace.lock import checkout_lock, run_lock
 from router.engine.workspace.merger import Merger
 from router.engine.workspace.repository import Repo, open_repo
-from router.errors import ModelbindError, system_failure
+from router.errors import FailureKind, ModelbindError, system_failure
+from router.errors import failure as run_failure
 from router.events import Watch, ignore
 from router.lanes.nested_run import require_network_access
 from router.runs.confine import area_of, confine
 from router.system.cancellation import in_background, in_thread
 from router.system.environment import marked
+
+MOST_ROUNDS = 10
+"""How often, in all, a run catches up with the user's branch and verifies before it gives up."""
 
 
 async def execute(
@@ -55,16 +60,11 @@ async def execute(
             # The other branch may have other tasks.
             integration, report = await _read_tasks(binder, repo, watch)
             report = report.with_notices(switched)
-        report = report.with_notices(*await in_thread(repo.checkout_notices, report.work))
+        report = report.with_notices(*await in_thread(integration.repo.checkout_notices, report.work))
 
         session = await _open_session(binder, integration, report, watch)
-        try:
-            await _resume(session)
-            await Scheduler(session, report.jobs).run()
-        except BaseException:
-            await in_thread(session.merger.close)
-            raise
-        return await _finish(session)
+        failure = await _run_to_the_end(session)
+        return evolve(session.board.report(), failure=failure)
 
 
 async def _read_tasks(binder: TaskBinder, repo: Repo, watch: Watch) -> tuple[Integration, Report]:
@@ -76,6 +76,10 @@ async def _read_tasks(binder: TaskBinder, repo: Repo, watch: Watch) -> tuple[Int
         initial_report, binder.config, binder.source, binder.options, unfinished
     )
     tasks = list(report.tasks)
+    if binder.config.settings.workflow.use_worktrees:
+        integration.repo = await in_thread(repo.with_nested, [state.task for state in tasks])
+        for path, nested in integration.repo.nested.items():
+            integration.nested[path] = await in_thread(begin, nested)
     for at, state in enumerate(tasks):
         if state.status not in QUEUED:
             continue
@@ -105,40 +109,64 @@ async def _open_session(
         binder=binder,
         receipts=receipts,
         integration=integration,
-        merger=Merger(config, integration, board.notice),
+        merger=Merger(config, integration, board.notice, allow_failing_base=binder.options.allow_failing_base),
     )
 
 
-async def _resume(session: Session) -> None:
-    """Open the integration branch, and catch up with all that happened since the last run."""
-    merges = await in_thread(session.integration.merges)
-    if not await in_thread(session.integration.open):
-        await in_thread(session.merger.merge_users_commits)
-    await finish_merges(session, merges)
-
-
-def _refresh_kept_workspaces(repo: Repo) -> None:
-    """So that the user can merge their branch there, with all that was delivered to it."""
-    for clone in clones_of(repo):
-        with suppress(ModelbindError, OSError):  # the next run reports it
-            clone.refresh()
-
-
-async def _finish(session: Session) -> Report:
-    """Deliver the work and clean up. An error here goes into the report."""
-    failure = None
+async def _run_to_the_end(session: Session) -> Failure | None:
+    """Returns what went wrong with the run as a whole."""
+    journal, failure = session.integration.repo.journal, None
     try:
+        await in_thread(session.receipts.begin_run, journal)
+        await in_thread(session.integration.open)
         try:
-            await deliver(session)
+            await _take_steps(session)
         finally:
-            await in_thread(session.merger.close)
-            await in_thread(_refresh_kept_workspaces, session.integration.repo)
-        session.receipts.refuse_unstarted()
-        # A later run needs the branch in order to record a task that is merged but not done.
-        if not any(state.result and state.status != Status.DONE for state in session.board.tasks):
-            await in_thread(session.integration.close)
+            await in_thread(_tidy, session)
     except ModelbindError as error:
         failure = error.failure
     except OSError as error:
         failure = system_failure(error, fix="run the command again")
-    return evolve(session.board.report(), failure=failure)
+    except BaseException:
+        session.receipts.end_run(journal, run_failure(FailureKind.INTERRUPTED))
+        raise
+    await in_thread(session.receipts.end_run, journal, failure)
+    return failure
+
+
+async def _take_steps(session: Session) -> None:
+    integration, board = session.integration, session.board
+    scheduler = Scheduler(session, board.report().jobs)
+    await finish_merges(session, await in_thread(integration.merges))
+    if await in_thread(integration.user_has_moved):
+        await follow_user(session)
+    if any(state.status == Status.READY for state in board.report().work):
+        await session.merger.test_base()
+    await scheduler.run(TaskKind.WORK)
+    # The verifier judges, and the user gets, the work on top of their branch as it is by then.
+    for _ in range(MOST_ROUNDS):
+        verifier = board.report().verifier
+        if await in_thread(integration.user_has_moved):
+            await follow_user(session)
+        elif verifier and verifier.status == Status.READY:
+            await scheduler.run(TaskKind.VERIFY)
+        else:
+            break
+    else:
+        raise integration.undelivered("it keeps moving")
+    await deliver(session)
+    session.receipts.refuse_unstarted()
+
+
+def _tidy(session: Session) -> None:
+    integration, states = session.integration, session.board.tasks
+    session.merger.close()
+    # So that the user can merge their branch there, with all that was delivered to it.
+    for clone in clones_of(integration.repo):
+        with suppress(ModelbindError, OSError):  # the next run reports it
+            clone.refresh()
+    # A later run needs the branch in order to record a task that is merged but not done.
+    is_recorded = not any(state.result and state.status != Status.DONE for state in states)
+    was_cut_short = any(state.status not in (*QUEUED, *COMPLETE, *STUCK) for state in states)
+    if is_recorded and not (was_cut_short or integration.has_undelivered()):
+        integration.close()

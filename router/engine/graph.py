@@ -56,10 +56,10 @@ def dependency_order(
     return ordered
 
 
-def ordered_with_waits(states: Sequence[TaskState], noun: str) -> list[TaskState]:
+def ordered_with_waits(states: Sequence[TaskState], noun: str, submodules: Sequence[str] = ()) -> list[TaskState]:
     """Put the tasks in order, and fill in `waits_for`. Raises BadDataError for an unsound graph.
 
-    Tasks that share a file take turns, and the verifier waits for all that are selected.
+    Tasks that share a file or a submodule take turns, and the verifier waits for all that are selected.
     """
     _require_usable_ids([state.task for state in states], noun)
     by_id = {state.id: state for state in states}
@@ -71,6 +71,7 @@ def ordered_with_waits(states: Sequence[TaskState], noun: str) -> list[TaskState
     claims, result = _FileClaims(), []
     for name in dependency_order(needs, noun):
         task = by_id[name].task
+        task = evolve(task, files=(*task.files, *filter(task.reaches, submodules)))
         waits = dict.fromkeys(task.depends_on, "depends_on")
         for other, reason in (*claims.overlaps(task), *after[name].items()):
             waits.setdefault(other, reason)
@@ -84,9 +85,8 @@ def with_readiness(states: Sequence[TaskState]) -> list[TaskState]:
     result: dict[str, TaskState] = {}
     for state in states:
         if state.status in QUEUED:
-            awaited = [
-                result[name] for name in state.waits_for if result[name].status not in COMPLETE
-            ]
+            over = (*COMPLETE, Status.HELD) if state.task.kind is TaskKind.WORK else COMPLETE
+            awaited = [result[name] for name in state.waits_for if result[name].status not in over]
             status = Status.WAITING if awaited else Status.READY
             if cause := next((other for other in awaited if other.status in STUCK), None):
                 state = state.stopped(Status.BLOCKED, _blocked_by(cause, state.waits_for[cause.id]))

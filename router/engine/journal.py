@@ -45,6 +45,25 @@ class RunEntry(JournalEntry):
     """The commit at which the integration branch began."""
     delivered: str
     """Where the user's branch was when the run last saw or moved it."""
+    replaced: list[str] = Field(default=[])
+    """Where the integration branch was each time that the user dropped commits from under it."""
+
+
+class Delivery(JournalEntry):
+    """The user's checkout is being moved from one commit to another."""
+
+    NAME = "delivery"
+
+    start: str
+    end: str
+
+
+class RunReceipt(JournalEntry):
+    """The receipt which tells `receipts verify` that the last run has not ended well."""
+
+    NAME = "receipt"
+
+    receipt: str
 
 
 class Taint(JournalEntry):
@@ -57,6 +76,7 @@ class Taint(JournalEntry):
 
 class TaskName(Record):
     id: str
+    files: list[str] = Field(default=[])
 
 
 class WorkspaceEntry(JournalEntry):
@@ -68,11 +88,15 @@ class WorkspaceEntry(JournalEntry):
     """Files that must stay off the task's branch: copied in, or the user's own changes."""
     documents: dict[str, str] = Field(default={}, alias="lent")
     """The hashes of the uncommitted documents, from before the agent started."""
+    onto: str | None = None
+    """The commit on which the branch began, or with which it last caught up."""
 
     # For a worktree.
     made_by_setup: list[str] | None = Field(default=None, alias="folders")
     """None until set-up has finished."""
     ready_at: float | None = Field(default=None, alias="ready")
+    """When set-up, or the task's checks, last ended. Older files are theirs, but for `written`."""
+    written: list[str] = Field(default=[])
 
     # For the user's own checkout.
     in_place: TaskName | None = None

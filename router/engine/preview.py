@@ -1,6 +1,7 @@
 """Work out what a run has to do, without changing anything. A real run begins with this too."""
 
 import os
+from contextlib import suppress
 
 from attrs import evolve
 
@@ -13,7 +14,8 @@ from router.engine.task import COMPLETE, QUEUED, Status, TaskKind, TaskState, co
 from router.engine.workspace.layout import Layout, layout_of
 from router.engine.workspace.toolchain import project_commands
 from router.errors import FailureKind, ModelbindError, UsageError
-from router.system.git import submodule_paths
+from router.system.git import Tree, checkout_root, submodule_paths
+from router.engine.workspace.provided import provided_settings
 
 DEFAULT_JOBS = 4
 
@@ -31,6 +33,10 @@ def preview_tasks(
     tasks = tuple(_previewed(binder, state, check) for state in report.tasks)
     refusals = [state.failure for state in tasks if state.status == Status.REFUSED]
     report = evolve(report, tasks=tasks, is_preview=True, failure=next(iter(refusals), None))
+    if config.settings.workflow.use_worktrees:
+        with suppress(ModelbindError):  # a preview needs no repository
+            provided = provided_settings(Tree(layout.root, layout.project, config.environ))
+            report = evolve(report, provided=tuple(provided))
     if check:
         from router.engine.workspace.repository import open_repo
 
@@ -44,8 +50,10 @@ def initial_report(
     """The report of a run that has not begun: its tasks in order, and which of them are ready."""
     listed = source.tasks(unfinished)
     states = [_without_redoing(state, unfinished) for state in listed.tasks]
-    ordered = ordered_with_waits(states, source.terms.task)
-    tasks = with_readiness(_placed(config, layout_of(config, source.key), ordered))
+    root = checkout_root(config.project)
+    submodules = [os.path.relpath(root / path, config.project) for path in submodule_paths(root)]
+    ordered = ordered_with_waits(states, source.terms.task, submodules)
+    tasks = with_readiness([_as_configured(config, state) for state in ordered])
     open_work = [s for s in tasks if s.status in QUEUED and s.task.kind is TaskKind.WORK]
     in_place = not config.settings.workflow.use_worktrees
     return Report(
@@ -72,20 +80,10 @@ def _without_redoing(state: TaskState, unfinished: Unfinished) -> TaskState:
     return evolve(state, selected=False) if state.status in COMPLETE else state
 
 
-def _placed(config: Config, layout: Layout, states: list[TaskState]) -> list[TaskState]:
-    """Decide which tasks run in the user's checkout.
-
-    One that lists a file in a submodule must, since commits there would go with a worktree.
-    """
-    modules = [
-        os.path.relpath(layout.root / path, config.project) for path in submodule_paths(layout.root)
-    ]
-
-    def is_in_place(state: TaskState) -> bool:
-        in_submodule = any(covers(module, path) for module in modules for path in state.task.files)
-        return in_submodule or not config.settings.workflow.use_worktrees
-
-    return [evolve(state, in_place=is_in_place(state)) for state in states]
+def _as_configured(config: Config, state: TaskState) -> TaskState:
+    workflow = config.settings.workflow
+    task = state.task if workflow.plan_checks else evolve(state.task, checks=())
+    return evolve(state, task=task, in_place=not workflow.use_worktrees)
 
 
 def _jobs(config: Config, options: Options) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from receipts.storage.store import write_atomically
-from router.engine.attempt import Session
+from router.engine.session import Session
 from router.engine.source import ProgressUpdate
 from router.engine.workspace import documents
 

@@ -5,7 +5,9 @@ from contextlib import suppress
 from attrs import evolve
 
 from router.config.loader import Config
-from router.engine.attempt import Attempt, Session
+from router.engine.attempt import Attempt
+from router.engine.session import Session
+from router.engine.workspace.fast_forward import undo_partial
 from router.engine.journal import WorkspaceEntry
 from router.engine.task import VERIFICATION, Status, Task, TaskKind
 from router.engine.workspace.branch_sync import sync_branch
@@ -27,7 +29,8 @@ def collect_branches(repo: Repo) -> None:
 
 
 def restore_checkout(config: Config, repo: Repo) -> None:
-    """Put the user's checkout back on their branch, if a task was running in it."""
+    """Put the user's checkout back on their branch, if a task or a delivery was at work in it."""
+    undo_partial(repo)
     if not (integration := unfinished_run(repo)):
         return
     for entry in repo.journal.read_all(WorkspaceEntry):
@@ -35,7 +38,8 @@ def restore_checkout(config: Config, repo: Repo) -> None:
             continue
         # The source cannot be asked for the task until the checkout is back.
         kind = TaskKind.VERIFY if entry.in_place.id == VERIFICATION else TaskKind.WORK
-        workspace = InPlace(config, integration, Task(id=entry.in_place.id, agent="", kind=kind))
+        task = Task(id=entry.in_place.id, agent="", kind=kind, files=tuple(entry.in_place.files))
+        workspace = InPlace(config, integration, task)
         try:
             workspace.leave()
         except ModelbindError as error:

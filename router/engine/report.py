@@ -37,6 +37,8 @@ class Report:
     """The project's `setup`, `build` and `test` commands."""
     critical_path: tuple[str, ...]
     notices: tuple[str, ...]
+    provided: tuple[str, ...] = ()
+    """In a preview, the ignored files of the user's that each workspace gets."""
     target_branch: str | None = None
     is_preview: bool = False
     run_id: str | None = None
@@ -134,8 +136,9 @@ class Board:
         self.watch(Notice(text))
 
     def add_receipt(self, task_id: str, receipt: Receipt) -> None:
-        """Add the receipt of an attempt that has ended."""
+        """Add the receipt of an attempt, in place of an earlier state of it."""
         state, receipt = self[task_id], receipt.model_copy(deep=True)
-        self._states[task_id] = evolve(state, receipts=(*state.receipts, receipt))
+        others = (one for one in state.receipts if one.id != receipt.id)
+        self._states[task_id] = evolve(state, receipts=(*others, receipt))
         if receipt.outcome != "running":
             self.watch(RunFinished(receipt, task=task_id))

@@ -26,6 +26,7 @@ REJECTED = frozenset(
         FailureKind.CONFLICT,
         FailureKind.CREDENTIAL_IN_WORK,
         FailureKind.GATE,
+        FailureKind.NESTED_REPOSITORY,
         FailureKind.NO_SUMMARY,
         FailureKind.NO_VERDICT,
         FailureKind.NO_WORK,
@@ -34,6 +35,7 @@ REJECTED = frozenset(
         FailureKind.SUBMODULE_SECRET,
         FailureKind.UNDECLARED_DELETION,
         FailureKind.UNDECLARED_SUBMODULE,
+        FailureKind.UNKEPT_PROMISE,
         FailureKind.WRONG_BRANCH,
     }
 )
@@ -50,9 +52,13 @@ _UNFINISHED = frozenset(
         FailureKind.TIMEOUT,
     }
 )
-# Nothing is known against the work: the engine was stopped, or the agent halted for a person.
+# The agent did not do the task. If it is done all the same, someone else did it.
+NOT_DONE = frozenset(
+    {FailureKind.NO_SUMMARY, FailureKind.NO_WORK, FailureKind.SELF_CHECK, FailureKind.UNKEPT_PROMISE}
+)
+# Nothing is known against the work: the engine was stopped, or the work waits for other tasks.
 _UNDECIDED = frozenset(
-    {FailureKind.GIT, FailureKind.HALTED, FailureKind.IO, FailureKind.SYSTEM, FailureKind.UNJUDGED}
+    {FailureKind.GIT, FailureKind.IO, FailureKind.RED_TESTS, FailureKind.SYSTEM, FailureKind.UNJUDGED}
 )
 
 

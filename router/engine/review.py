@@ -1,21 +1,31 @@
 """Check an agent's work before it is merged, and tell the user how to mend work that fails."""
 
+import os
 import shlex
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from receipts.records import Failure
+from receipts.redaction.redact import redact
 from receipts.reports.phrases import listed
 from receipts.schema import Receipt
 from router.config.loader import Config
 from router.config.locations import PROJECT_FILE
+from router.engine import promises
 from router.engine.source import AgentWork, Review, TaskSource
-from router.engine.task import TaskKind
+from router.engine.task import PROJECT_VARIABLE, TaskKind, covers
 from router.engine.workspace.base import Workspace
+from router.engine.workspace.build_and_test import run_test
+from router.engine.workspace.commit import is_repository
 from router.errors import Exit, FailureKind, ModelbindError
+from router.system.cancellation import in_thread
+from router.system.git import submodule_paths
 
 _REMEDIES: dict[str, str] = {
     FailureKind.CONFLICT: "git merge {user_branch}, resolve the conflicts and commit",
     FailureKind.GATE: "git merge {user_branch} and fix the failure",
+    FailureKind.NO_WORK: "do the work",
+    FailureKind.UNKEPT_PROMISE: "finish the work",
+    FailureKind.NESTED_REPOSITORY: "put the files where they can be committed",
     FailureKind.UNDECLARED_DELETION: "restore the files",
     FailureKind.UNDECLARED_SUBMODULE: "undo the change, or list the submodule in the {task}",
     FailureKind.SUBMODULE_SECRET: "git submodule update, take the file out of its commits",
@@ -34,7 +44,7 @@ def review(config: Config, source: TaskSource, workspace: Workspace, receipt: Re
         raise ModelbindError(FailureKind.CREDENTIAL_IN_WORK, message)
     committed, deleted = workspace.changes()
     work = AgentWork(
-        project=workspace.tree.project,
+        project=workspace.project,
         started=receipt.started_at.timestamp(),
         committed=committed,
         touched={*committed, *workspace.uncommitted(), *workspace.written_documents()},
@@ -42,11 +52,77 @@ def review(config: Config, source: TaskSource, workspace: Workspace, receipt: Re
     )
     passed = source.review(task, work)
     _require_listed(config, workspace, deleted, work.touched)
+    _require_no_new_repository(workspace, work)
+    workspace.hand_over_submodules()
     if (
         task.kind is TaskKind.VERIFY and len(passed.verdict.split()) != 1
     ):  # it is stored in a line of the merge commit
         raise ModelbindError(FailureKind.NO_VERDICT, f"{passed.verdict!r} is not a verdict")
     return passed
+
+
+async def check_promises(
+    config: Config,
+    workspace: Workspace,
+    passed: Review,
+    receipt: Receipt,
+    notify: Callable[[str], None],
+) -> list[str]:
+    """Raise unless the task's promises are kept or explained. Returns those to report."""
+    task, terms = workspace.task, workspace.repo.terms
+    unkept = await in_thread(_unkept_files, workspace, receipt)
+    promises.reported(unkept, passed, terms)  # before the checks, which may take long
+    unkept += [it for one in task.checks if one.skipped for it in promises.unkept_check(one, None)]
+    if checks := [check for check in task.checks if not check.skipped]:
+        project = workspace.project
+        environ = {**workspace.activated(config.environ), PROJECT_VARIABLE: str(project)}
+        before = await in_thread(workspace.before_commands)
+        try:
+            results = {
+                command: await run_test(config, command, project, environ, notify)
+                for command in dict.fromkeys(check.command for check in checks)
+            }
+        finally:
+            await in_thread(workspace.after_commands, before)
+        unkept += [it for one in checks for it in promises.unkept_check(one, results[one.command])]
+    return [redact(text, config.environ) for text in promises.reported(unkept, passed, terms)]
+
+
+def _unkept_files(workspace: Workspace, receipt: Receipt) -> list[promises.Unkept]:
+    task, project = workspace.task, workspace.project
+    if not task.files:
+        return []
+    unmerged = workspace.unmerged(receipt.started_at.timestamp())
+    modules = list(map(workspace.tree.local, submodule_paths(workspace.tree.root)))
+    if stuck := [path for path in unmerged if any(covers(module, path) for module in modules)]:
+        raise ModelbindError(
+            FailureKind.NESTED_REPOSITORY,
+            f"{listed(stuck)} could not be committed in its submodule",
+            fix="see that your own checkout has the submodule: git submodule update --init",
+        )
+    found = promises.unkept_files(
+        task,
+        workspace.repo.documents,
+        exists=lambda path: os.path.lexists(project / path),
+        merged={*workspace.changes()[0], *workspace.written_documents()},
+        unmerged=unmerged,
+        denied=receipt.denied_writes,
+    )
+    return list(found)
+
+
+def _require_no_new_repository(workspace: Workspace, work: AgentWork) -> None:
+    """Its files could not be merged: git would store a pointer to commits that nobody has."""
+    if not (folders := [path for path in work.touched if (work.project / path).is_dir()]):
+        return
+    tree = workspace.tree
+    pointers = tree.fields("ls-files", "-z", "--", *(f":(literal){path}" for path in folders))
+    found = {path for path in folders if path in pointers or is_repository(work.project / path)}
+    found = {path for path in found if not (work.project / path).is_symlink()}
+    if new := found - set(map(tree.local, submodule_paths(tree.root))):
+        message = f"it made {listed(new)} a git repository of its own, which cannot be merged"
+        message += "; remove its .git, and git rm --cached the folder if it was committed"
+        raise ModelbindError(FailureKind.NESTED_REPOSITORY, message)
 
 
 def _require_listed(
@@ -101,4 +177,4 @@ def _steps(remedy: str, workspace: Workspace) -> str:
     remedy = remedy.format(user_branch=target, task=workspace.repo.terms.task)
     if workspace.in_place:
         return f"git switch {workspace.branch}, {remedy}, commit and switch back"
-    return f"cd {shlex.quote(str(workspace.tree.project))}, {remedy}"
+    return f"cd {shlex.quote(str(workspace.project))}, {remedy}"

@@ -11,10 +11,12 @@ from attrs import evolve, frozen
 
 from receipts.records import Failure
 from receipts.reports.phrases import moment
-from router.engine.attempt import Attempt, Session
+from router.engine.attempt import Attempt
+from router.engine import red_tests
+from router.engine.session import Session
 from router.engine.graph import remaining_work, with_readiness
 from router.engine.retry import Decision, Situation, next_step
-from router.engine.task import QUEUED, Status, TaskState
+from router.engine.task import QUEUED, Status, TaskKind, TaskState
 from router.errors import FailureKind, ModelbindError
 from router.lanes.routing import lanes
 
@@ -38,13 +40,18 @@ class Scheduler:
         self.changed = asyncio.Event()
         self.caps = {name: lane.keys.max_concurrent for name, lane in lanes(session.config).items()}
 
-    async def run(self) -> None:
-        """Returns when no task is running and none can start."""
+    async def run(self, kind: TaskKind) -> None:
+        """Returns when no task of this kind is running and none can start."""
+        try:
+            await self._start_tasks(kind)
+        finally:
+            self._fail_held_tasks()
+        self._ready(kind)
+
+    async def _start_tasks(self, kind: TaskKind) -> None:
         priority = remaining_work([state for state in self.board.tasks if state.status in QUEUED])
         async with asyncio.TaskGroup() as group:
-            if not all(state.in_place for state in self._ready()):
-                group.create_task(self._test_base())
-            while (ready := self._ready()) or self.active:
+            while (ready := self._ready(kind)) or self.active:
                 self.changed.clear()
                 self._drop_expired_pauses()
                 for state in sorted(ready, key=lambda state: -priority[state.id]):
@@ -58,22 +65,31 @@ class Scheduler:
                     async with asyncio.timeout(self._seconds_until_a_lane_opens()):
                         await self.changed.wait()
 
-    def _ready(self) -> list[TaskState]:
+    def _ready(self, kind: TaskKind) -> list[TaskState]:
         """Bring the queued tasks up to date, and return those that can start."""
         for state in with_readiness(self.board.tasks):
             if state.status != self.board[state.id].status:
                 self.board.put(state)
-        return [state for state in self.board.tasks if state.status == Status.READY]
+        return [s for s in self.board.tasks if s.status == Status.READY and s.task.kind is kind]
 
-    async def _test_base(self) -> None:
-        """Runs beside the first agents. After an error here, the first merge tries again."""
-        with suppress(ModelbindError, OSError):
-            await self.session.merger.test_base(in_place=False)
+    def _fail_held_tasks(self) -> None:
+        states, receipts = self.board.tasks, self.session.receipts
+        for state in (state for state in states if state.status == Status.HELD):
+            group = [state.id, *red_tests.held_with(states, state.id)]
+            awaited = red_tests.still_to_come(states, group)
+            failure = red_tests.never_green(awaited, self.session.source.terms.task)
+            with suppress(OSError):  # the next run closes it
+                receipts.fail(receipt := state.receipts[-1], failure)
+                self.board.add_receipt(state.id, receipt)
+            self.board.put(self.board[state.id].stopped(Status.BLOCKED, failure))
 
     async def _attempt(self, task_id: str) -> None:
         attempt = Attempt(self.session, task_id)
         if failure := await attempt.run():
             self._follow_failure(self.board[task_id], attempt, failure)
+        for name, merge in attempt.brought_along.items():
+            if failure := await Attempt(self.session, name).finish(merge):
+                self.board.put(self.board[name].stopped(Status.FAILED, failure))
         self.active.remove(task_id)
         self.changed.set()
 

@@ -72,6 +72,16 @@ class Task:
     def lists(self, path: str) -> bool:
         return any(covers(entry, path) for entry in self.files)
 
+    def reaches(self, folder: str) -> bool:
+        """Whether it lists the folder, or something inside."""
+        return self.lists(folder) or any(covers(folder, entry) for entry in self.files)
+
+    def inside(self, folder: str) -> "Task":
+        """The task as a repository in that folder sees it."""
+        inner = (entry for entry in self.files if entry.startswith(f"{folder}/"))
+        files = (".",) if self.lists(folder) else ()
+        return evolve(self, files=(*files, *(entry.removeprefix(f"{folder}/") for entry in inner)))
+
 
 def covers(entry: str, path: str) -> bool:
     """Whether an entry of `Task.files` names `path`. Brackets are literal, as in `[id].tsx`."""
@@ -92,6 +102,8 @@ class Status(StrEnum):
     MERGING = "merging"
     RECORDING = "recording"
     CLEANING = "cleaning"
+    HELD = "held"
+    """Its work waits, unmerged, for the tasks that are to turn its new tests green."""
     # How a task that was started ends.
     DONE = "done"
     FAILED = "failed"
@@ -148,6 +160,8 @@ class TaskState:
     notes: tuple[str, ...] = ()
     receipts: tuple[Receipt, ...] = ()
     """One for each attempt that has ended."""
+    unkept: tuple[str, ...] = ()
+    """Its promises that were not kept or not checked, though the work passed its review."""
     result: str | None = None
     """Once it is merged: `passed` or `untested`, or for a verifying task its verdict."""
 

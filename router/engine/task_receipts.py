@@ -1,5 +1,8 @@
 """Keep the receipts of a run's tasks true: what each was for, and what became of its work."""
 
+from collections.abc import Iterable
+from pathlib import Path
+from contextlib import suppress
 from itertools import takewhile
 
 from attrs import Factory, define
@@ -10,12 +13,15 @@ from receipts.schema import PhaseRecord, Receipt
 from receipts.storage.liveness import this_process
 from receipts.storage.store import Store, short_id
 from router.config.loader import Config
+from router.engine.journal import Journal, RunEntry, RunReceipt
+from router.engine.retry import NOT_DONE
 from router.engine.report import Board
 from router.engine.source import TaskSource
 from router.engine.task import COMPLETE, VERIFICATION, Status, Task, TaskKind
 from router.engine.workspace.integration import Merge
 from router.errors import Exit, FailureKind, failure
-from router.runs.prepare import refusal_receipt
+from router.runs.prepare import draft_receipt, refusal_receipt
+from router.system.files import file_hash
 from router.runs.request import Request
 
 UNJUDGED = Failure(
@@ -35,11 +41,12 @@ class TaskReceipts:
     """It stays the same when a run is resumed."""
     last: dict[str, Receipt] = Factory(dict)
     """By task, the receipt of the last agent that worked on its branch."""
+    _whole: Receipt | None = None
 
     def load_earlier(self) -> None:
         """Find the receipts from before this process, and close those that a kill left running."""
         for receipt in takewhile(lambda one: one.id >= self.run_id, Store(self.config.project)):
-            if not receipt.phase or receipt.phase.run_id != self.run_id:
+            if not receipt.phase or receipt.phase.run_id != self.run_id or receipt.phase.whole_run:
                 continue
             if receipt.outcome == "running":
                 killed = failure(FailureKind.INTERRUPTED, "killed")
@@ -77,12 +84,19 @@ class TaskReceipts:
         """Take note of an agent's run. `continues` says that it was given earlier work."""
         if continues and (earlier := self.last.get(task.id)):
             receipt.notes.append(f"goes on from the work of run {short_id(earlier.id)}")
+            receipt.denied_writes = sorted({*receipt.denied_writes, *earlier.denied_writes})
         if receipt.outcome != "refused":
             self.last[task.id] = receipt
 
-    def reopen(self, receipt: Receipt, task: Task) -> Receipt:
-        """Set a failed receipt back to `running`, since its work is reviewed with no new agent."""
+    def reopen(self, receipt: Receipt, task: Task, edited: list[str]) -> Receipt:
+        """The `running` receipt under which earlier work is reviewed with no new agent.
+
+        `edited` are the files that someone else has changed since.
+        """
+        if edited and receipt.failure and receipt.failure.kind in NOT_DONE:
+            receipt = self.last[task.id] = _of_no_model(receipt)
         assert receipt.phase
+        receipt.phase.edited_later = sorted({*receipt.phase.edited_later, *edited})
         before, now = receipt.phase, self.phase_record(task)
         left = {state.id for state in self.board.tasks if state.status not in COMPLETE}
         still_expected = [task_id for task_id in before.expected if task_id in left]
@@ -92,6 +106,28 @@ class TaskReceipts:
         receipt.outcome, receipt.failure, receipt.process = "running", None, this_process()
         receipt.notes.append("judged again by a later run, with any changes made to its branch")
         return receipt
+
+    def begin_run(self, journal: Journal) -> None:
+        """Store a receipt of the run itself, so that `receipts verify` fails until it ends well."""
+        earlier = journal.read(RunReceipt)
+        if any(state.selected for state in self.board.tasks) or journal.read(RunEntry):
+            record = self.phase_record(Task(id="", agent="", kind=TaskKind.VERIFY))
+            record.whole_run = True
+            self._whole = draft_receipt(Request(agent="execute-phase", prompt="", phase=record))
+            self._whole.process = this_process()
+            self.save(self._whole)
+            journal.write(RunReceipt(receipt=self._whole.id))
+        if earlier:
+            Store(self.config.project).remove(earlier.receipt)
+
+    def end_run(self, journal: Journal, cause: Failure | None) -> None:
+        if self._whole and cause:
+            with suppress(OSError):  # left running, it fails the gate as well
+                self.fail(self._whole, cause)
+            return
+        if self._whole:
+            Store(self.config.project).remove(self._whole.id)
+        journal.drop(RunReceipt)
 
     def refuse(self, task_id: str) -> None:
         """Store a `refused` receipt for a task that stopped before it reached an agent.
@@ -129,3 +165,17 @@ class TaskReceipts:
         receipt.phase = receipt.phase.model_copy(update={"merge_commit": merge.commit, **result})
         receipt.outcome, receipt.failure = "succeeded", None
         self.save(receipt)
+
+
+def hashes_in(project: Path, paths: Iterable[str]) -> dict[str, str]:
+    return {path: file_hash(project / path) for path in paths}
+
+
+def _of_no_model(agents: Receipt) -> Receipt:
+    """A receipt for work that someone finished after the agent had failed to. The agent's stays."""
+    assert agents.phase
+    record = agents.phase.model_copy(deep=True)
+    receipt = draft_receipt(Request(agent=agents.agent, prompt="", phase=record))
+    receipt.cli.finished = True
+    receipt.notes.append(f"finished after run {short_id(agents.id)}, and by no known model")
+    return receipt

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import shlex
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -263,6 +264,20 @@ class Tree:
         flags = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=none", f"-u{untracked}")
         entries = self.fields("--no-optional-locks", "status", *flags)
         return {self.local(entry[3:]): entry[:2] for entry in entries}
+
+    def changed(self, old: str, new: str) -> list[str]:
+        """The paths that differ between two commits."""
+        found = self.fields("diff", "--name-only", "-z", "--no-renames", old, new, "--")
+        return list(map(self.local, found))
+
+    def fetch_from(self, other: "Tree", commit: str) -> None:
+        """Copy a commit's objects here. No ref is changed, and `other` stays confined."""
+        self.git(
+            *("-c", "protocol.file.allow=always", "-c", "protocol.version=2"),
+            *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"),
+            f"--upload-pack={shlex.join([*other.prefix, 'git', 'upload-pack'])}",
+            *(str(other.root / ".git"), commit),
+        )
 
     def local(self, path_from_root: str) -> str:
         """The same path, relative to the project."""

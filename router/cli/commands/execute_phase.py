@@ -53,6 +53,9 @@ def execute_phase(
     writable: Writable = None,
     no_confine: NoConfine = False,
     no_verify: Annotated[bool, _flag("--no-verify", "Do not run the verifier.")] = False,
+    allow_failing_base: Annotated[
+        bool, _flag("--allow-failing-base", "Go on, untested, if the tests fail already.")
+    ] = False,
     cross_ai: Annotated[
         bool | None, _flag("--cross-ai/--no-cross-ai", "Pipe plans to workflow.cross_ai_command.")
     ] = None,
@@ -84,6 +87,7 @@ def execute_phase(
         proof=proof,
         verify=not no_verify,
         cross_ai=cross_ai,
+        allow_failing_base=allow_failing_base,
     )
     if dry_run:
         report = execute(dry_run=True, check=check)

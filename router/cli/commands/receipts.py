@@ -1,5 +1,7 @@
 """`modelbind receipts`: inspect receipts, and gate on them."""
 
+import os
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
@@ -21,7 +23,7 @@ from receipts.storage.liveness import State, state
 from receipts.storage.selection import Selection, parse_time
 from receipts.storage.sources import newest_first, read, select
 from receipts.storage.store import ReceiptOrError, Store, prune
-from router.cli.common import AsJson, command_app, explain, load, print_json, say
+from router.cli.common import AsJson, command_app, explain, load, print_json, printable, say
 from router.config.loader import Config
 from router.config.locations import find_project
 from router.errors import ConfigError, Exit, FailureKind, UsageError
@@ -244,6 +246,9 @@ def prune_(
     older_than: Annotated[
         datetime, typer.Option(parser=_parse_time, metavar="AGE", help="Such as 30d, or a date.")
     ],
+    kept_files: Annotated[
+        bool, typer.Option("--kept-files", help="Also the unmerged files that phases kept.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Delete nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -254,10 +259,23 @@ def prune_(
             say(f"kept: {found}")
         else:
             ids.append(found.stem)
+    folders = _prune_kept_files(ctx, older_than, dry_run) if kept_files else []
     if as_json:
-        print_json({"dry_run": dry_run, "pruned": sorted(ids)})
+        also = {"kept_files": folders} if kept_files else {}
+        print_json({"dry_run": dry_run, "pruned": sorted(ids), **also})
     else:
-        print(f"{'would delete' if dry_run else 'deleted'} {phrases.count(len(ids), 'receipt')}")
+        for what in (*folders, phrases.count(len(ids), "receipt")):
+            print(f"{'would delete' if dry_run else 'deleted'} {printable(what)}")
+
+
+def _prune_kept_files(ctx: typer.Context, before: datetime, dry_run: bool) -> list[str]:
+    from router.engine.workspace.layout import kept_folders
+
+    found = kept_folders(find_project(ctx.obj.directory), os.environ)
+    old = [str(folder) for folder, made in found.items() if made < before.timestamp()]
+    for folder in () if dry_run else old:
+        shutil.rmtree(folder)
+    return old
 
 
 def _print_report(report: ReportData, format_: Format, project: Path) -> None:

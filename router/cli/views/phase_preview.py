@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from receipts.redaction.terminal import one_line
-from receipts.reports.phrases import count
+from receipts.reports.phrases import count, listed
 from router.cli.common import printable
 from router.engine.report import Report
 from router.engine.task import COMPLETE, Status, TaskState
@@ -42,9 +42,11 @@ def _lines(report: Report) -> Iterator[str]:
     if report.target_branch:
         yield f"  branch: {report.target_branch}"
     for name, found in report.commands.items():
-        yield f"  {name}: {one_line(found.command)}{' (detected)' if found.detected else ''}"
-    if not report.commands.keys() - {"setup"}:
-        yield "  no build or test command was found, so plans will be untested"
+        yield f"  {one_line(name)}: {one_line(found.command)}{' (detected)' if found.detected else ''}"
+    if not any(found.step == "test" for found in report.commands.values()):
+        yield "  no test command was found, so plans are untested until one adds tests"
+    if report.provided:
+        yield f"  provided, never committed: {one_line(listed(report.provided, 50))}"
     done = {state.id for state in plans if state.status == Status.DONE}
     for state in report.tasks:
         yield ""
@@ -67,6 +69,9 @@ def _task_lines(state: TaskState, done: set[str]) -> Iterator[str]:
     if state.failure and (state.failure.fix or state.status != Status.BLOCKED):
         yield f"  {state.failure.message}"
         yield from filter(None, [state.failure.fix and f"  fix: {state.failure.fix}"])
+    for check in state.task.checks:
+        label = f"check skipped ({check.skipped})" if check.skipped else "check"
+        yield f"  {label}: {one_line(check.command)}"
     if state.command:
         yield f"  $ {state.command}"
 

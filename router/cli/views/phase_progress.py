@@ -19,7 +19,7 @@ from router.events import Event, Notice, RunFinished, RunStarted, ToolStarted, W
 if TYPE_CHECKING:
     from rich.table import Table
 
-_ENDED = STUCK | {Status.DONE}
+_ENDED = STUCK | {Status.DONE, Status.HELD}
 _IDLE = QUEUED | {Status.SKIPPED, Status.SUPERSEDED}
 
 

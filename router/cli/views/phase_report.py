@@ -6,6 +6,7 @@ from typing import Any
 
 from receipts.records import Failure, Record
 from receipts.redaction.redact import redact, redacted
+from receipts.redaction.terminal import one_line
 from receipts.reports import phrases
 from receipts.reports.models_used import remarks
 from receipts.reports.text import field, table
@@ -20,6 +21,8 @@ def summarize(report: Report, to_stderr: bool = False) -> None:
     rows = [row for state in report.tasks for row in _rows(state)]
     done = sum(state.status in COMPLETE for state in report.plans)
     facts = [f"{done} of {phrases.count(len(report.plans), 'plan')} done"]
+    untested = sum(state.result == "untested" for state in report.plans)
+    facts += [f"{untested} untested"] if untested else []
     facts += [f"verdict {report.verdict}"] if report.verdict else []
     facts += [f"tokens {phrases.tokens(report.usage)}"] if report.usage else []
     facts += [f"estimated cost {phrases.cost(report.cost)}"] if report.cost else []
@@ -32,6 +35,7 @@ def summarize(report: Report, to_stderr: bool = False) -> None:
     blocks = (
         table(HEADER, rows, fold=3),
         "\n".join(models),
+        "\n".join(field(state.id, one_line(it)) for state in report.plans for it in state.unkept),
         f"Phase {report.name}: {'; '.join(facts)}",
     )
     text = "\n\n".join(filter(None, blocks))
@@ -56,6 +60,7 @@ def document(report: Report, environ: Mapping[str, str]) -> dict[str, Any]:
         "jobs": report.jobs,
         "branch": report.target_branch,
         "commands": {name: redact(one.command, environ) for name, one in report.commands.items()},
+        "provided": list(report.provided),
         "critical_path": list(report.critical_path),
         "plans": [_task_document(state, environ) for state in report.plans],
         "verifier": report.verifier and _task_document(report.verifier, environ),
@@ -68,7 +73,9 @@ def document(report: Report, environ: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _task_document(state: TaskState, environ: Mapping[str, str]) -> dict[str, Any]:
-    route = state.receipt and state.receipt.route  # work that is judged again keeps its model
+    # Work that is judged again keeps its model, and work that a person finished has none.
+    route = state.receipt and state.receipt.route
+    planned = None if state.result else state.model or None
     return {
         "id": state.id,
         "status": state.status,
@@ -77,10 +84,15 @@ def _task_document(state: TaskState, environ: Mapping[str, str]) -> dict[str, An
         "waits_for": list(state.waits_for),
         "why": state.waits_for,
         "lane": route.lane if route else state.lane or None,
-        "model": route.cli_model if route else state.model or None,
+        "model": route.cli_model if route else planned,
         "command": state.command or None,
         "in_place": state.in_place,
         "gate": state.gate,
+        "checks": [
+            {"command": redact(it.command, environ), "step": it.step, "skipped": it.skipped or None}
+            for it in state.task.checks
+        ],
+        "unkept": list(state.unkept),
         "failure": _failure(state.failure, environ),
         "notes": [redact(note, environ) for note in state.notes],
         "receipt": _dump(state.receipt and redacted(state.receipt, environ)),

@@ -1,15 +1,18 @@
 """A workspace: a task's branch, and the checkout in which its agent works on it."""
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
+from attrs import frozen
+
+from receipts.reports.phrases import listed
 from receipts.storage.store import write_atomically
 from router.config.loader import Config
 from router.engine.journal import Taint, WorkspaceEntry
-from router.engine.task import Task, TaskKind, covers
+from router.engine.task import Task, TaskKind
 from router.engine.workspace import documents
 from router.engine.workspace.commit import (
     CommitRules,
@@ -20,15 +23,21 @@ from router.engine.workspace.commit import (
     secrets_among,
     withheld_for_credentials,
 )
-from router.engine.workspace.integration import Integration, Merge
+from router.engine.workspace.integration import Commits, Integration, Merge
 from router.engine.workspace.layout import BRANCHES, safe_name
 from router.engine.workspace.merging import merge_into
-from router.errors import FailureKind, ModelbindError
+from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.lanes.credentials import credentials_of
-from router.system.files import copy
 from router.system.git import Tree
 
-LARGEST_COPY = 32 * 2**20
+
+@frozen
+class Snapshot:
+    """What was in a workspace, and in no commit, before some commands ran there."""
+
+    dirty: Sequence[Collection[str]] = ()
+    """In its own repository, and then in each nested one."""
+    written: Collection[str] = ()
 
 
 class Workspace(ABC):
@@ -42,10 +51,22 @@ class Workspace(ABC):
         self._config = config
         self._runs_hooks = not config.settings.workflow.worktree_skip_hooks
         self._commits_documents = integration.commits_documents
+        self.upstream: str | None = None
+        """The commit to build on, if that is more than the integration branch."""
+
+    @cached_property
+    def nested(self) -> Mapping[str, "Workspace"]:
+        """The task's workspaces in the nested repositories, by path."""
+        return {}
 
     @property
     @abstractmethod
     def tree(self) -> Tree: ...
+
+    @property
+    def project(self) -> Path:
+        layout = self.repo.layout
+        return layout.project_in(layout.root if self.in_place else layout.worktree(self.task.id))
 
     @abstractmethod
     def leave(self) -> None:
@@ -60,8 +81,20 @@ class Workspace(ABC):
         """Deal with the agent's changes in submodules. Returns notes."""
 
     @abstractmethod
-    def _keep(self, paths: list[str]) -> str:
-        """See that files which are not committed survive, and say where they are."""
+    def unmerged(self, since: float) -> set[str]:
+        """The listed files that the agent wrote and no commit holds. It started at `since`."""
+
+    def hand_over_submodules(self) -> None:
+        """See that the user's submodules have the commits that the branch names."""
+        return
+
+    def before_commands(self) -> Snapshot:
+        """Call this before set-up or checks run, and pass the result to `after_commands`."""
+        return Snapshot()
+
+    def after_commands(self, before: Snapshot) -> None:
+        """Record what the commands made, and undo what they changed: none of it is work."""
+        return
 
     def leave_unmerged(self) -> list[str]:
         """Leave after a failure. Returns notes."""
@@ -81,21 +114,66 @@ class Workspace(ABC):
         """Get ready to go on from the branch. Raises if someone else has it checked out."""
         self.repo.require_not_checked_out(self.branch, but_in=self.tree.root)
 
+    def tip(self) -> str:
+        return self.repo.checkout.git("rev-parse", f"refs/heads/{self.branch}")
+
+    def build_on(self, commits: Commits) -> None:
+        self.upstream = commits["."]
+
     def base(self) -> str:
-        """The last commit that the branch shares with the integration branch."""
-        return self.tree.git("merge-base", self.integration.tip(), f"refs/heads/{self.branch}")
+        """The commit after which the branch holds only this task's work."""
+        checkout, onto = self.repo.checkout, self._entry().onto
+        upstream = self.upstream or f"refs/heads/{self.integration.branch}"
+        shared = checkout.git("merge-base", upstream, f"refs/heads/{self.branch}")
+        return onto if onto and self._holds_more(onto, shared) else shared
+
+    def find_dropped_base(self) -> None:
+        """Learn where the branch began, if that was on commits that the user has dropped since."""
+        checkout, entry = self.repo.checkout, self._entry()
+        for old in self.integration.replaced():
+            fork = checkout.ask("merge-base", old, f"refs/heads/{self.branch}")
+            if fork and self._holds_more(fork, self.base()):
+                entry.onto = fork
+                self._write_entry(entry)
+        for part in self.nested.values():
+            part.find_dropped_base()
 
     def catch_up(self) -> bool:
-        """Merge in the tasks that were merged since. False if there is a conflict to resolve."""
-        tree = self.tree
+        """Bring in the work that was merged since. False if there is a conflict to resolve."""
+        tree, upstream = self.tree, self.upstream or self.integration.tip()
         if tree.tip("MERGE_HEAD"):
             return False
+        if self._holds_more(base := self.base(), upstream):
+            self._rebase(base, upstream)
         try:
-            merge_into(tree, self.integration.branch, self.repo.documents)
+            merge_into(tree, upstream, self.repo.documents)
         except ModelbindError:
             tree.try_git("merge", "--abort")
             return False
+        entry = self._entry()
+        entry.onto = upstream
+        self._write_entry(entry)
         return True
+
+    def _rebase(self, base: str, upstream: str) -> None:
+        """A merge would bring back what the user has dropped, or what was set aside."""
+        tree, command = self.tree, ("rebase", "--autostash", "--onto", upstream[:12], base[:12])
+        if tree.try_git(*command, "--quiet", "--no-verify").returncode:
+            tree.try_git("rebase", "--abort")
+            raise TryLaterError(
+                FailureKind.OTHER_HISTORY,
+                f"{self.branch} needs commits that {self.integration.user_branch} has dropped",
+                fix=f"delete the branch; or, in {tree.root}, run git {' '.join(command)}",
+            )
+
+    def _holds_more(self, commit: str, other: str) -> bool:
+        """Whether the branch holds `commit`, and with it work that `other` lacks."""
+        checkout = self.repo.checkout
+        if commit == other or not checkout.ask(
+            "rev-list", "-1", "--no-merges", commit, f"^{other}"
+        ):
+            return False
+        return checkout.contains(f"refs/heads/{self.branch}", commit)
 
     def discard(self) -> list[str]:
         """Remove the branch. Its commits must be held elsewhere, or be of no use. Returns notes."""
@@ -109,13 +187,15 @@ class Workspace(ABC):
         is_merged = self.repo.checkout.contains(self.integration.branch, self.branch)
         return self.discard() if is_merged else []
 
-    def set_aside(self, label: str) -> str:
-        """Move the work to a branch that no run merges, and return its name."""
+    def set_aside(self, label: str) -> list[str]:
+        """Move the work to a branch that no run merges. Returns notes."""
         name = f"{BRANCHES}rejected-{safe_name(label)}"
-        if not self.repo.checkout.tip(name):  # else we were killed just after this step
-            self.repo.checkout.git("branch", "--no-track", name, self.branch)
-        self.discard()
-        return name
+        for part in (self, *self.nested.values()):
+            # It is there already if we were killed just after this step.
+            if part.exists() and not part.repo.checkout.tip(name):
+                part.repo.checkout.git("branch", "--no-track", name, self.branch)
+        note = f"starts afresh; a wrong, unproven or forbidden model's work is on {name}"
+        return [note, *self.discard()]
 
     def taint(self, receipt_id: str) -> None:
         """Mark the work as never to be merged. Unlike a receipt, the mark outlasts `git clean`."""
@@ -132,18 +212,11 @@ class Workspace(ABC):
 
     def commit_work(self) -> list[str]:
         """Commit what the agent left uncommitted. Returns notes."""
-        entry = self._entry()
         self._return_to_branch()
-        foreign, made_by_setup = set(entry.foreign), entry.made_by_setup or ()
-
-        def is_foreign(path: str) -> bool:
-            was_made = any(covers(folder, path) for folder in made_by_setup)
-            is_provided = path in foreign or (was_made and path not in self.task.files)
-            return is_provided or not self._may_commit(path)
-
-        notes = self._commit_in_submodules(foreign)
-        if withheld := commit_leftovers(self.tree, self.base(), self._rules(), is_foreign):
-            notes.append(f"possible secrets, not committed: {self._keep(withheld)}")
+        notes = self._commit_in_submodules(self._entry().foreign)
+        rules, is_foreign = self._rules(self.task), self._foreign_files()
+        if withheld := commit_leftovers(self.tree, self.base(), rules, is_foreign):
+            notes.append(f"possible secrets, not committed: {listed(withheld)}")
         return notes
 
     def rewrite(self, files: Mapping[str, bytes]) -> list[str]:
@@ -154,26 +227,40 @@ class Workspace(ABC):
 
     def uncommitted(self) -> set[str]:
         """The files that the agent changed or added, and that git neither holds nor ignores."""
-        entry, dirty = self._entry(), self.tree.dirty()
-        given = (*entry.foreign, *(entry.made_by_setup or ()))
-        own = (path for path in dirty if not any(covers(one, path) for one in given))
-        return {path for path in own if dirty[path] != "??" or not is_by_product(path)}
+        tree, is_given = self.tree, self._given_files()
+        dirty = {path: code for path, code in tree.dirty().items() if not is_given(path)}
+        own = {p for p in dirty if dirty[p] != "??" or not is_by_product(tree.project, p)}
+        return own | {f"{at}/{p}" for at, part in self.nested.items() for p in part.uncommitted()}
 
     def changes(self) -> tuple[list[str], list[str]]:
-        """The paths that the branch changes, and those that it deletes.
+        """The paths that the task's commits change, and those that they delete.
 
         A move counts as a deletion unless the task lists the new path.
         """
-        tree, span = self.tree, f"{self.integration.tip()}...refs/heads/{self.branch}"
-        fields = iter(tree.fields("diff", "--name-status", "-z", "--find-renames", span, "--"))
+        base = self.base()
+        spans = [("", self.tree, base, f"refs/heads/{self.branch}")]
+        for path, part in self.nested.items():
+            spans.append((f"{path}/", part.tree, part.base(), f"refs/heads/{self.branch}"))
+        for path, before, after in self._submodule_commits(base):
+            if before and before != after and not self.task.lists(path):
+                spans.append((f"{path}/", self.tree.submodule(path), before, after))
         changed, deleted = [], []
-        for status in fields:
-            changed.append(old := tree.local(next(fields)))
-            if status[0] == "R":
-                changed.append(tree.local(next(fields)))
-            if status == "D" or (status[0] == "R" and not self.task.lists(changed[-1])):
-                deleted.append(old)
+        for prefix, tree, *span in spans:
+            fields = iter(tree.fields("diff", "--name-status", "-z", "--find-renames", *span, "--"))
+            for status in fields:
+                changed.append(old := prefix + tree.local(next(fields)))
+                if status[0] == "R":
+                    changed.append(prefix + tree.local(next(fields)))
+                if status == "D" or (status[0] == "R" and not self.task.lists(changed[-1])):
+                    deleted.append(old)
         return changed, deleted
+
+    def changed_after(self, commit: str) -> set[str]:
+        """The paths that commits made on the branch after this one change."""
+        names = ("--no-show-signature", "--format=", "--name-only", "-z", "-c", "--no-renames")
+        span = ("--ignore-missing", f"refs/heads/{self.branch}", "--not", commit, self.base())
+        found = self.repo.checkout.fields("log", *names, *span, "--")
+        return {self.repo.checkout.local(path) for path in found if path}
 
     def written_documents(self) -> list[str]:
         """The uncommitted documents that the agent wrote."""
@@ -196,7 +283,7 @@ class Workspace(ABC):
             if after != before:
                 paths = added_locally(tree.submodule(module), after, before)
                 added |= {f"{module}/{path}" for path in paths}
-                keys = self._rules().credentials
+                keys = self._credentials
                 paths = leaked_locally(tree.submodule(module), after, before, keys)
                 leaked |= {f"{module}/{path}" for path in paths}
         return leaked | secrets_among(tree, added, self.task.files)
@@ -209,7 +296,8 @@ class Workspace(ABC):
             is_promised = self.task.lists(path) or self.repo.documents.holds(path)
             return is_promised and self._may_commit(path) and path not in foreign
 
-        return withheld_for_credentials(self.tree, self.base(), self._rules().credentials, is_work)
+        inner = [f"{at}/{p}" for at, part in self.nested.items() for p in part.withheld_work()]
+        return inner + withheld_for_credentials(self.tree, self.base(), self._credentials, is_work)
 
     def _submodule_commits(self, since: str | None) -> list[tuple[str, str | None, str]]:
         """Each submodule on the branch, with its commit at `since` (or the base) and now."""
@@ -232,10 +320,29 @@ class Workspace(ABC):
         """Whether this is a progress file that the task does not list."""
         return self.repo.documents.is_progress(path) and path not in self.task.files
 
-    def _rules(self) -> CommitRules:
-        message = f"chore({self.task.id}): commit what the agent left uncommitted"
-        credentials = credentials_of(self._config)
-        return CommitRules(self.task.files, message, self._runs_hooks, credentials)
+    def _given_files(self) -> Callable[[str], bool]:
+        """Tells the files that were provided, or that set-up made and the task does not list."""
+        entry = self._entry()
+        provided, made = set(entry.foreign), set(entry.made_by_setup or ())
+
+        def is_given(path: str) -> bool:
+            was_made = bool(made) and not made.isdisjoint(map(str, Path(path, "_").parents))
+            return path in provided or (was_made and path not in self.task.files)
+
+        return is_given
+
+    def _foreign_files(self) -> Callable[[str], bool]:
+        """Tells the files that must stay off the branch."""
+        is_given = self._given_files()
+        return lambda path: is_given(path) or not self._may_commit(path)
+
+    @cached_property
+    def _credentials(self) -> Collection[str]:
+        return credentials_of(self._config)
+
+    def _rules(self, task: Task) -> CommitRules:
+        message = f"chore({task.id}): commit what the agent left uncommitted"
+        return CommitRules(task.files, message, self._runs_hooks, self._credentials)
 
     def _return_to_branch(self) -> None:
         """Bring the branch along, if the agent went on from it to another."""
@@ -250,12 +357,6 @@ class Workspace(ABC):
                 FailureKind.WRONG_BRANCH, f"the agent left {self.branch} for {place}"
             )
         tree.git("switch", "--quiet", "--no-track", "--force-create", self.branch)
-
-    def _copy_to(self, folder: Path, path: str) -> None:
-        layout = self.repo.layout
-        root = layout.root if self.in_place else layout.worktree(self.task.id)
-        source = Path(os.path.normpath(layout.project_in(root) / path))
-        copy(source, folder / source.relative_to(root))
 
     # The journal.
 

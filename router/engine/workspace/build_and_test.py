@@ -15,16 +15,17 @@ from router.engine.workspace.toolchain import (
     ProjectCommand,
     for_tests,
     project_commands,
-)
-from router.errors import FailureKind, ModelbindError
+    )
+from router.engine.workspace.runner_output import likely_cause, ran_no_tests
+from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.runs.confine import HOW_TO_WIDEN, area_of, confine
 from router.system.cancellation import in_thread
 from router.system.shell import ShellResult, run_shell
 
 SETUP_SECONDS = 30 * 60
-_NOT_INSTALLED = 127
-_NO_TESTS_COLLECTED = 5
 _REFUSALS = ("read-only file system", "permission denied", "device or resource busy")
+
+Result = Literal["passed", "untested"]
 
 
 def with_confinement_hint(config: Config, output: str) -> str:
@@ -36,110 +37,162 @@ def with_confinement_hint(config: Config, output: str) -> str:
 
 
 async def _run_confined(
-    config: Config, command: str, project: Path, environ: Mapping[str, str], timeout: float
+    config: Config, command: str, folder: Path, environ: Mapping[str, str], timeout: float
 ) -> ShellResult:
-    confinement = confine(config, area_of(config, project))
+    confinement = confine(config, area_of(config, folder))
     environ = {**environ, **confinement.env}
-    ended = await run_shell(command, project, environ, timeout, prefix=confinement.prefix)
+    ended = await run_shell(command, folder, environ, timeout, prefix=confinement.prefix)
     return evolve(ended, tail=with_confinement_hint(config, ended.tail)) if ended.code else ended
 
 
+async def run_test(
+    config: Config,
+    command: str,
+    folder: Path,
+    environ: Mapping[str, str],
+    notify: Callable[[str], None],
+) -> ShellResult:
+    """Run a test or a check. One that fails is run once more: another agent may have its port."""
+    environ = {**environ, "CI": "true"}  # or a runner may wait for changes
+    first = await _run_code(config, command, folder, environ)
+    if not first.code or ran_no_tests(first):
+        return first
+    second = await _run_code(config, command, folder, environ)
+    if second.code == 0:
+        notify(f"`{command}` failed once, and passed when it was run again")
+    return second
+
+
+async def _run_code(
+    config: Config, command: str, folder: Path, environ: Mapping[str, str]
+) -> ShellResult:
+    # Python trusts a cache by size and whole seconds, and two merges can be closer than that.
+    environ = {**for_tests(environ, folder), "PYTHONDONTWRITEBYTECODE": "1"}
+    timeout = config.settings.workflow.test_gate_timeout
+    return await _run_confined(config, command, folder, environ, timeout)
+
+
 async def set_up(config: Config, clone: Clone, setup: ProjectCommand) -> ShellResult:
-    environ, project = dict(clone.activated(config.environ)), clone.tree.project
+    environ, folder = dict(clone.activated(config.environ)), clone.project / setup.folder
     if setup.detected:  # it makes a `.venv`, which Poetry and Pipenv skip if one is active
         environ.pop("VIRTUAL_ENV", None)
-    venv = project / ".venv"
+    venv = folder / ".venv"
     had_venv = venv.exists()
-    ended = await _run_confined(config, setup.command, project, environ, SETUP_SECONDS)
+    ended = await _run_confined(config, setup.command, folder, environ, SETUP_SECONDS)
     if ended.code != 0 and not had_venv:
         shutil.rmtree(venv, ignore_errors=True)  # half made, it would hide a working Python
     return ended
 
 
+def failed_set_up(config: Config, setup: ProjectCommand, ended: ShellResult) -> ModelbindError:
+    return ModelbindError(
+        FailureKind.SETUP,
+        f"`{setup.command}` {ended}",
+        where=config.source("worktree", "setup"),
+        fix="correct worktree.setup, and run the command again",
+    )
+
+
 class BuildAndTest:
-    """Judges each merge in one checkout. A command that already failed cannot fail a task."""
+    """The test gate: judges the base, and then each merge, in one checkout."""
 
     def __init__(
-        self, config: Config, repo: Repo, clone: Clone | None, notify: Callable[[str], None]
+        self,
+        config: Config,
+        repo: Repo,
+        clone: Clone | None,
+        notify: Callable[[str], None],
+        *,
+        allow_failing: bool,
     ) -> None:
-        """With no clone, it works in the user's checkout, and sets nothing up."""
-        self._config, self._clone, self._notify = config, clone, notify
-        self._project = repo.layout.project_in(clone.root if clone else repo.layout.root)
-        self._noun = repo.terms.task
+        """With no clone, it works in the user's checkout, and sets nothing up.
+
+        With `allow_failing`, a command binds only once it has passed.
+        """
+        self._config, self._repo, self._clone, self._notify = config, repo, clone, notify
+        self._project = clone.project if clone else repo.layout.project
+        self._allow_failing = allow_failing
         self.knows_base = False
-        self._commands: dict[str, ProjectCommand] = {}
-        """Those of the last tree that was accepted."""
-        self._failing: set[str] = set()
-        """Which of them failed there."""
-        self._installed: str | None = None
-        """The set-up command and manifests for which set-up last ran."""
+        self._passed: dict[str, ProjectCommand] = {}
+        """The commands that have passed on a tree that was accepted."""
+        self._installed: dict[ProjectCommand, tuple[str, ShellResult]] = {}
+        """For each set-up command, the manifests for which it last ran, and how that went."""
 
-    async def run_on_base(self) -> None:
-        commands = self._detect()
-        for name, command in commands.items():
-            ended = await self._run(name, command)
-            if HOW_TO_WIDEN in ended.tail:  # to excuse this would switch off a gate that works
-                message = f"{name} cannot run confined: `{command.command}` {ended}"
-                raise ModelbindError(FailureKind.SYSTEM, message, fix="then run the command again")
-            if ended.code != 0:
-                self._failing.add(name)
-                self._notify(
-                    f"{name} already fails on the base, so it cannot fail a {self._noun}: "
-                    f"`{command.command}` {ended}"
-                )
-        self._commands, self.knows_base = commands, True
-
-    async def run_on_merge(self) -> Literal["passed", "untested"]:
-        """Raises if the merge breaks a command. A task may add tests, but not drop or swap them."""
-        known, found = self._commands, self._detect()
-        commands = found | known
-        if "setup" in found:  # it follows the lock files, which a task may change
-            commands["setup"] = found["setup"]
-        failing: set[str] = set()
-        for name in filter(commands.__contains__, ("setup", "build", "test")):
-            ended = await self._run(name, commands[name])
-            if ended.code == 0:
+    async def run(self) -> Result:
+        """Judge the tree that is checked out. The first is the base. Raises if it fails."""
+        passed: dict[str, ProjectCommand] = {}
+        excused: dict[str, str] = {}
+        is_red = False
+        for name, command in self._commands():
+            ended = await self._run(command)
+            is_empty = command.step == "test" and ran_no_tests(ended)
+            if ended.code == 0 and not is_empty:
+                passed[name] = command
                 continue
-            if name not in self._failing and (
-                name in known or _is_real_fault(name, ended, failing)
-            ):
-                message = f"{name} fails after the merge: `{commands[name].command}` {ended}"
-                raise ModelbindError(FailureKind.GATE, message)
-            failing.add(name)
-        self._commands, self._failing = commands, failing
-        decisive = "test" if "test" in commands else "build"
-        return "passed" if decisive in commands.keys() - failing else "untested"
+            said = f"`{command.command}` {'ran no tests' if is_empty else ended}"
+            is_guess = command.optional or (command.step == "setup" and command.detected)
+            if name in self._passed or not (is_empty or is_guess or self._allow_failing):
+                raise await in_thread(self._failure, name, command, ended, said, excused)
+            if not is_empty:
+                excused[name] = said
+                is_red |= command.step == "test"
+        for name, said in () if self.knows_base else excused.items():
+            self._notify(f"{name} fails on the base, and binds only once it has passed: {said}")
+        self._passed, self.knows_base = passed, True
+        has_tests = any(command.step == "test" for command in passed.values())
+        return "passed" if has_tests and not is_red else "untested"
 
-    def _detect(self) -> dict[str, ProjectCommand]:
-        return project_commands(self._config, self._project, with_setup=self._clone is not None)
+    def _commands(self) -> list[tuple[str, ProjectCommand]]:
+        """Those of this tree, and any test that passed before: work may not drop or swap one."""
+        found = project_commands(self._config, self._project, with_setup=self._clone is not None)
+        earlier = [
+            (name, command)
+            for name, command in self._passed.items()
+            if command.step == "test"
+            and command not in found.values()
+            and (self._project / command.folder).is_dir()
+        ]
+        before_tests = [item for item in found.items() if item[1].step != "test"]
+        return [*before_tests, *earlier, *list(found.items())[len(before_tests) :]]
 
-    async def _run(self, name: str, command: ProjectCommand) -> ShellResult:
-        clone, users = self._clone, self._config.environ
-        if clone and name == "setup":
+    async def _run(self, command: ProjectCommand) -> ShellResult:
+        config, clone, folder = self._config, self._clone, self._project / command.folder
+        if clone and command.step == "setup":
             return await self._install(clone, command)
-        environ = dict(for_tests(clone.activated(users) if clone else users, self._project))
-        # Python trusts a cache by size and whole seconds, and two merges can be closer than that.
-        environ["PYTHONDONTWRITEBYTECODE"] = "1"
-        if command.detected and name == "test":
-            environ.setdefault("CI", "true")  # or Jest may wait for changes
-        timeout = self._config.settings.workflow.test_gate_timeout
-        return await _run_confined(self._config, command.command, self._project, environ, timeout)
+        environ = clone.activated(config.environ) if clone else config.environ
+        if command.step == "build":
+            return await _run_code(config, command.command, folder, environ)
+        return await run_test(config, command.command, folder, environ, self._notify)
 
     async def _install(self, clone: Clone, setup: ProjectCommand) -> ShellResult:
         """Set up again only when a manifest or lock file has changed."""
-        manifests = (f":(top,glob)**/{name}" for name in SETUP_INPUTS)
-        inputs = setup.command + await in_thread(clone.tree.git, "ls-files", "-s", "--", *manifests)
-        if inputs == self._installed:  # nothing has changed, so the last result stands
-            return ShellResult(int("setup" in self._failing), "")
-        self._installed = None
-        ended = await set_up(self._config, clone, setup)
-        if ended.code == 0 or not (self.knows_base or HOW_TO_WIDEN in ended.tail):
-            self._installed = inputs
+        listing = ("ls-files", "-s", "--", *(f":(top,glob)**/{name}" for name in SETUP_INPUTS))
+        inputs = await in_thread(lambda: "".join(it.tree.git(*listing) for it in clone.with_nested))
+        known, ended = self._installed.get(setup, (None, ShellResult(0, "")))
+        if known != inputs:
+            self._installed.pop(setup, None)
+            ended = await set_up(self._config, clone, setup)
+            if ended.code == 0 or not self.knows_base:  # a later failure may be the network's
+                self._installed[setup] = inputs, ended
         return ended
 
-
-def _is_real_fault(name: str, ended: ShellResult, failing: set[str]) -> bool:
-    """Whether a command that is new in this merge really ran, and so its failure is the task's."""
-    no_runner = "No module named pytest" in ended.tail or ended.code == _NOT_INSTALLED
-    no_tests = ended.code == _NO_TESTS_COLLECTED and "no tests ran" in ended.tail
-    return not (name == "setup" or "setup" in failing or no_runner or no_tests)
+    def _failure(
+        self,
+        name: str,
+        command: ProjectCommand,
+        ended: ShellResult,
+        said: str,
+        excused: Mapping[str, str],
+    ) -> ModelbindError:
+        said += "".join(f"\nBefore that, {other} failed: {why}" for other, why in excused.items())
+        if self.knows_base:
+            return ModelbindError(FailureKind.GATE, f"{name} fails after the merge: {said}")
+        if command.step == "setup":
+            return failed_set_up(self._config, command, ended)
+        cause = likely_cause(ended, self._repo.checkout).rstrip(".")
+        return TryLaterError(
+            FailureKind.FAILING_BASE,
+            f"{name} fails on your branch as it is, so no work could be judged: {said}",
+            fix=f"{cause}. To go on anyway, pass --allow-failing-base: work is then merged as "
+            "untested until the tests first pass",
+        )

@@ -4,7 +4,6 @@ It gets copies of the user's config, hooks and refs. Only commits that modelbind
 """
 
 import os
-import shlex
 import shutil
 import time
 from collections.abc import Iterable, Mapping
@@ -38,6 +37,15 @@ class Clone:
         return self.repo.layout.worktree(self.name)
 
     @property
+    def project(self) -> Path:
+        return self.repo.layout.project_in(self.root)
+
+    @property
+    def with_nested(self) -> list["Clone"]:
+        """This one, and then the clones of the nested repositories, which lie inside it."""
+        return [self, *(Clone(repo, self.name) for repo in self.repo.nested.values())]
+
+    @property
     def git_dir(self) -> Path:
         return self.root / ".git"
 
@@ -48,12 +56,12 @@ class Clone:
     @property
     def synced(self) -> str:
         """A ref of the user's repository: where the branch was when it was the same in both."""
-        return f"{self.repo.layout.refs}/synced/{self.root.name}"
+        return f"{self.repo.layout.refs}/synced/{safe_name(self.name)}"
 
     @property
     def _pin(self) -> str:
         """A ref of the user's repository. It marks the clone as ours, and holds what it borrows."""
-        return f"{self.repo.layout.refs}/borrowed/{self.root.name}"
+        return f"{self.repo.layout.refs}/borrowed/{safe_name(self.name)}"
 
     @property
     def tree(self) -> Tree:
@@ -62,7 +70,7 @@ class Clone:
         # If `.git` is damaged, git must neither find a repository above nor write to another.
         environ = {**self.activated(checkout.environ)}
         environ["GIT_CEILING_DIRECTORIES"] = str(self.root.parent)
-        tree = Tree(self.root, self.repo.layout.project_in(self.root), environ)
+        tree = Tree(self.root, self.project, environ)
         return self.repo.confined(tree, read_only=not self._is_whole())
 
     def activated(self, environ: Mapping[str, str]) -> Mapping[str, str]:
@@ -122,14 +130,9 @@ class Clone:
             target = stored.joinpath(*file.parts[-3:])
             if not target.exists():
                 target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, partial := target.with_suffix(f".{self.root.name}"))
+                shutil.copyfile(file, partial := target.with_suffix(f".{safe_name(self.name)}"))
                 partial.replace(target)
-        self.repo.checkout.git(
-            *("-c", "protocol.file.allow=always", "-c", "protocol.version=2"),
-            *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"),
-            f"--upload-pack={shlex.join([*self.tree.prefix, 'git', 'upload-pack'])}",
-            *(str(self.git_dir), commit),
-        )
+        self.repo.checkout.fetch_from(self.tree, commit)
 
     def hand_over_head(self) -> str:
         self.hand_over(head := self.tree.git("rev-parse", "HEAD"))
@@ -148,7 +151,9 @@ class Clone:
             is_new_tag = name.startswith("refs/tags/") and name not in users
             if is_new_tag and tree.tip(name):  # else the user deleted it, and gc has run
                 found[f"{oid[:8]}-{safe_name(name.removeprefix('refs/tags/'))}"] = oid
-        return {f"refs/{BRANCHES}kept-{self.root.name}-{name}": oid for name, oid in found.items()}
+        return {
+            f"refs/{BRANCHES}kept-{safe_name(self.name)}-{name}": oid for name, oid in found.items()
+        }
 
     def keep(self, kept: Refs) -> None:
         for oid in kept.values():
@@ -157,7 +162,7 @@ class Clone:
 
     def remove(self) -> None:
         is_ours = self.repo.checkout.tip(self._pin) is not None
-        if self.root.exists() and not is_ours:  # an earlier repository at the same path made it
+        if not is_ours and any(self.root.glob("*")):  # an earlier repository at this path made it
             self.move_aside()
         if self.root.exists():
             # Renamed first, so that a kill leaves no part of it to pass for an agent's deletions.
@@ -169,7 +174,9 @@ class Clone:
 
     def move_aside(self) -> Path:
         """For a clone whose files may be nowhere else."""
-        return self.root.rename(f"{self.root}.orphan-{time.time_ns()}")
+        folder = self.repo.layout.kept_for(self.name, time.time())
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.root.rename(folder)
 
     def _own_commits(self, commits: Iterable[str]) -> set[str]:
         """Those that the user's repository lacks."""
@@ -218,7 +225,8 @@ class Clone:
                 (hooks / hook.name).symlink_to(real(hook))
             elif hook.suffix != ".sample":
                 copy(hook, hooks / hook.name)
-        python_environment.make(repo.checkout.environ, self.root)
+        if not repo.layout.inside:
+            python_environment.make(repo.checkout.environ, self.root)
 
     def _write(self, name: str, text: str) -> None:
         write_atomically(self.git_dir / name, os.fsencode(text))

@@ -8,13 +8,12 @@ from attrs import evolve, field, frozen
 
 from receipts.redaction.redact import MASK
 from receipts.reports.phrases import listed
-from router.engine.workspace.provided import DEPENDENCY_FOLDERS
 from router.errors import FailureKind, ModelbindError
 from router.system.files import found_in
 from router.system.git import Tree
 from router.system.secret_files import is_secret_name
 
-_BY_PRODUCTS = DEPENDENCY_FOLDERS | {"__pycache__", ".pytest_cache", ".DS_Store", ".pnpm-store"}
+_BY_PRODUCTS = {"node_modules", ".venv", "__pycache__", ".pytest_cache", ".DS_Store", ".pnpm-store"}
 _NEVER_COMMITTED = (".env", ".env.local")
 _SECRET_TEXT = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[\w+/:-]{8}|_authToken=[^$\s]")
 _LOG_NAMES = ("--no-show-signature", "--no-relative", "-c", "--format=", "--name-only", "-z")
@@ -36,14 +35,15 @@ def commit_leftovers(
 ) -> list[str]:
     """Commit the changes in `tree`, and take foreign files and secrets out of `base..HEAD`.
 
-    Returns the paths that were withheld: they hold a credential, look like secrets or are
-    repositories.
+    Returns the paths that were withheld: they hold a credential, or look like secrets.
     """
     dirty = tree.dirty()
     if unresolved := [p for p, code in dirty.items() if "U" in code or code in ("AA", "DD")]:
         raise ModelbindError(FailureKind.CONFLICT, f"a merge is unresolved in {listed(unresolved)}")
     own = [path for path in dirty if not is_foreign(path)]
-    own = [path for path in own if dirty[path] != "??" or not is_by_product(path)]
+    new = {path for path in own if dirty[path] == "??" and path not in rules.listed}
+    own = [path for path in own if not (path in new and is_by_product(tree.project, path))]
+    own = [path for path in own if dirty[path] != "??" or not is_repository(tree.project / path)]
     withheld = {path for path in own if _must_withhold(tree, path, dirty[path], rules.listed)}
     withheld |= _holding_credentials(tree, base, own, rules.credentials)
     tree.on_paths("reset", "--quiet", "HEAD", paths=[p for p in withheld if dirty[p] != "??"])
@@ -80,7 +80,7 @@ def withheld_for_credentials(
     """The work, in submodules too, that only a credential in it has kept uncommitted."""
     paths = [*tree.dirty()]
     paths += [f"{at}/{path}" for at in tree.submodules() for path in tree.submodule(at).dirty()]
-    work = [path for path in paths if is_work(path) and not is_by_product(path)]
+    work = [path for path in paths if is_work(path) and not is_by_product(tree.project, path)]
     work = [path for path in work if Path(path).name not in _NEVER_COMMITTED]
     return sorted(_holding_credentials(tree, base, work, credentials))
 
@@ -159,15 +159,20 @@ def _commit(tree: Tree, rules: CommitRules, paths: Collection[str]) -> None:
         )
 
 
-def is_by_product(path: str) -> bool:
-    """Whether the path is in a dependency folder or a cache, which is nobody's work."""
-    return any(part in _BY_PRODUCTS or part.endswith(".egg-info") for part in path.split("/"))
+def is_by_product(project: Path, path: str) -> bool:
+    """Whether the path is in a dependency folder or a cache, and so is not for committing."""
+    if any(part in _BY_PRODUCTS or part.endswith(".egg-info") for part in path.split("/")):
+        return True
+    return any((project / folder / "pyvenv.cfg").is_file() for folder in Path(path).parents[:-1])
+
+
+def is_repository(path: Path) -> bool:
+    """Git would store only a pointer to such a folder, and to commits that nobody else has."""
+    return not path.is_symlink() and (path / ".git").exists()
 
 
 def _must_withhold(tree: Tree, path: str, code: str, listed_paths: Collection[str]) -> bool:
     file = tree.project / path
-    if file.is_dir() and not file.is_symlink():
-        return code == "??"  # git would store a pointer to a repository that nobody else has
     is_new = code == "??" or "A" in code  # the name of a tracked file has been accepted already
     is_suspect = file.exists() and (is_new or _holds_secret_text(file))
     return is_suspect and bool(secrets_among(tree, [path], listed_paths))

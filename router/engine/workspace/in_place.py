@@ -1,21 +1,23 @@
 """A task in the user's own checkout."""
 
+import os
 import shutil
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from receipts.reports.phrases import listed
 from router.engine.journal import TaskName, WorkspaceEntry
-from router.engine.task import covers
 from router.engine.workspace import documents
-from router.engine.workspace.base import LARGEST_COPY, Workspace
-from router.engine.workspace.commit import commit_leftovers, is_by_product
+from router.engine.workspace.base import Workspace
+from router.engine.workspace.commit import commit_leftovers, is_by_product, is_repository
 from router.engine.workspace.integration import Merge
 from router.engine.workspace.layout import safe_name
 from router.errors import FailureKind, TryLaterError
 from router.system.files import copy, file_hash
 from router.system.git import Tree
+
+LARGEST_COPY = 32 * 2**20
 
 
 class InPlace(Workspace):
@@ -45,8 +47,9 @@ class InPlace(Workspace):
         theirs = documents.uncommitted(self.repo, tree)
         backup_folder = self.repo.state / "yours" / str(time.time_ns())
         entry = WorkspaceEntry(
-            in_place=TaskName(id=self.task.id),
+            in_place=TaskName(id=self.task.id, files=list(self.task.files)),
             foreign=sorted(dirty),
+            onto=self._entry().onto,
             documents={path: file_hash(tree.project / path) for path in theirs},
             staged=staged,
             index=tree.git("write-tree") if staged else None,
@@ -85,7 +88,7 @@ class InPlace(Workspace):
                 tree.on_paths("reset", "--quiet", entry.index, paths=entry.staged)
         if not self._disturbed(entry):
             shutil.rmtree(entry.backup_folder, ignore_errors=True)
-        self._drop_entry()
+        self._write_entry(WorkspaceEntry(onto=entry.onto))
 
     def leave_unmerged(self) -> list[str]:
         self.leave()
@@ -93,18 +96,7 @@ class InPlace(Workspace):
         return [note] if self._parked.is_dir() else []
 
     def commit_work(self) -> list[str]:
-        before = self.tree.dirty()
-        notes, entry = super().commit_work(), self._entry()
-        # Nothing tells the agent's edits from those that the user made meanwhile.
-        if unlisted := [
-            path
-            for path in before.keys() - self.tree.dirty().keys()
-            if not (self.repo.documents.holds(path) or self.task.lists(path))
-        ]:
-            notes.append(
-                f"committed on {self.branch} as the agent's, though the {self.repo.terms.task} "
-                f"does not list them: {listed(unlisted)}"
-            )
+        notes, entry = self._leave_unlisted() + super().commit_work(), self._entry()
         if disturbed := self._disturbed(entry):
             notes.append(
                 f"files of yours changed during the run, and are not committed: "
@@ -112,6 +104,29 @@ class InPlace(Workspace):
             )
         self._mark_collected(True)
         return notes
+
+    def unmerged(self, since: float) -> set[str]:
+        project = self.repo.layout.project
+        named = (file for entry in self.task.files for file in _files_at(project, entry))
+        new = {os.path.relpath(f, project) for f in named if f.stat().st_ctime > since}
+        new = {path for path in new if not self.repo.documents.holds(path)}
+        return new and new - set(self.tree.fields("ls-files", "-z", "--recurse-submodules"))
+
+    def _leave_unlisted(self) -> list[str]:
+        """Take as the user's each uncommitted change that the task does not list. Returns notes.
+
+        Nothing else tells the agent's edits from those that the user made meanwhile.
+        """
+        entry, task, noun = self._entry(), self.task, self.repo.terms.task
+        paths = self.uncommitted()
+        unlisted = [p for p in paths if not (self.repo.documents.holds(p) or task.reaches(p))]
+        if not unlisted:
+            return []
+        if not task.files:
+            return [f"taken as the agent's, since the {noun} lists no files: {listed(unlisted)}"]
+        entry.foreign += unlisted
+        self._write_entry(entry)
+        return [f"left uncommitted as yours, since the {noun} does not list: {listed(unlisted)}"]
 
     def catch_up(self) -> bool:
         self._mark_collected(False)
@@ -138,15 +153,12 @@ class InPlace(Workspace):
                 submodule.git("update-ref", f"refs/heads/{self.branch}", work)
                 submodule.git("switch", "--quiet", "--detach", theirs)
 
-    def _require_no_clash(self, dirty: Collection[str]) -> None:
+    def _require_no_clash(self, dirty: Mapping[str, str]) -> None:
         if not self.integration.is_on_user_branch():
             message = f"the checkout is no longer on {self.integration.user_branch}"
             raise TryLaterError(FailureKind.CHECKOUT_MOVED, message, fix="run the command again")
-        if shared := [
-            path
-            for path in dirty
-            if self.task.lists(path) or any(covers(path, entry) for entry in self.task.files)
-        ]:
+        repositories = {p for p in dirty if dirty[p] == "??" and is_repository(self.project / p)}
+        if shared := [path for path in dirty.keys() - repositories if self.task.reaches(path)]:
             raise TryLaterError(
                 FailureKind.DIRTY_OVERLAP,
                 "it runs in your checkout, and lists files that you have changed: "
@@ -169,8 +181,9 @@ class InPlace(Workspace):
         hashes = {}
         for path in paths:
             file = self.repo.layout.project / path
-            if not is_by_product(path) and file.is_file() and file.stat().st_size <= LARGEST_COPY:
-                self._copy_to(folder, path)
+            is_small = file.is_file() and file.stat().st_size <= LARGEST_COPY
+            if is_small and not is_by_product(self.repo.layout.project, path):
+                copy(file, folder / os.path.relpath(file, self.repo.layout.root))
                 hashes[path] = file_hash(file)
         return hashes
 
@@ -189,9 +202,13 @@ class InPlace(Workspace):
             f"{module}/{path}"
             for module in self.tree.submodules()
             if module not in foreign
-            for path in commit_leftovers(self.tree.submodule(module), "HEAD", self._rules())
+            for path in commit_leftovers(
+                self.tree.submodule(module), "HEAD", self._rules(self.task.inside(module))
+            )
         ]
         return [f"possible secrets, not committed: {listed(withheld)}"] if withheld else []
 
-    def _keep(self, paths: list[str]) -> str:
-        return listed(paths)  # they stay where they are
+
+def _files_at(project: Path, entry: str) -> Iterator[Path]:
+    path = project / entry
+    return (file for file in (path, *(path.rglob("*") if entry != "." else ())) if file.is_file())

@@ -2,25 +2,34 @@
 
 Moving this branch is the one step that makes a task done. The merge commit's trailers then say
 all that a later run needs in order to finish the receipt.
+
+Each nested repository has such a branch too. The methods that take or return `Commits`, and those
+that open, deliver and close, work on all of them.
 """
 
+import posixpath
 import shlex
+import shutil
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from attrs import define, frozen
+from attrs import Factory, define, frozen
 
 from receipts.storage.store import new_id
 from router.engine.journal import RunEntry
 from router.engine.source import Unfinished
 from router.engine.workspace import documents
+from router.engine.workspace.fast_forward import fast_forward, obstacle, undo_partial
 from router.engine.workspace.layout import BRANCHES, TASK_TRAILER
 from router.engine.workspace.repository import Repo
-from router.errors import FailureKind, TryLaterError
+from router.errors import FailureKind, ModelbindError, TryLaterError
+from router.system.files import copy
 from router.system.git import Tree
 
 TRAILERS = (TASK_TRAILER, "Modelbind-Receipt", "Modelbind-Gate")
+_UNKEPT, _NESTED = "Modelbind-Unkept", "Modelbind-Nested"
 _OPERATIONS = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -29,6 +38,18 @@ _OPERATIONS = {
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
 }
+
+Commits = dict[str, str]
+"""A commit for the project's repository, under `.`, and for each nested one, under its path."""
+
+
+@frozen
+class Work:
+    """A task's work that has passed its review."""
+
+    task_id: str
+    receipt_id: str
+    unkept: Sequence[str] = ()
 
 
 @frozen
@@ -49,6 +70,11 @@ class Integration:
     """`HEAD` if that was detached."""
     base: str
     """The commit at which this branch began."""
+    nested: dict[str, "Integration"] = Factory(dict)
+
+    @property
+    def levels(self) -> dict[str, "Integration"]:
+        return {".": self, **self.nested}
 
     @property
     def branch(self) -> str:
@@ -65,20 +91,118 @@ class Integration:
     def tip(self) -> str:
         return self.repo.checkout.git("rev-parse", f"refs/heads/{self.branch}")
 
-    def is_on_user_branch(self) -> bool:
-        return (self.repo.checkout.branch() or "HEAD") == self.user_branch
+    def tips(self) -> Commits:
+        return {path: level.tip() for path, level in self.levels.items()}
 
-    def switch_to_user_branch(self, checkout: Tree) -> None:
-        target = (
-            (self.user_branch,) if self.user_branch != "HEAD" else ("--detach", self.delivered())
-        )
-        checkout.git("switch", "--quiet", "--no-overwrite-ignore", *target)
+    def open(self) -> None:
+        """Make the branch, unless an unfinished run has left it."""
+        undo_partial(self.repo)
+        checkout, entry = self.repo.checkout, self.repo.journal.read(RunEntry)
+        head = checkout.git("rev-parse", "HEAD")
+        if not checkout.tip(f"refs/heads/{self.branch}"):
+            self.base = head
+            self._write_entry(head, replacing=entry.delivered if entry else None)
+            self.advance(head, "")
+        else:
+            self._write_entry(entry.delivered if entry else head)
+        for level in self.nested.values():
+            level.open()
+        self._advance_nested()
+
+    def close(self) -> None:
+        """Remove this branch. Call it only once all is delivered and recorded."""
+        for level in self.nested.values():
+            level.close()
+        repo = self.repo
+        repo.checkout.git("update-ref", "-d", f"refs/heads/{self.branch}")
+        if not repo.branches():
+            repo.journal.drop(RunEntry)
+        for folder in (repo.layout.worktrees, repo.layout.worktrees.parent):
+            with suppress(OSError):
+                folder.rmdir()
+
+    def advance(self, commit: str, expected: str) -> None:
+        """Move the branch, if it is still at `expected`."""
+        self.repo.checkout.git("update-ref", f"refs/heads/{self.branch}", commit, expected)
+
+    # The tasks' merges.
+
+    def parents(self, task_ids: Sequence[str]) -> list[str]:
+        """The commits of this branch and of those tasks that have a branch here."""
+        names = (f"refs/heads/{self.repo.layout.branch(name)}" for name in task_ids)
+        return [self.tip(), *filter(None, map(self.repo.checkout.tip, names))]
+
+    def commit_merges(self, tested: Commits, works: Sequence[Work], result: str) -> list[Merge]:
+        """Commit the trees that have passed the tests, as the merges of these tasks."""
+        nested = [
+            (_NESTED, f"{level._merge_commits(tested[path], works, result)[-1].commit} {path}")
+            for path, level in self.nested.items()
+            if tested[path] != level.tip()
+        ]
+        tip, merges = self.tip(), self._merge_commits(tested["."], works, result, nested)
+        self.advance(merges[-1].commit, tip)
+        self._advance_nested()
+        return merges
 
     def merges(self) -> dict[str, Merge]:
         """The tasks that are merged here, by id, oldest first."""
+        # Not those that were delivered, and that the user has dropped since.
+        dropped = [f"^{self.delivered()}"] if self._has_dropped() else []
+        return self._merges_in(f"{self.base}..refs/heads/{self.branch}", *dropped)
+
+    def unfinished(self) -> Unfinished:
+        if not (branches := self.repo.branches()):
+            return Unfinished()
+        return Unfinished(
+            self.merges(), branches, documents.uncommitted(self.repo, self.repo.checkout)
+        )
+
+    def unkept(self) -> list[str]:
+        """The promises that this source's merged tasks did not keep, in this run or another."""
+        search = ("--fixed-strings", f"--grep={TASK_TRAILER}: {self.repo.layout.key}/")
+        found = self._trailers(_UNKEPT, *search, "--reverse", f"refs/heads/{self.branch}")
+        return list(dict.fromkeys(found))
+
+    def held_summaries(self) -> list[Path]:
+        """The folders of uncommitted summaries whose work is merged here but not delivered."""
+        if not (folders := list(documents.held_summaries(self.repo).glob("*"))):
+            return []
+        merged = {merge.commit for merge in self.merges().values()}
+        return [folder for folder in folders if folder.name in merged]
+
+    def _merge_commits(
+        self,
+        tested: str,
+        works: Sequence[Work],
+        result: str,
+        more: Sequence[tuple[str, str]] = (),
+    ) -> list[Merge]:
+        """One commit for each task. All have the tested tree, and the first joins the branches."""
+        parents, merges = self.parents([work.task_id for work in works]), []
+        for work in works:
+            values = (f"{self.repo.layout.key}/{work.task_id}", work.receipt_id, result)
+            unkept = [(_UNKEPT, " ".join(f"{work.task_id}: {it}".split())) for it in work.unkept]
+            trailers = "\n".join(
+                map(": ".join, [*zip(TRAILERS, values, strict=True), *unkept, *more])
+            )
+            message = f"chore({work.task_id}): merge {work.task_id}\n\n{trailers}\n"
+            parents = [self.repo.checkout.commit_tree(f"{tested}^{{tree}}", parents, message)]
+            merges.append(Merge(parents[0], work.receipt_id, result))
+        return merges
+
+    def _advance_nested(self) -> None:
+        """Move the nested branches as the last merge says. A kill may have come in between."""
+        for line in self._trailers(_NESTED, "-1", self.tip()) if self.nested else ():
+            commit, _, path = line.partition(" ")
+            level = self.nested.get(path)
+            is_new = level and not self.repo.checkout.contains(self.delivered(), self.tip())
+            if level and is_new and level.repo.checkout.contains(commit, level.tip()):
+                level.advance(commit, level.tip())
+
+    def _merges_in(self, *span: str) -> dict[str, Merge]:
         fields = "%x00".join(f"%(trailers:key={key},valueonly,separator=%x20)" for key in TRAILERS)
-        span = f"{self.base}..refs/heads/{self.branch}"
-        log = self.repo.checkout.ask("log", "--topo-order", f"--format=%H%x00{fields}", span, "--")
+        flags = ("--no-show-signature", "--topo-order", f"--format=%H%x00{fields}")
+        log = self.repo.checkout.ask("log", *flags, *span, "--")
         prefix = f"{self.repo.layout.key}/"
         rows = (line.split("\0") for line in reversed((log or "").splitlines()))
         found: dict[str, Merge] = {}
@@ -88,102 +212,151 @@ class Integration:
                 found[task_id.removeprefix(prefix)] = Merge(commit, receipt_id, result)
         return found
 
-    def unfinished(self) -> Unfinished:
-        if not (branches := self.repo.branches()):
-            return Unfinished()
-        return Unfinished(
-            self.merges(), branches, documents.uncommitted(self.repo, self.repo.checkout)
+    def _trailers(self, key: str, *which: str) -> list[str]:
+        flags = ("--no-show-signature", f"--format=%(trailers:key={key},valueonly)")
+        return list(filter(None, self.repo.checkout.git("log", *flags, *which, "--").split("\n")))
+
+    # The user's branch.
+
+    def is_on_user_branch(self) -> bool:
+        return (self.repo.checkout.branch() or "HEAD") == self.user_branch
+
+    def switch_to_user_branch(self, checkout: Tree) -> None:
+        target = (
+            (self.user_branch,) if self.user_branch != "HEAD" else ("--detach", self.delivered())
         )
-
-    def open(self) -> bool:
-        """Make or fast-forward the branch. False if the user's new commits must be merged in."""
-        checkout, head = self.repo.checkout, self.repo.checkout.git("rev-parse", "HEAD")
-        tip = checkout.tip(f"refs/heads/{self.branch}")
-        if not tip:
-            self.base = head
-        self._write_entry(head)
-        if not tip or checkout.contains(head, tip):
-            self.advance(head, tip or "")
-            return True
-        return checkout.contains(tip, head)
-
-    def advance(self, commit: str, expected: str) -> None:
-        """Move the branch, if it is still at `expected`."""
-        self.repo.checkout.git("update-ref", f"refs/heads/{self.branch}", commit, expected)
-
-    def commit_merge(
-        self, tested: str, parents: list[str], task_id: str, receipt_id: str, result: str
-    ) -> Merge:
-        """Commit the tree of `tested`, which has passed the tests, as the task's merge."""
-        values = (f"{self.repo.layout.key}/{task_id}", receipt_id, result)
-        trailers = "\n".join(map(": ".join, zip(TRAILERS, values, strict=True)))
-        message = f"chore({task_id}): merge {task_id}\n\n{trailers}\n"
-        commit = self.repo.checkout.commit_tree(f"{tested}^{{tree}}", parents, message)
-        self.advance(commit, parents[0])
-        return Merge(commit, receipt_id, result)
-
-    def deliver(self) -> None:
-        """Fast-forward the user's branch. Git refuses rather than touch an uncommitted change."""
-        tip, user_branch = (
-            self.tip(),
-            self.user_branch if self.user_branch == "HEAD" else f"refs/heads/{self.user_branch}",
-        )
-        if not self.repo.checkout.contains(user_branch, tip):
-            with self.repo.delivery_lock():
-                self._fast_forward(tip)
-        documents.release_summaries(self.repo, user_branch)
-
-    def held_summaries(self) -> list[Path]:
-        """The folders of uncommitted summaries whose work is merged here but not delivered."""
-        if not (folders := list(documents.held_summaries(self.repo).glob("*"))):
-            return []
-        merged = {merge.commit for merge in self.merges().values()}
-        return [folder for folder in folders if folder.name in merged]
-
-    def _fast_forward(self, tip: str) -> None:
-        checkout = self.repo.checkout
-        if self.is_on_user_branch():
-            flags = ("--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore")
-            done = checkout.try_git("merge", *flags, tip)
-        elif self.user_branch != "HEAD":
-            done = checkout.try_git("fetch", "--quiet", ".", f"{tip}:refs/heads/{self.user_branch}")
-        else:
-            raise self._undelivered("you have left the commit where the run began")
-        if done.returncode:
-            said = [line for line in done.stderr.splitlines() if not line.startswith("hint:")]
-            raise self._undelivered(" ".join(" ".join(said).split()) or "it has moved")
-        self._write_entry(tip)
-
-    def close(self) -> None:
-        """Remove this branch. Call it only once all is delivered and recorded."""
-        repo = self.repo
-        repo.checkout.git("update-ref", "-d", f"refs/heads/{self.branch}")
-        if not repo.branches():
-            repo.journal.drop(RunEntry)
-        for folder in (repo.layout.worktrees, repo.layout.worktrees.parent):
-            with suppress(OSError):
-                folder.rmdir()
-
-    def _undelivered(self, reason: str) -> TryLaterError:
-        is_there = self.is_on_user_branch() or self.user_branch == "HEAD"
-        switch = "" if is_there else f"git switch {shlex.quote(self.user_branch)} && "
-        again = ", then run the command again for the summaries" if self.held_summaries() else ""
-        return TryLaterError(
-            FailureKind.NOT_FAST_FORWARD,
-            f"the work is on {self.branch}, "
-            f"but {self.user_branch} cannot be fast-forwarded: {reason}",
-            fix=f"{switch}git merge {self.branch}{again}",
-        )
+        checkout.git("switch", "--quiet", "--no-overwrite-ignore", *target)
 
     def delivered(self) -> str:
-        """Where the user's branch was when this run last saw or moved it."""
+        """The user's commit on which this branch is built."""
         entry = self.repo.journal.read(RunEntry)
         assert entry
         return entry.delivered
 
-    def _write_entry(self, delivered: str) -> None:
+    def replaced(self) -> list[str]:
+        """Where this branch was each time that the user dropped commits from under it."""
+        entry = self.repo.journal.read(RunEntry)
+        return entry.replaced if entry else []
+
+    def users_tips(self) -> Commits:
+        return {path: level._users_tip() for path, level in self.levels.items()}
+
+    def user_has_moved(self) -> bool:
+        return any(level._users_tip() != level.delivered() for level in self.levels.values())
+
+    def has_undelivered(self) -> bool:
+        return any(level._is_ahead() for level in self.levels.values())
+
+    def to_copy(self) -> list[str] | None:
+        """If the user has dropped commits, those of ours to repeat without them; else None."""
+        if not self._has_dropped():
+            return None
+        span = (f"{self.delivered()}..{self.tip()}", "--first-parent")
+        ours = {merge.commit for merge in self._merges_in(*span).values()}
+        rows = self.repo.checkout.git("rev-list", "--reverse", "--parents", *span).splitlines()
+        # Any other merge brought in commits of the user's.
+        return [row[0] for row in map(str.split, rows) if row[0] in ours or len(row) == 2]
+
+    def changed_paths(self, before: Commits, after: Commits) -> list[str]:
+        return [
+            posixpath.normpath(posixpath.join(folder, path))
+            for folder, level in self.levels.items()
+            for path in level.repo.checkout.changed(before[folder], after[folder])
+        ]
+
+    def rebuild(self, commits: Commits, users: Commits) -> None:
+        """Move the branches to `commits`, which hold the merged work on top of `users`."""
+        for path, level in self.levels.items():
+            tip, held = level.tip(), documents.held_summaries(level.repo)
+            new = level._merges_in(f"{users[path]}..{commits[path]}")
+            copied = [
+                (held / merge.commit, held / new[name].commit)
+                for name, merge in level.merges().items()
+                if new.get(name, merge) != merge and (held / merge.commit).is_dir()
+            ]
+            for old, folder in copied:
+                copy(old, folder)
+            level._write_entry(level.delivered(), replacing=tip, by=commits[path])
+            level.advance(commits[path], tip)
+            if not level.repo.checkout.contains(commits[path], level.base):
+                level.base = users[path]
+            level._write_entry(users[path])
+            for old, _ in copied:
+                shutil.rmtree(old)
+
+    def deliver(self) -> None:
+        """Fast-forward the user's branch, unless that would touch an uncommitted change."""
+        if ahead := [level for level in reversed(self.levels.values()) if level._is_ahead()]:
+            with self.repo.delivery_lock():
+                for level in ahead:
+                    level._require_clear_way()
+                for level in ahead:
+                    level._fast_forward()
+        documents.release_summaries(self.repo, self._users_tip())
+
+    def undelivered(self, reason: str) -> TryLaterError:
+        if self._has_dropped():
+            fix = f"bring back those commits; or, to do the work anew, git branch -D {self.branch}"
+        else:
+            is_there = self.is_on_user_branch() or self.user_branch == "HEAD"
+            switch = "" if is_there else f"git switch {shlex.quote(self.user_branch)} && "
+            fix = f"put that right, or do it by hand: {switch}git merge {self.branch}"
+        where = f" in {self.repo.layout.inside}" if self.repo.layout.inside else ""
+        return TryLaterError(
+            FailureKind.NOT_FAST_FORWARD,
+            f"the work is on {self.branch}{where}, and cannot go to {self.user_branch}: {reason}",
+            fix=f"{fix}, then run the command again",
+        )
+
+    def _users_tip(self) -> str:
+        """If the user has deleted their branch, or left a detached HEAD, where it last was."""
+        checkout = self.repo.checkout
+        if self.user_branch != "HEAD":
+            return checkout.tip(f"refs/heads/{self.user_branch}") or self.delivered()
+        return checkout.git("rev-parse", "HEAD") if self.is_on_user_branch() else self.delivered()
+
+    def _has_dropped(self) -> bool:
+        if not self.repo.journal.read(RunEntry):
+            return False
+        head, known = self._users_tip(), self.delivered()
+        return head != known and not self.repo.checkout.contains(head, known)
+
+    def _is_ahead(self) -> bool:
+        tip = self.tip()
+        return tip != self.delivered() and not self.repo.checkout.contains(self._users_tip(), tip)
+
+    def _require_clear_way(self) -> None:
+        if self._users_tip() != self.delivered():
+            raise self.undelivered("it has moved again")
+        if self.is_on_user_branch():
+            if found := obstacle(self.repo.checkout, self.tip()):
+                raise self.undelivered(found)
+        elif self.user_branch == "HEAD":
+            raise self.undelivered("you have left the commit where the run began")
+
+    def _fast_forward(self) -> None:
+        tip = self.tip()
+        try:
+            if self.is_on_user_branch():
+                fast_forward(self.repo, tip)
+            else:
+                self.repo.checkout.git(
+                    "fetch", "--quiet", ".", f"{tip}:refs/heads/{self.user_branch}"
+                )
+        except ModelbindError as error:
+            raise self.undelivered(error.failure.message) from None
+        self._write_entry(tip)
+
+    def _write_entry(self, delivered: str, replacing: str | None = None, by: str = "") -> None:
+        replaced = self.replaced()
+        if replacing and not self.repo.checkout.contains(by or delivered, replacing):
+            replaced = [*replaced, replacing]
         entry = RunEntry(
-            run_id=self.run_id, user_branch=self.user_branch, base=self.base, delivered=delivered
+            run_id=self.run_id,
+            user_branch=self.user_branch,
+            base=self.base,
+            delivered=delivered,
+            replaced=replaced,
         )
         self.repo.journal.write(entry)
 
@@ -211,8 +384,9 @@ def begin(repo: Repo) -> Integration:
     earlier, branches = unfinished_run(repo), repo.branches()
     if not earlier or not branches:
         return Integration(repo, new_id(), user_branch, head)
-    for branch in branches:
-        # Merging it would bring back commits that the user has dropped, or left on another branch.
+    # On the same branch, the work is built anew on what is there now.
+    for branch in branches if user_branch == "HEAD" or user_branch != earlier.user_branch else ():
+        # Merging it would bring along commits that the user has left on another branch.
         fork = checkout.ask("merge-base", branch, earlier.delivered())
         if fork and not checkout.contains(head, fork):
             raise TryLaterError(

@@ -1,6 +1,8 @@
 """The names of a run's branches and worktrees. Working them out starts no git."""
 
 import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 
 from attrs import frozen
@@ -24,6 +26,8 @@ class Layout:
     key: str
     """The source's key, as branches and folders spell it."""
     worktrees: Path
+    inside: str = ""
+    """For a nested repository, its path in the checkout around it."""
 
     @property
     def integration(self) -> str:
@@ -39,7 +43,12 @@ class Layout:
         return f"{BRANCHES}{self.key}/{safe_name(name)}"
 
     def worktree(self, name: str) -> Path:
-        return self.worktrees / safe_name(name)
+        return self.worktrees / safe_name(name) / self.inside
+
+    def kept_for(self, name: str, moment: float) -> Path:
+        """Where the unmerged files of a clone go. On the clones' disk, a move needs no space."""
+        when = datetime.fromtimestamp(moment, UTC).strftime("%Y%m%dT%H%M%S%f")
+        return _kept(self.worktrees.parent) / self.key / f"{safe_name(name)}-{when}"
 
     def project_in(self, root: Path) -> Path:
         """Where the project is in another checkout."""
@@ -48,11 +57,25 @@ class Layout:
 
 def layout_of(config: Config, source_key: str) -> Layout:
     root, key = checkout_root(config.project), safe_name(source_key)
+    worktrees = _clones_folder(root, config.environ) / key
+    return Layout(project=config.project, root=root, key=key, worktrees=worktrees)
+
+
+def kept_folders(project: Path, environ: Mapping[str, str]) -> dict[Path, float]:
+    """The folders of unmerged files that runs in this checkout have kept, each with its time."""
+    folders = _kept(_clones_folder(checkout_root(project), environ)).glob("*/*")
+    return {folder: folder.lstat().st_ctime for folder in sorted(folders)}
+
+
+def _clones_folder(root: Path, environ: Mapping[str, str]) -> Path:
     # Outside the project: Node, Cargo and the CLIs all search parent folders, and would find the
     # user's dependencies and settings there.
-    state = state_folder(config.environ)
-    folder = state / "worktrees" / f"{safe_name(root.name)}-{short_hash(str(root))}" / key
-    return Layout(project=config.project, root=root, key=key, worktrees=folder.resolve())
+    name = f"{safe_name(root.name)}-{short_hash(str(root))}"
+    return (state_folder(environ) / "worktrees" / name).resolve()
+
+
+def _kept(clones: Path) -> Path:
+    return clones.parents[1] / "kept" / clones.name
 
 
 def safe_name(name: str) -> str:

@@ -1,99 +1,191 @@
-"""Merge one task at a time in a private clone, and keep a merge only if the tests pass."""
+"""Rule 5: combine work in a private clone, and keep exactly the tree that passed the tests."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
+from attrs import frozen
+
+from receipts.reports.phrases import listed
 from router.config.loader import Config
-from router.engine.task import INTEGRATION, TaskKind
-from router.engine.workspace.base import Workspace
-from router.engine.workspace.build_and_test import BuildAndTest
+from router.engine.task import INTEGRATION, Task, TaskKind
+from router.engine.workspace.build_and_test import BuildAndTest, Result
 from router.engine.workspace.clone import Clone, update_submodules
-from router.engine.workspace.integration import Integration, Merge
+from router.engine.workspace.commit import is_by_product, is_repository
+from router.engine.workspace.integration import Commits, Integration, Merge, Work
 from router.engine.workspace.merging import merge_into
 from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.system.cancellation import in_thread
 from router.system.git import Tree
 
 
+@frozen
+class Followed:
+    """The result of building the merged work on the user's new commits."""
+
+    result: Result | None
+    """None if there was nothing to test."""
+    changed: Sequence[str]
+    """The paths that the user changed."""
+
+
 class Merger:
     def __init__(
-        self, config: Config, integration: Integration, notify: Callable[[str], None]
+        self,
+        config: Config,
+        integration: Integration,
+        notify: Callable[[str], None],
+        *,
+        allow_failing_base: bool,
     ) -> None:
-        self._integration, self._repo = integration, integration.repo
+        self._integration, self._repo, self._notify = integration, integration.repo, notify
         self.clone = clone = Clone(self._repo, INTEGRATION)
         self._has_clone = False
-        self._turn = asyncio.Lock()
-        # A task that runs in the user's checkout is tested there, with their dependencies.
-        self._tests = {
-            False: BuildAndTest(config, self._repo, clone, notify),
-            True: BuildAndTest(config, self._repo, None, notify),
-        }
+        self.turn = asyncio.Lock()
+        self._in_place = in_place = not config.settings.workflow.use_worktrees
+        # Those who run tasks in their checkout may have tests that pass nowhere else.
+        self._in_clone = BuildAndTest(
+            config, self._repo, clone, notify, allow_failing=allow_failing_base or in_place
+        )
+        self._in_checkout = BuildAndTest(
+            config, self._repo, None, notify, allow_failing=allow_failing_base
+        )
 
     def clone_at(self, commit: str) -> Tree:
         """The private clone, with the commit of that id checked out."""
-        if self._has_clone and self.clone.exists():
-            tree = self.clone.tree
-            tree.git("checkout", "--quiet", "--force", "--detach", commit)
-            update_submodules(self._repo.checkout, tree)
-        else:
-            self.clone.make(commit, on_branch=False)
-            self._has_clone = True
+        self._check_out(self._integration.tips() | {".": commit})
         return self.clone.tree
 
     def close(self) -> None:
-        self.clone.remove()
+        for clone in reversed(self.clone.with_nested):
+            clone.remove()
+        self._has_clone = False
 
-    def merge_users_commits(self) -> None:
-        """For a resumed run: bring in what the user has committed in the meantime."""
+    async def test_base(self) -> None:
+        """Raises unless the tree on which the tasks start passes, or is allowed to fail."""
+        if self._in_place:
+            await in_thread(self._integration.deliver)
+            await self._in_checkout.run()
+        else:
+            await self._learn_base(self._integration.tips)
+
+    async def with_work_of(self, task_ids: Sequence[str]) -> Commits:
+        """Commits that hold all merged work, and that of these unmerged tasks."""
+        async with self.turn:
+            return await in_thread(self._combine, task_ids)
+
+    async def merge(self, task: Task, works: Sequence[Work], verdict: str) -> list[Merge]:
+        """Merge a task, and any that wait to go with it. Raises on a conflict or a failed test.
+
+        The caller holds `turn`. A verifying task's documents are not tested.
+        """
+        combine = self._in_checkout_as_it_is if self._in_place else self._combine
+        commits = await in_thread(combine, [work.task_id for work in works])
+        result = verdict if task.kind is TaskKind.VERIFY else await self._test(commits)
+        return await in_thread(self._integration.commit_merges, commits, works, result)
+
+    async def follow_user(self) -> Followed:
+        """Build the merged work on the user's branch as it now is, and test that."""
         integration = self._integration
-        tip = integration.tip()
-        tree = self.clone_at(tip)
+        tips, heads = await in_thread(lambda: (integration.tips(), integration.users_tips()))
+        commits, result = heads, None
         try:
-            merge_into(tree, self._repo.checkout.git("rev-parse", "HEAD"), self._repo.documents)
+            if await in_thread(integration.has_undelivered):
+                await self._learn_base(lambda: heads)
+                commits = await in_thread(self._on_users_commits, tips, heads)
+                result = await self._in_clone.run()
         except ModelbindError as error:
-            raise TryLaterError(
-                FailureKind.NOT_FAST_FORWARD,
-                f"{integration.user_branch} has moved since the last run, "
-                f"and {error.failure.message}",
-                fix=f"git merge {integration.branch}",
-            ) from None
-        integration.advance(self.clone.hand_over_head(), tip)
+            if error.failure.kind not in (FailureKind.CONFLICT, FailureKind.GATE):
+                raise
+            raise integration.undelivered(f"it has moved, and {error.failure.message}") from None
+        changed = await in_thread(integration.changed_paths, tips, commits)
+        await in_thread(integration.rebuild, commits, heads)
+        return Followed(result, changed)
 
-    async def test_base(self, *, in_place: bool) -> None:
-        """Learn what fails before any task is merged. Only the first call does anything."""
-        async with self._turn:
-            tests = self._tests[in_place]
-            if not tests.knows_base:
-                if not in_place:
-                    await in_thread(lambda: self.clone_at(self._integration.tip()))
-                await tests.run_on_base()
+    async def _learn_base(self, commits: Callable[[], Commits]) -> None:
+        if not self._in_clone.knows_base:
+            await in_thread(lambda: self._check_out(commits()))
+            await self._in_clone.run()
 
-    async def merge(
-        self, workspace: Workspace, receipt_id: str, verdict: str, on_turn: Callable[[], None]
-    ) -> Merge:
-        """Raises on a conflict or a failed test. A verifying task's documents are not tested."""
-        task, tests = workspace.task, self._tests[workspace.in_place]
-        if task.kind is TaskKind.WORK:
-            await self.test_base(in_place=workspace.in_place)
-        async with self._turn:
-            on_turn()
-            combined, parents = await in_thread(self._combine, workspace)
-            result = await tests.run_on_merge() if task.kind is TaskKind.WORK else verdict
-            commit = self._integration.commit_merge
-            return await in_thread(commit, combined, parents, task.id, receipt_id, result)
+    async def _test(self, commits: Commits) -> Result:
+        if not self._in_place:
+            return await self._in_clone.run()
+        result = await self._in_checkout.run()
+        if result == "passed" and (dirty := await in_thread(self._uncommitted)):
+            # They are not delivered, and may be what made the tests pass.
+            await self._learn_base(self._integration.tips)
+            await in_thread(self._check_out, commits)
+            if (result := await self._in_clone.run()) == "untested":
+                self._notify(f"the tests ran only with your uncommitted {listed(dirty)}")
+        return result
 
-    def _combine(self, workspace: Workspace) -> tuple[str, list[str]]:
-        """Check out a commit with the task's work and all merged work. Returns it and those two."""
+    def _uncommitted(self) -> list[str]:
+        project, documents = self._repo.layout.project, self._repo.documents
+        return [
+            path
+            for path in self._repo.checkout.dirty()
+            if not (documents.holds(path) or is_by_product(project, path))
+            and not is_repository(project / path)
+        ]
+
+    def _clones(self) -> Mapping[str, Clone]:
+        return dict(zip(self._integration.levels, self.clone.with_nested, strict=True))
+
+    def _check_out(self, commits: Commits) -> None:
+        for path, clone in self._clones().items():
+            if self._has_clone and clone.exists():
+                tree = clone.tree
+                tree.git("checkout", "--quiet", "--force", "--detach", commits[path])
+                update_submodules(clone.repo.checkout, tree)
+            else:
+                clone.make(commits[path], on_branch=False)
+        self._has_clone = True
+
+    def _combine(self, task_ids: Sequence[str]) -> Commits:
+        """Check out, and return, commits with these tasks' work and all merged work."""
+        levels = self._integration.levels
+        parents = {path: level.parents(task_ids) for path, level in levels.items()}
+        # A task's commit first: the forced checkout then overwrites what earlier tests left.
+        self._check_out({path: commits.pop() for path, commits in parents.items()})
+        combined = {}
+        for path, clone in self._clones().items():
+            tree = clone.tree
+            for commit in parents[path]:
+                merge_into(tree, commit, clone.repo.documents)
+            update_submodules(clone.repo.checkout, tree)
+            combined[path] = clone.hand_over_head()
+        return combined
+
+    def _in_checkout_as_it_is(self, task_ids: Sequence[str]) -> Commits:
         checkout = self._repo.checkout
-        branches = (f"refs/heads/{name}" for name in (self._integration.branch, workspace.branch))
-        tip, own = parents = checkout.git("rev-parse", *branches).split()
-        if workspace.in_place:
-            if not checkout.contains(own, tip):
-                message = "it conflicts with work that was merged since"
-                raise ModelbindError(FailureKind.CONFLICT, message)
-            return own, parents
-        # The task's commit first: the forced checkout then overwrites what earlier tests left.
-        tree = self.clone_at(own)
-        merge_into(tree, tip, self._repo.documents)
-        update_submodules(checkout, tree)
-        return self.clone.hand_over_head(), parents
+        own = checkout.git("rev-parse", f"refs/heads/{self._repo.layout.branch(task_ids[0])}")
+        if not all(checkout.contains(own, other) for other in self._integration.parents(task_ids)):
+            message = "it conflicts with work that was merged since"
+            raise ModelbindError(FailureKind.CONFLICT, message)
+        return {".": own}
+
+    def _on_users_commits(self, tips: Commits, heads: Commits) -> Commits:
+        levels = self._integration.levels
+        copies = {path: level.to_copy() for path, level in levels.items()}
+        self._check_out({path: (tips if copies[path] is None else heads)[path] for path in levels})
+        combined = {}
+        for path, clone in self._clones().items():
+            tree = clone.tree
+            if (commits := copies[path]) is None:
+                merge_into(tree, heads[path], clone.repo.documents)
+            else:
+                _copy_onto(tree, commits)
+            update_submodules(clone.repo.checkout, tree)
+            combined[path] = clone.hand_over_head()
+        return combined
+
+
+def _copy_onto(tree: Tree, commits: Sequence[str]) -> None:
+    """Repeat each merge as one commit with the same message, leaving its history behind."""
+    for commit in commits:
+        flags = ("--mainline=1", "--allow-empty", "--keep-redundant-commits")
+        if tree.try_git("cherry-pick", *flags, commit).returncode:
+            conflicts = tree.fields("diff", "--name-only", "-z", "--diff-filter=U")
+            raise TryLaterError(
+                FailureKind.CONFLICT,
+                f"the work builds on commits that you dropped, in {listed(conflicts)}",
+            )

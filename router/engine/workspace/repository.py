@@ -1,22 +1,23 @@
 """The repository that a run works in."""
 
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import Factory, evolve, frozen
 from filelock import FileLock
 
 from receipts.reports.phrases import listed
 from router.config.loader import Config
 from router.engine.journal import Journal
 from router.engine.source import Documents, TaskSource, Terms
-from router.engine.task import QUEUED, TaskState
+from router.engine.task import QUEUED, Task, TaskState, covers
 from router.engine.workspace.layout import Layout, layout_of
 from router.errors import FailureKind, TryLaterError, UsageError
 from router.runs.confine import area_of, confine
-from router.system.files import short_hash
-from router.system.git import Tree, fallback_identity
+from router.system.files import real, short_hash
+from router.system.git import Tree, fallback_identity, git_dirs, submodule_paths
 
 
 @frozen(kw_only=True)
@@ -31,6 +32,8 @@ class Repo:
     """Variables that name a committer, where git knows none."""
     documents: Documents
     terms: Terms
+    nested: Mapping[str, "Repo"] = Factory(dict)
+    """By path, the repositories inside the project in which tasks work."""
 
     @property
     def state(self) -> Path:
@@ -53,6 +56,35 @@ class Repo:
             "for-each-ref", "--format=%(refname:lstrip=2)", folder
         ).splitlines()
 
+    def with_nested(self, tasks: Iterable[Task]) -> "Repo":
+        """Add those that `sub_repos` names or that hold a listed file. No submodule is one."""
+        project, checkout = self.layout.project, self.checkout
+        listed_in = (at for task in tasks for path in task.files for at in Path(path, "_").parents)
+        paths = {os.path.normpath(path) for path in (*self.config.settings.sub_repos, *map(str, listed_in))}
+        taken, nested = list(map(checkout.local, submodule_paths(self.layout.root))), {}
+        for path in sorted(paths):
+            root = project / path
+            is_inside = (
+                real(root) == root and project in root.parents and ".." not in Path(path).parts
+            )
+            if not (is_inside and (folders := git_dirs(root))):
+                continue
+            is_tracked = set(checkout.fields("ls-files", "-z", "--", f":(literal){path}")) - {path}
+            if is_tracked or any(covers(other, path) for other in taken):
+                continue
+            inside = root.relative_to(self.layout.root).as_posix()
+            layout = evolve(self.layout, project=root, root=root, inside=inside)
+            nested[path] = evolve(
+                self,
+                layout=layout,
+                checkout=checkout.submodule(path),
+                git_dir=folders[-1],
+                documents=Documents(),
+                nested={},
+            )
+            taken.append(path)
+        return evolve(self, nested=nested)
+
     def checkout_notices(self, tasks: Iterable[TaskState]) -> list[str]:
         """What running these tasks means for the user's own edits."""
         queued = [state for state in tasks if state.status in QUEUED]
@@ -62,9 +94,10 @@ class Repo:
                 "agents will work in your checkout, so leave it alone until the run ends"
             )
         if not all(state.in_place for state in queued):
-            unseen = [
-                path for path in self.checkout.dirty("normal") if not self.documents.holds(path)
-            ]
+            dirty = self.checkout.dirty("normal").keys() - self.nested.keys()
+            unseen = [path for path in dirty if not self.documents.holds(path)]
+            for folder, repo in self.nested.items():
+                unseen += [f"{folder}/{path}" for path in repo.checkout.dirty("normal")]
             if unseen:
                 notices.append(
                     f"the agents will not see your uncommitted changes: {listed(unseen)}"

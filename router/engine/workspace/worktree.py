@@ -1,35 +1,36 @@
 """A task in a private clone of its own."""
 
-import re
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 
 from receipts.reports.phrases import listed
 from receipts.storage.store import write_atomically
 from router.engine.journal import WorkspaceEntry
-from router.engine.workspace import documents
-from router.engine.workspace.base import LARGEST_COPY, Workspace
+from router.engine.task import INTEGRATION
+from router.engine.workspace import documents, leftovers
+from router.engine.workspace.base import Snapshot, Workspace
 from router.engine.workspace.branch_sync import sync_branch
-from router.engine.workspace.clone import Clone
-from router.engine.workspace.commit import holds_credentials, is_by_product
-from router.engine.workspace.integration import Merge
+from router.engine.workspace.clone import Clone, update_submodules
+from router.engine.workspace.commit import commit_leftovers, holds_credentials, is_by_product
+from router.engine.workspace.integration import Commits, Merge
 from router.engine.workspace.layout import safe_name
 from router.engine.workspace.provided import provide_claude_settings
 from router.errors import FailureKind, ModelbindError
 from router.system.files import file_hash
 from router.system.git import Tree
 
-_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
-# What a build or a tool would write again.
-_REBUILT = re.compile(
-    r"(^|/)(_?build|dist|out|target|obj|coverage|htmlcov|\.[^/]+)/"
-    r"|\.(py[co]|o|class|log|tsbuildinfo|coverage|\w*cache)$"
-)
-
 
 class Worktree(Workspace):
     in_place = False
+
+    @cached_property
+    def nested(self) -> Mapping[str, "Worktree"]:
+        return {
+            path: Worktree(self._config, integration, self.task.inside(path))
+            for path, integration in self.integration.nested.items()
+        }
 
     @property
     def clone(self) -> Clone:
@@ -42,33 +43,54 @@ class Worktree(Workspace):
     def activated(self, environ: Mapping[str, str]) -> Mapping[str, str]:
         return self.clone.activated(environ)
 
+    # Making it.
+
     def claim_branch(self) -> None:
         super().claim_branch()
-        sync_branch(self.clone)
+        for part in self._parts():
+            sync_branch(part.clone)
 
     def clear_remains(self) -> list[str]:
-        """Move aside a clone that cannot be used, if it has files of its own. Returns notes."""
-        clone, entry = self.clone, self._entry()
-        if entry.made_by_setup is None or not clone.root.exists():
+        """Clear away a clone that cannot be used, and keep its files. Returns notes."""
+        clone = self.clone
+        if self._entry().made_by_setup is None or not clone.root.exists():
             return []
-        if clone.exists():
-            if self.exists():
-                return []
-            # The user has deleted the branch, and so abandoned what was committed.
-            if not self.tree.dirty("normal").keys() - {*entry.foreign, *entry.made_by_setup}:
-                return self.discard()
-        return [f"the files of its earlier workspace are in {clone.move_aside()}"]
+        if not clone.exists():
+            return [f"the files of its earlier workspace are in {clone.move_aside()}"]
+        # With no branch, the user has abandoned what was committed.
+        return [] if self.exists() else self.discard()
 
     def enter(self) -> bool:
         """Make the clone, or bring it up to date. True if it needs setting up."""
+        is_new = self._entry().made_by_setup is None or not self.clone.exists()
+        for part in self._parts():
+            part._enter(is_new or not part.clone.exists())
+        return is_new
+
+    def before_commands(self) -> Snapshot:
+        is_new = self._entry().made_by_setup is None
+        dirty = [set(it._entry().foreign if is_new else it.tree.dirty()) for it in self._parts()]
+        return Snapshot(dirty, self._uncommitted())
+
+    def after_commands(self, before: Snapshot) -> None:
+        for part, was_dirty in reversed(list(zip(self._parts(), before.dirty, strict=True))):
+            tree, entry = part.tree, part._entry()
+            dirty = {path: code for path, code in tree.dirty().items() if path not in was_dirty}
+            tree.on_paths("restore", paths=[path for path, code in dirty.items() if code != "??"])
+            made = (p for p in dirty if dirty[p] == "??" and not is_by_product(tree.project, p))
+            entry.made_by_setup = [*(entry.made_by_setup or ()), *made]
+            entry.written, entry.ready_at = sorted(before.written), time.time()
+            part._write_entry(entry)
+
+    def _enter(self, is_new: bool) -> None:
         repo, clone, entry = self.repo, self.clone, self._entry()
-        is_new = entry.made_by_setup is None or not clone.exists()
         if is_new:
             self._drop_entry()
-            ref = f"refs/heads/{self.branch}"
+            ref, onto = f"refs/heads/{self.branch}", entry.onto
             if not (start := repo.checkout.tip(ref)):
-                repo.checkout.git("update-ref", ref, start := self.integration.tip(), "")
-            entry = WorkspaceEntry(foreign=clone.make(start, on_branch=True))
+                start = onto = self.upstream or self.integration.tip()
+                repo.checkout.git("update-ref", ref, start, "")
+            entry = WorkspaceEntry(foreign=clone.make(start, on_branch=True), onto=onto)
             repo.checkout.git("update-ref", clone.synced, start)
         else:
             clone.refresh()
@@ -76,56 +98,93 @@ class Worktree(Workspace):
         entry.foreign += provide_claude_settings(repo.checkout, tree)
         held = self.integration.held_summaries()
         entry.documents = documents.copy_in(repo, tree, entry.documents, held)
-        entry.foreign = sorted({*entry.foreign, *entry.documents})
+        entry.foreign = sorted({*entry.foreign, *entry.documents, *self.nested})
         self._write_entry(entry)
-        return is_new
 
-    def mark_ready(self, *, was_set_up: bool) -> None:
-        """Record what set-up made and undo what it changed, so that neither counts as work."""
-        entry, dirty = self._entry(), self.tree.dirty("normal") if was_set_up else {}
-        paths = [path for path in dirty if not self.repo.documents.holds(path)]
-        self.tree.on_paths("restore", paths=[path for path in paths if dirty[path] != "??"])
-        entry.made_by_setup = [path for path in paths if dirty[path] == "??"]
-        entry.ready_at = time.time()
-        self._write_entry(entry)
+    def _parts(self) -> list["Worktree"]:
+        return [self, *self.nested.values()]
+
+    # The agent's work.
+
+    def build_on(self, commits: Commits) -> None:
+        for path, part in {".": self, **self.nested}.items():
+            part.upstream = commits[path]
+
+    def catch_up(self) -> bool:
+        results = [part.catch_up() for part in self.nested.values()]
+        if has_caught_up := super().catch_up():
+            update_submodules(self.repo.checkout, self.tree)
+        sync_branch(self.clone)
+        return has_caught_up and all(results)
+
+    def commit_work(self) -> list[str]:
+        notes = [f"in {at}, {it}" for at, part in self.nested.items() for it in part.commit_work()]
+        notes += super().commit_work()
+        sync_branch(self.clone)
+        return notes
+
+    def unmerged(self, since: float) -> set[str]:
+        local = set(map(self.tree.local, self._uncommitted()))
+        return {path for path in local if self.task.lists(path)} - set(self._given_documents())
+
+    def _commit_in_submodules(self, foreign: Collection[str]) -> list[str]:
+        """Commit in those that the task lists, and copy the commits to the user's own."""
+        tree, withheld = self.tree, []
+        if not (modules := tree.submodules()):
+            return []
+        flags = ("--name-only", "-z", "--ignore-submodules=untracked")
+        base = self.base()
+        changed = set(map(tree.local, tree.fields("diff", *flags, base, "--", *modules)))
+        if unlisted := [path for path in changed if not self.task.reaches(path)]:
+            raise ModelbindError(
+                FailureKind.UNDECLARED_SUBMODULE,
+                f"it changed the submodule {listed(unlisted)}, "
+                f"which the {self.repo.terms.task} does not list",
+            )
+        for path in filter(self.task.reaches, modules):
+            module, rules = tree.submodule(path), self._rules(self.task.inside(path))
+            withheld += [f"{path}/{name}" for name in commit_leftovers(module, "HEAD", rules)]
+        return [f"possible secrets, not committed: {listed(withheld)}"] if withheld else []
+
+    def hand_over_submodules(self) -> None:
+        for path, before, after in self._submodule_commits(None):
+            module, users = self.tree.submodule(path), self.repo.checkout.submodule(path)
+            if after == before:
+                continue
+            if (users.root / ".git").exists():
+                users.fetch_from(module, after)
+                users.git("update-ref", f"refs/heads/{self.branch}", after)
+            elif module.git("rev-list", "-1", after, "--not", "--remotes", "--tags"):
+                message = f"its commits in the new submodule {path} are on no remote"
+                raise ModelbindError(FailureKind.NESTED_REPOSITORY, message)
+
+    # Leaving it.
 
     def leave(self) -> None:
         entry = self._find_entry()
-        if entry and entry.made_by_setup is None:  # no agent ever ran here
-            self.clone.remove()
+        for part in reversed(self._parts()):
+            if entry and entry.made_by_setup is None:  # no agent ever ran here
+                part.clone.remove()
+            sync_branch(part.clone)
+        if entry and entry.made_by_setup is None:
             self.discard_if_merged()
-        sync_branch(self.clone)
-
-    def catch_up(self) -> bool:
-        has_caught_up = super().catch_up()
-        sync_branch(self.clone)
-        return has_caught_up
-
-    def commit_work(self) -> list[str]:
-        """Also copies out the work that git ignores, which would go with the clone."""
-        notes, kept = super().commit_work(), []
-        sync_branch(self.clone)
-        if named := self._listed_ignored_files():
-            kept.append(self._keep(named))
-        if others := sorted(self._new_ignored_files() - set(named)):
-            project = self.tree.project
-            size = sum((project / path).stat().st_size for path in others)
-            lost = f"{listed(others)}; too large to copy, it goes with the worktree"
-            kept.append(self._keep(others) if size <= LARGEST_COPY else lost)
-        return notes + [f"not committed, because git ignores it: {which}" for which in kept]
 
     def return_documents(self, merge: Merge) -> list[str]:
         repo, project, entry = self.repo, self.tree.project, self._find_entry()
         if not entry or not self.clone.exists():
             return []
         paths = [path for path in self.written_documents() if not self._is_sources_own(path)]
+        returned = {path: file_hash(project / path) for path in paths}
         if (summary := repo.documents.summaries(project).get(self.task.id, "")) in paths:
             paths.remove(summary)
             held = documents.held_summaries(repo) / merge.commit / summary
             write_atomically(held, (project / summary).read_bytes())
-        return documents.copy_out(repo, project, paths, entry.documents, safe_name(self.task.id))
+        notes = documents.copy_out(repo, project, paths, entry.documents, safe_name(self.task.id))
+        entry.documents |= returned
+        self._write_entry(entry)
+        return notes
 
-    def set_aside(self, label: str) -> str:
+    def set_aside(self, label: str) -> list[str]:
         if self.clone.exists():
             self._runs_hooks, ran_hooks = False, self._runs_hooks
             with suppress(ModelbindError):
@@ -134,68 +193,66 @@ class Worktree(Workspace):
         return super().set_aside(label)
 
     def discard(self) -> list[str]:
-        notes = self._keep_other_refs()
-        self._drop_entry()
-        self.clone.remove()
-        return notes + super().discard()
+        notes = [note for part in self._parts() for note in part._keep_other_refs(self.clone)]
+        notes += self._keep_files()
+        for part in reversed(self._parts()):
+            part._drop_entry()
+            part.clone.remove()
+            Workspace.discard(part)
+        return notes
 
-    def _keep_other_refs(self) -> list[str]:
+    def _keep_other_refs(self, whole: Clone) -> list[str]:
+        if not self.clone.exists():
+            return []
+        tree = self.tree
+        for path in tree.submodules():  # only their HEAD is ever handed over
+            others = ("rev-list", "-1", "--all", "--not", "HEAD", "--remotes", "--tags")
+            if tree.submodule(path).ask(*others):
+                return [f"{path} has a stash or another branch, so it is in {whole.move_aside()}"]
         if not (refs := self.clone.other_refs()):
             return []
         base = self.repo.checkout.tip(self.integration.branch) or "HEAD"
-        known = self.tree.ask("merge-base", base, "HEAD") or "HEAD"
-        if holds_credentials(self.tree, known, refs.values(), self._rules().credentials):
-            folder = self.clone.move_aside()
+        known = tree.ask("merge-base", base, "HEAD") or "HEAD"
+        if holds_credentials(tree, known, refs.values(), self._credentials):
+            folder = whole.move_aside()
             return [f"a stash, tag or other branch holds a credential, so it stays in {folder}"]
         self.clone.keep(refs)
         return [f"its stashes, tags and other branches are kept as {listed(refs)}"]
 
-    def _commit_in_submodules(self, foreign: Collection[str]) -> list[str]:
-        if not (modules := self.tree.submodules()):
+    def _keep_files(self) -> list[str]:
+        """Move out every file that is not committed, returned, or known to be reproducible."""
+        clone, layout, ready_at = self.clone, self.repo.layout, self._entry().ready_at
+        if ready_at is None or not clone.exists():
             return []
-        flags = ("--name-only", "-z", "--ignore-submodules=untracked")
-        if changed := self.tree.fields("diff", *flags, self.base(), "--", *modules):
-            # Commits made there exist in this clone alone, and would go when it does.
-            raise ModelbindError(
-                FailureKind.UNDECLARED_SUBMODULE,
-                f"it changed the submodule {listed(changed)}, "
-                f"which the {self.repo.terms.task} does not list",
-            )
-        return []
+        tree, given = self.tree, set(self._given_documents())
+        # What the merge's own set-up, build and tests have made; and what the user has anyway.
+        others = (layout.worktree(INTEGRATION), layout.root)
 
-    def _keep(self, paths: list[str]) -> str:
-        folder = self.repo.state / "withheld" / safe_name(self.task.id)
-        for path in paths:
-            self._copy_to(folder, path)
-        return f"{listed(paths)}; copies are in {folder}"
+        def is_needless(path: str) -> bool:
+            local = tree.local(path)
+            if local in given or (
+                leftovers.is_cached(clone.root, path) and local not in self.task.files
+            ):
+                return True
+            return any(leftovers.is_same(clone.root / path, root / path) for root in others)
 
-    def _listed_ignored_files(self) -> list[str]:
-        """Ignored files that the task lists by name, where they differ from the user's."""
-        tree, theirs = self.tree, self.repo.checkout.project
-        written = [
-            f":(literal){path}"
-            for path in self.task.files
-            if not (self.repo.documents.holds(path) or path.startswith(("/", "..")))
-            and file_hash(tree.project / path) not in ("", file_hash(theirs / path))
-        ]
-        return tree.fields(*_IGNORED, "--", *written) if written else []
+        try:
+            paths = [path for path in self._uncommitted() if not is_needless(path)]
+            return leftovers.move(clone.root, paths, layout.kept_for(self.task.id, ready_at))
+        except OSError as error:
+            return [f"its files could not be sorted ({error}), so all are in {clone.move_aside()}"]
 
-    def _new_ignored_files(self) -> set[str]:
-        """Ignored files that were written since set-up, and that no build would write again."""
-        tree, since = self.tree, self._entry().ready_at
-        if since is None:
+    def _uncommitted(self) -> set[str]:
+        """The files that were written since set-up and are in no commit, from the clone's root."""
+        entry = self._entry()
+        if entry.ready_at is None:
             return set()
-        names = filter(self._may_be_work, tree.fields(*_IGNORED, "--directory"))
-        tops = [tree.project / name for name in names]
-        files = (file for top in tops if not top.is_symlink() for file in (top, *top.rglob("*")))
-        # Not the time of modification, which an archive sets back.
-        new = (file for file in files if file.is_file() and file.stat().st_ctime > since)
-        paths = (file.relative_to(tree.project).as_posix() for file in new)
-        return set(filter(self._may_be_work, paths))
+        trees = [part.tree for part in self._parts() if part.clone.exists()]
+        return leftovers.uncommitted_since(trees, entry.ready_at, entry.written)
 
-    def _may_be_work(self, path: str) -> bool:
-        """`path` is a file, or a folder whose name ends with a slash."""
-        if self.repo.documents.holds(path) or is_by_product(path):
-            return False
-        is_listed = self.task.lists(path) or any(one.startswith(path) for one in self.task.files)
-        return is_listed or not _REBUILT.search(path)
+    def _given_documents(self) -> Iterator[str]:
+        """Those that are as they were when they were copied in, or back out."""
+        project = self.clone.project
+        for path, known in self._entry().documents.items():
+            if file_hash(project / path) == known:
+                yield path

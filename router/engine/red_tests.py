@@ -1,0 +1,47 @@
+"""Hold back a task that adds failing tests, until the tasks that follow it turn them green."""
+
+from collections.abc import Iterable, Sequence
+
+from receipts.records import Failure
+from router.engine.source import Documents
+from router.engine.task import COMPLETE, Status, TaskKind, TaskState
+from router.engine.workspace.file_roles import is_test_file, supports_tests
+from router.errors import FailureKind, TryLaterError
+
+
+def only_adds_tests(changed: Iterable[str]) -> bool:
+    paths = [path for path in changed if is_test_file(path) or not supports_tests(path)]
+    return bool(paths) and all(map(is_test_file, paths))
+
+
+def held_with(states: Sequence[TaskState], task_id: str) -> list[str]:
+    """The held tasks that this one waits for, and those that in turn share work with them."""
+    waits = {s.id: s.waits_for.keys() for s in states if s.status == Status.HELD or s.id == task_id}
+    group = [task_id]
+    for member in group:  # it grows
+        linked = (name for name in waits if name in waits[member] or member in waits[name])
+        group += [name for name in linked if name not in group]
+    return group[1:]
+
+
+def still_to_come(states: Sequence[TaskState], group: Sequence[str]) -> list[str]:
+    """The unfinished tasks that wait for one of the group, and so may turn its tests green."""
+    return [
+        state.id
+        for state in states
+        if state.task.kind is TaskKind.WORK
+        and state.id not in group
+        and state.status not in (*COMPLETE, Status.HELD)
+        and not state.waits_for.keys().isdisjoint(group)
+    ]
+
+
+def never_green(awaited: Sequence[str], noun: str) -> Failure:
+    """The failure of a task that is still held when nothing more can run."""
+    return TryLaterError(
+        FailureKind.RED_TESTS,
+        "its tests are still red, so it is not merged",
+        fix=f"it is delivered once {', '.join(awaited)} has turned them green"
+        if awaited
+        else f"add a {noun} that depends on it and turns them green",
+    ).failure
