@@ -31,7 +31,7 @@ def build_editable(folder, *args, **options):
         ({}, {}),
         ({"Makefile": "test: x\nbuild := 1\n"}, {"test": "make test"}),
         ({"justfile": "build:\n"}, {"build": "just build"}),
-        ({"go.mod": ""}, {"build": "go build ./...", "test": "go test ./..."}),
+        ({"go.mod": "", "a_test.go": ""}, {"build": "go build ./...", "test": "go test ./..."}),
         ({"package.json": '{"scripts": {"test": "echo no test specified && exit 1"}}'}, {}),
         ({"package.json": "[broken", "pyproject.toml": "project = 3"}, {"build": "ast.parse"}),
         (

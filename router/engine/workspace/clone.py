@@ -15,7 +15,7 @@ from attrs import evolve, frozen
 from receipts.storage.store import write_atomically
 from router.engine.workspace import python_environment
 from router.engine.workspace.layout import BRANCHES, safe_name
-from router.engine.workspace.provided import provide_files
+from router.engine.workspace.provided import explaining_filters, provide_files, provide_filter_keys
 from router.engine.workspace.repository import Repo
 from router.system.files import copy, real
 from router.system.git import Tree, submodule_paths
@@ -82,7 +82,8 @@ class Clone:
         self.make_git_dir()
         tree = self.tree
         where = ("--no-track", "-B", self.branch) if on_branch else ("--detach",)
-        tree.git("checkout", "--quiet", "--force", *where, commit)
+        with explaining_filters():
+            tree.git("checkout", "--quiet", "--force", *where, commit)
         tree.project.mkdir(parents=True, exist_ok=True)
         update_submodules(self.repo.checkout, tree)
         return provide_files(self.repo.checkout, tree)
@@ -218,7 +219,8 @@ class Clone:
                 (hooks / hook.name).symlink_to(real(hook))
             elif hook.suffix != ".sample":
                 copy(hook, hooks / hook.name)
-        python_environment.make(repo.checkout.environ, self.root)
+        provide_filter_keys(repo.checkout, self.git_dir)
+        python_environment.make(repo.checkout.environ, repo.checkout.root, self.root)
 
     def _write(self, name: str, text: str) -> None:
         write_atomically(self.git_dir / name, os.fsencode(text))

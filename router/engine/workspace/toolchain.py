@@ -1,18 +1,43 @@
 """How to set up, build and test a project: from the config, else from its files."""
 
-import re
+import posixpath
 import shlex
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
 from attrs import frozen
 
 from router.config.loader import Config
-from router.engine.workspace.python_environment import prepended, with_venv
+from router.engine.workspace.file_roles import is_test_file, supports_tests
+from router.engine.workspace.packages import (
+    MANIFESTS,
+    Package,
+    Survey,
+    foreign_repositories,
+    holds,
+    import_root,
+    survey,
+    workspace_patterns,
+)
+from router.engine.workspace.python_environment import for_tests
+from router.engine.workspace.runner_output import likely_cause, ran_no_tests
+from router.engine.workspace.task_scripts import Script, node_script, recipe
 from router.system.files import small_text
-from router.system.lenient_json import Document, items, read, read_toml, table, text
-from router.system.shell import ShellResult
+from router.system.lenient_json import items, read, read_toml, table, text
+
+__all__ = [
+    "SETUP_INPUTS",
+    "ProjectCommand",
+    "Step",
+    "for_tests",
+    "is_test_file",
+    "likely_cause",
+    "project_commands",
+    "ran_no_tests",
+    "supports_tests",
+]
 
 NODE_LOCKS = {
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
@@ -21,6 +46,12 @@ NODE_LOCKS = {
     "bun.lockb": "bun install --frozen-lockfile",
     "package-lock.json": "npm ci",
     "npm-shrinkwrap.json": "npm ci",
+}
+NODE_WITHOUT_LOCK = {
+    "npm": "npm install --no-package-lock",
+    "pnpm": "pnpm install --no-lockfile",
+    "yarn": "yarn install",
+    "bun": "bun install --no-save",
 }
 PYTHON_LOCKS = {
     "uv.lock": "uv sync --frozen",
@@ -33,18 +64,33 @@ OTHER_LOCKS = {
     "composer.lock": "composer install",
     "mix.lock": "mix deps.get",
 }
-PYTHON_MARKS = ("pyproject.toml", "setup.py", "requirements.txt")
-REQUIREMENTS = ("requirements.txt", "requirements-dev.txt", "requirements-test.txt")
+DEVELOPMENT = ("dev", "test", "tests", "testing")
+REQUIREMENTS = (
+    "requirements.txt",
+    *(
+        form.format(name)
+        for form in ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt")
+        for name in DEVELOPMENT
+    ),
+    *(f"requirements/{name}.txt" for name in DEVELOPMENT),
+    "tests/requirements.txt",
+)
 SETUP_INPUTS = (
     *NODE_LOCKS,
     *PYTHON_LOCKS,
     *OTHER_LOCKS,
-    *PYTHON_MARKS,
-    *REQUIREMENTS,
+    *MANIFESTS["python"],
+    *REQUIREMENTS[1:],
+    "requirements/base.txt",
+    "setup.cfg",
     "package.json",
+    "pnpm-workspace.yaml",
 )
 PARSE_EACH = 'import ast, sys; [ast.parse(open(f, "rb").read(), f) for f in sys.argv[1:]]'
-DEVELOPMENT = ("dev", "test", "tests", "testing")
+_PYTEST_IF_MISSING = (
+    "{ python3 -c 'import pytest' 2>/dev/null || "
+    "{ python3 -m venv --system-site-packages .venv && .venv/bin/pip install -q pytest; }; }"
+)
 
 Step = Literal["setup", "build", "test"]
 
@@ -61,112 +107,182 @@ class ProjectCommand:
     """It is only modelbind's guess at a check, so it binds only once it has passed."""
 
 
+@frozen
+class _Guess:
+    folder: str
+    command: str
+    tool: str
+    """Tells it from another command of the same step and folder."""
+
+
 def project_commands(
     config: Config, root: Path, *, with_setup: bool = True
 ) -> dict[str, ProjectCommand]:
-    """The `setup`, `build` and `test` commands that the project at `root` has."""
+    """The commands of the project at `root`, by label: all set-ups, then builds, then tests.
+
+    `with_setup` is false where the work is done in the user's own checkout.
+    """
     settings = config.settings
     configured: dict[Step, str | None] = {
         "setup": settings.worktree.setup if with_setup else "",
         "build": settings.workflow.build_command or None,
         "test": settings.workflow.test_command or None,
     }
+    nested = getattr(settings, "sub_repos", ())
+    found = survey(root, nested, config.environ, untracked=not with_setup)
     commands: dict[str, ProjectCommand] = {}
-    for name, given in configured.items():
-        if given is None:
-            guess = _detect_setup(root) if name == "setup" else _detect(root, name)
-            commands[name] = ProjectCommand(guess, True, name, optional=PARSE_EACH in guess)
-        else:
-            commands[name] = ProjectCommand(given.strip(), False, name)
-    return {name: found for name, found in commands.items() if found.command}
+    for step, given in configured.items():
+        if given is not None:
+            commands[step] = ProjectCommand(given.strip(), False, step)
+            continue
+        guesses = list(_setups(found) if step == "setup" else _checks(found, step))
+        per_folder = Counter(guess.folder for guess in guesses)
+        for guess in guesses:
+            label = step if per_folder[guess.folder] == 1 else f"{step} ({guess.tool})"
+            label += "" if guess.folder == "." else f" in {guess.folder}"
+            optional = PARSE_EACH in guess.command
+            commands[label] = ProjectCommand(guess.command, True, step, guess.folder, optional)
+    return {label: one for label, one in commands.items() if one.command}
 
 
-def for_tests(environ: Mapping[str, str], root: Path) -> Mapping[str, str]:
-    """`environ` for the build and tests, in which Python imports this checkout's own code.
-
-    Without a `.venv`, an editable install would lead back to the user's checkout. Agents do not
-    get this: a CLI written in Python would import the project's modules in place of its own.
-    """
-    if (root / ".venv/bin").is_dir() or not _is_python(root):
-        return with_venv(environ, root / ".venv")
-    return prepended(environ, "PYTHONPATH", root / "src" if (root / "src").is_dir() else root)
+def _setups(found: Survey) -> Iterator[_Guess]:
+    """One for each folder. A workspace installs its members."""
+    commands: dict[str, list[str]] = {}
+    for package in found.packages:
+        if not package.workspace and (command := _setup(found, package)):
+            commands.setdefault(package.folder, []).append(command)
+    return (_Guess(folder, " && ".join(each), "") for folder, each in commands.items())
 
 
-def ran_no_tests(ended: ShellResult) -> bool:
-    """Whether a test command found nothing to run, whatever its exit code."""
-    return ended.code == 5 and "no tests ran" in ended.tail
+def _setup(found: Survey, package: Package) -> str:
+    folder = package.folder
+    if package.language == "python":
+        return _python_setup(found, package)
+    if package.language != "node":
+        return _by_lock(found, folder, OTHER_LOCKS) if package.language == "other" else ""
+    manifest = read(found.root / folder / "package.json")
+    has_needs = manifest.get("dependencies") or manifest.get("devDependencies")
+    if has_needs or workspace_patterns(found, folder, "node"):
+        return _by_lock(found, folder, NODE_LOCKS) or NODE_WITHOUT_LOCK[_manager(found, folder)]
+    return _by_lock(found, folder, NODE_LOCKS)
 
 
-def _detect_setup(root: Path) -> str:
-    package = read(root / "package.json")
-    unlocked = any(package.get(key) for key in ("dependencies", "devDependencies", "workspaces"))
-    commands = (
-        _by_lock(root, NODE_LOCKS) or ("npm install --no-package-lock" if unlocked else ""),
-        _python(root),
-        _by_lock(root, OTHER_LOCKS),
-    )
-    return " && ".join(filter(None, commands))
+def _by_lock(found: Survey, folder: str, locks: Mapping[str, str]) -> str:
+    return next((command for name, command in locks.items() if found.has(folder, name)), "")
 
 
-def _by_lock(root: Path, locks: dict[str, str]) -> str:
-    return next((command for name, command in locks.items() if (root / name).is_file()), "")
+def _manager(found: Survey, folder: str) -> str:
+    named = text(read(found.root / folder / "package.json"), "packageManager").partition("@")[0]
+    unlocked = "pnpm" if found.has(folder, "pnpm-workspace.yaml") else "npm"
+    locked = _by_lock(found, folder, NODE_LOCKS).partition(" ")[0]
+    return locked or (named if named in NODE_WITHOUT_LOCK else unlocked)
 
 
-def _python(root: Path) -> str:
-    pyproject = read_toml(root / "pyproject.toml")
-    offered = table(pyproject, "project", "optional-dependencies")
-    extras = [name for name in DEVELOPMENT if name in offered]
-    locked = _by_lock(root, PYTHON_LOCKS)
-    if locked.startswith("uv "):
-        return locked + "".join(f" --extra {name}" for name in extras)
-    return locked or _pip(root, pyproject, ",".join(extras))
-
-
-def _pip(root: Path, pyproject: Document, extras: str) -> str:
-    wanted = [word for name in REQUIREMENTS if (root / name).is_file() for word in ("-r", name)]
-    if table(pyproject, "project") or "build-system" in pyproject or (root / "setup.py").is_file():
-        wanted += ["-e", f".[{extras}]" if extras else "."]
-    groups = pyproject.get("dependency-groups")
+def _python_setup(found: Survey, package: Package) -> str:
+    folder = package.folder
+    members = [
+        one for one in found.packages if one.workspace == folder and one.language == "python"
+    ]
+    tested = [one for one in (package, *members) if one.python_tests]
+    needs_pytest = any("pytest" in _python_test(found, one) for one in tested)
+    if folder != "." and not (tested or found.any_in(folder, ".py")):
+        return ""
+    pyproject = read_toml(found.root / folder / "pyproject.toml")
+    manifests = [read_toml(found.root / one.folder / "pyproject.toml") for one in members]
+    offered = [table(it, "project", "optional-dependencies") for it in (pyproject, *manifests)]
+    extras = [name for name in DEVELOPMENT if any(name in it for it in offered)]
+    groups = table(pyproject, "dependency-groups")
+    if found.has(folder, "uv.lock"):
+        flags = ["--all-packages"] if members else []
+        flags += [f"--extra {name}" for name in extras]
+        flags += [f"--group {name}" for name in DEVELOPMENT if name in groups and name != "dev"]
+        sync = " ".join([PYTHON_LOCKS["uv.lock"], *flags])
+        is_locked = '"pytest"' in small_text(found.root / folder / "uv.lock")
+        return f"{sync} && uv pip install -q pytest" if needs_pytest and not is_locked else sync
+    if locked := _by_lock(found, folder, PYTHON_LOCKS):
+        return locked
+    wanted = [word for name in REQUIREMENTS if found.has(folder, name) for word in ("-r", name)]
+    if table(pyproject, "project") or "build-system" in pyproject or found.has(folder, "setup.py"):
+        wanted += ["-e", f".[{','.join(extras)}]" if extras else "."]
     wanted += [item for name in DEVELOPMENT for item in items(groups, name) if type(item) is str]
     if not wanted:
-        return ""
-    runner = ["pytest"] if _has_python_tests(root) else []
-    return f"python3 -m venv .venv && .venv/bin/pip install -q {shlex.join(wanted + runner)}"
+        return _PYTEST_IF_MISSING if needs_pytest else ""
+    wanted += ["pytest"] if needs_pytest else []
+    return f"python3 -m venv .venv && .venv/bin/pip install -q {shlex.join(wanted)}"
 
 
-def _detect(root: Path, name: str) -> str:
-    """The `build` or `test` command. A target or script counts only if it exists."""
-    if xcode := _xcode(root, name):
-        return xcode
-    for tool, files in (("make", ("Makefile", "makefile")), ("just", ("Justfile", "justfile"))):
-        if any(re.search(rf"^{name} *:(?!=)", small_text(root / file), re.M) for file in files):
-            return f"{tool} {name}"
-    script = text(read(root / "package.json"), "scripts", name)
-    manager = _by_lock(root, NODE_LOCKS).partition(" ")[0] or "npm"
-    node = "npm test" if (manager, name) == ("npm", "test") else f"{manager} run {name}"
-    node = node if script and "no test specified" not in script else ""
-    if node and name == "test":
-        return node
-    if (root / "Cargo.toml").is_file():
-        return f"cargo {name}"
-    if (root / "go.mod").is_file():
-        return f"go {name} ./..."
-    if _is_python(root) and name == "test" and _has_python_tests(root):
-        return "python3 -m pytest -x -q --tb=short"
-    if _is_python(root) and name == "build" and not node:
-        return f"git ls-files -z '*.py' | xargs -0 python3 -c '{PARSE_EACH}'"
-    return node
+def _checks(found: Survey, step: Step) -> Iterator[_Guess]:
+    """The `build` or `test` commands. What one script takes care of gets no command of its own."""
+    if project := next(found.root.glob("*.xcodeproj"), None):
+        yield _Guess(".", shlex.join(["xcodebuild", step, "-scheme", project.stem]), "xcode")
+        return
+    scripts: list[Script] = []
+    folders = dict.fromkeys([".", *(one.folder for one in found.packages)])
+    for folder in folders:
+        here = [one for one in found.packages if one.folder == folder]
+        left = [one for one in here if not any(it.covers(found, one, step) for it in scripts)]
+        if (left or folder == ".") and (script := recipe(found, folder, step)):
+            scripts.append(script)
+            yield _Guess(folder, script.command, script.command.partition(" ")[0])
+        # Node first, since its script may run another language's tests.
+        for package in sorted(left, key=lambda one: one.language != "node"):
+            if any(it.covers(found, package, step) for it in scripts):
+                continue
+            if package.language == "node":
+                manager = _manager(found, package.workspace or folder)
+                if script := node_script(found, folder, step, manager):
+                    scripts.append(script)
+                    yield _Guess(folder, script.command, "node")
+            elif step == "build" and package.language == "python":
+                is_built = any(it.folder == folder for it in scripts) or len(here) > len(left)
+                if package.has_manifest and not is_built and _is_outermost(found, package):
+                    command = f"git ls-files -z '*.py' | xargs -0 python3 -c '{PARSE_EACH}'"
+                    yield _Guess(folder, command, "python")
+            elif command := _usual_command(found, package, step):
+                yield _Guess(folder, command, package.language)
 
 
-def _xcode(root: Path, name: str) -> str:
-    project = next(root.glob("*.xcodeproj"), None)
-    return shlex.join(["xcodebuild", name, "-scheme", project.stem]) if project else ""
+def _is_outermost(found: Survey, package: Package) -> bool:
+    others = (one for one in found.packages if one.language == "python" and one != package)
+    return not any(one.has_manifest and holds(one.folder, package.folder) for one in others)
 
 
-def _is_python(root: Path) -> bool:
-    return any((root / name).is_file() for name in PYTHON_MARKS)
+def _usual_command(found: Survey, package: Package, step: Step) -> str:
+    if package.language == "rust" and not package.workspace:
+        cargo = read_toml(found.root / package.folder / "Cargo.toml")
+        # At the root of a workspace that is also a package, Cargo takes that package alone.
+        is_both = "package" in cargo and "workspace" in cargo
+        has_default = items(cargo, "workspace", "default-members")
+        return f"cargo {step} --workspace" if is_both and not has_default else f"cargo {step}"
+    if package.language == "go":
+        has_tests = found.any_in(package.folder, "_test.go")
+        return f"go {step} ./..." if has_tests or step == "build" else ""
+    return _python_test(found, package) if package.python_tests else ""
 
 
-def _has_python_tests(root: Path) -> bool:
-    places = ("test_*.py", "tests/**/*.py", "test/**/*.py", "*/tests/*.py", "src/**/test_*.py")
-    return any(next(root.glob(place), None) for place in places)
+def _python_test(found: Survey, package: Package) -> str:
+    folder, tests = package.folder, package.python_tests
+    settings = (*MANIFESTS["python"], *REQUIREMENTS, "setup.cfg", "tox.ini")
+    uses_pytest = found.has(folder, "pytest.ini", "conftest.py", "tests/conftest.py") or any(
+        "pytest" in small_text(found.root / folder / name) for name in settings
+    )
+    if not uses_pytest and found.has(folder, "manage.py"):
+        return "python3 manage.py test"
+    # Here set-up does not bring pytest with it.
+    is_bare = not package.has_manifest or _by_lock(found, folder, PYTHON_LOCKS)
+    if not uses_pytest and is_bare and all(_is_for_unittest(found.root / it) for it in tests):
+        starts = {import_root(found, posixpath.dirname(path) or ".") for path in tests}
+        return " && ".join(
+            f"python3 -m unittest discover -s {shlex.quote(posixpath.relpath(start, folder))}"
+            for start in sorted(starts)
+        )
+    others = [one.folder for one in found.packages if one.python_tests and one != package]
+    inner = [path for path in (*others, *foreign_repositories(found)) if holds(folder, path)]
+    ignored = [f"--ignore={posixpath.relpath(path, folder)}" for path in inner]
+    return shlex.join(["python3", "-m", "pytest", "-x", "-q", "--tb=short", *ignored])
+
+
+def _is_for_unittest(file: Path) -> bool:
+    source = f"\n{small_text(file)}"
+    needs_pytest = "pytest" in source or "\ndef test" in source or "\nasync def test" in source
+    return file.name.startswith("test") and "TestCase" in source and not needs_pytest
