@@ -12,25 +12,20 @@ last steps when a later task's merge brings its work along.
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from receipts.records import Failure
 from receipts.redaction.redact import redact
 from receipts.schema import Receipt
 from receipts.storage.store import short_id
-from router.config.loader import Config
 from router.engine import red_tests, retry
-from router.engine.session import Session
-from router.engine.binder import TaskBinder
-from router.engine.report import Board
 from router.engine.review import check_promises, review, with_recovery_hint
-from router.engine.source import TaskSource
+from router.engine.session import Session
 from router.engine.task import Status, TaskKind
 from router.engine.task_receipts import UNJUDGED, hashes_in
 from router.engine.workspace.build_and_test import failed_set_up, set_up, with_confinement_hint
 from router.engine.workspace.in_place import InPlace
 from router.engine.workspace.integration import Merge, Work
-from router.engine.workspace.merger import Merger
 from router.engine.workspace.toolchain import project_commands
 from router.engine.workspace.worktree import Worktree
 from router.errors import FailureKind, ModelbindError, system_failure

@@ -4,15 +4,15 @@ from contextlib import AsyncExitStack, suppress
 
 from attrs import evolve
 
-from router.config.loader import Config
 from receipts.records import Failure
-from router.engine.session import Session
+from router.config.loader import Config
 from router.engine.binder import Options, TaskBinder
 from router.engine.delivery import deliver, follow_user
 from router.engine.preview import initial_report
 from router.engine.recovery import collect_branches, finish_merges, restore_checkout
 from router.engine.report import Board, Report
 from router.engine.scheduler import Scheduler
+from router.engine.session import Session
 from router.engine.source import TaskSource
 from router.engine.task import COMPLETE, QUEUED, STUCK, Status, TaskKind
 from router.engine.task_receipts import TaskReceipts
@@ -60,7 +60,9 @@ async def execute(
             # The other branch may have other tasks.
             integration, report = await _read_tasks(binder, repo, watch)
             report = report.with_notices(switched)
-        report = report.with_notices(*await in_thread(integration.repo.checkout_notices, report.work))
+        report = report.with_notices(
+            *await in_thread(integration.repo.checkout_notices, report.work)
+        )
 
         session = await _open_session(binder, integration, report, watch)
         failure = await _run_to_the_end(session)
@@ -109,7 +111,9 @@ async def _open_session(
         binder=binder,
         receipts=receipts,
         integration=integration,
-        merger=Merger(config, integration, board.notice, allow_failing_base=binder.options.allow_failing_base),
+        merger=Merger(
+            config, integration, board.notice, allow_failing_base=binder.options.allow_failing_base
+        ),
     )
 
 

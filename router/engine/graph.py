@@ -56,7 +56,9 @@ def dependency_order(
     return ordered
 
 
-def ordered_with_waits(states: Sequence[TaskState], noun: str, submodules: Sequence[str] = ()) -> list[TaskState]:
+def ordered_with_waits(
+    states: Sequence[TaskState], noun: str, submodules: Sequence[str] = ()
+) -> list[TaskState]:
     """Put the tasks in order, and fill in `waits_for`. Raises BadDataError for an unsound graph.
 
     Tasks that share a file or a submodule take turns, and the verifier waits for all that are selected.

@@ -10,12 +10,12 @@ from router.engine.binder import Options, TaskBinder
 from router.engine.graph import critical_path, ordered_with_waits, with_readiness
 from router.engine.report import Report
 from router.engine.source import TaskSource, Unfinished
-from router.engine.task import COMPLETE, QUEUED, Status, TaskKind, TaskState, covers
+from router.engine.task import COMPLETE, QUEUED, Status, TaskKind, TaskState
 from router.engine.workspace.layout import Layout, layout_of
+from router.engine.workspace.provided import provided_settings
 from router.engine.workspace.toolchain import project_commands
 from router.errors import FailureKind, ModelbindError, UsageError
 from router.system.git import Tree, checkout_root, submodule_paths
-from router.engine.workspace.provided import provided_settings
 
 DEFAULT_JOBS = 4
 

@@ -6,12 +6,12 @@ from attrs import evolve
 
 from router.config.loader import Config
 from router.engine.attempt import Attempt
-from router.engine.session import Session
-from router.engine.workspace.fast_forward import undo_partial
 from router.engine.journal import WorkspaceEntry
+from router.engine.session import Session
 from router.engine.task import VERIFICATION, Status, Task, TaskKind
 from router.engine.workspace.branch_sync import sync_branch
 from router.engine.workspace.clone import clones_of, forget_deleted_clones
+from router.engine.workspace.fast_forward import undo_partial
 from router.engine.workspace.in_place import InPlace
 from router.engine.workspace.integration import Merge, unfinished_run
 from router.engine.workspace.migration import convert_linked_worktrees

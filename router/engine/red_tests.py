@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 from receipts.records import Failure
-from router.engine.source import Documents
 from router.engine.task import COMPLETE, Status, TaskKind, TaskState
 from router.engine.workspace.file_roles import is_test_file, supports_tests
 from router.errors import FailureKind, TryLaterError

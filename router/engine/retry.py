@@ -54,11 +54,22 @@ _UNFINISHED = frozenset(
 )
 # The agent did not do the task. If it is done all the same, someone else did it.
 NOT_DONE = frozenset(
-    {FailureKind.NO_SUMMARY, FailureKind.NO_WORK, FailureKind.SELF_CHECK, FailureKind.UNKEPT_PROMISE}
+    {
+        FailureKind.NO_SUMMARY,
+        FailureKind.NO_WORK,
+        FailureKind.SELF_CHECK,
+        FailureKind.UNKEPT_PROMISE,
+    }
 )
 # Nothing is known against the work: the engine was stopped, or the work waits for other tasks.
 _UNDECIDED = frozenset(
-    {FailureKind.GIT, FailureKind.IO, FailureKind.RED_TESTS, FailureKind.SYSTEM, FailureKind.UNJUDGED}
+    {
+        FailureKind.GIT,
+        FailureKind.IO,
+        FailureKind.RED_TESTS,
+        FailureKind.SYSTEM,
+        FailureKind.UNJUDGED,
+    }
 )
 
 

@@ -11,13 +11,13 @@ from attrs import evolve, frozen
 
 from receipts.records import Failure
 from receipts.reports.phrases import moment
-from router.engine.attempt import Attempt
 from router.engine import red_tests
-from router.engine.session import Session
+from router.engine.attempt import Attempt
 from router.engine.graph import remaining_work, with_readiness
 from router.engine.retry import Decision, Situation, next_step
+from router.engine.session import Session
 from router.engine.task import QUEUED, Status, TaskKind, TaskState
-from router.errors import FailureKind, ModelbindError
+from router.errors import FailureKind
 from router.lanes.routing import lanes
 
 

@@ -1,9 +1,9 @@
 """Keep the receipts of a run's tasks true: what each was for, and what became of its work."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from contextlib import suppress
 from itertools import takewhile
+from pathlib import Path
 
 from attrs import Factory, define
 
@@ -14,15 +14,15 @@ from receipts.storage.liveness import this_process
 from receipts.storage.store import Store, short_id
 from router.config.loader import Config
 from router.engine.journal import Journal, RunEntry, RunReceipt
-from router.engine.retry import NOT_DONE
 from router.engine.report import Board
+from router.engine.retry import NOT_DONE
 from router.engine.source import TaskSource
 from router.engine.task import COMPLETE, VERIFICATION, Status, Task, TaskKind
 from router.engine.workspace.integration import Merge
 from router.errors import Exit, FailureKind, failure
 from router.runs.prepare import draft_receipt, refusal_receipt
-from router.system.files import file_hash
 from router.runs.request import Request
+from router.system.files import file_hash
 
 UNJUDGED = Failure(
     kind=FailureKind.UNJUDGED,

@@ -10,13 +10,13 @@ from attrs import evolve
 from router.config.loader import Config
 from router.engine.workspace.clone import Clone
 from router.engine.workspace.repository import Repo
+from router.engine.workspace.runner_output import likely_cause, ran_no_tests
 from router.engine.workspace.toolchain import (
     SETUP_INPUTS,
     ProjectCommand,
     for_tests,
     project_commands,
-    )
-from router.engine.workspace.runner_output import likely_cause, ran_no_tests
+)
 from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.runs.confine import HOW_TO_WIDEN, area_of, confine
 from router.system.cancellation import in_thread

@@ -10,7 +10,7 @@ that open, deliver and close, work on all of them.
 import posixpath
 import shlex
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path

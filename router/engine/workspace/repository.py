@@ -60,7 +60,10 @@ class Repo:
         """Add those that `sub_repos` names or that hold a listed file. No submodule is one."""
         project, checkout = self.layout.project, self.checkout
         listed_in = (at for task in tasks for path in task.files for at in Path(path, "_").parents)
-        paths = {os.path.normpath(path) for path in (*self.config.settings.sub_repos, *map(str, listed_in))}
+        paths = {
+            os.path.normpath(path)
+            for path in (*self.config.settings.sub_repos, *map(str, listed_in))
+        }
         taken, nested = list(map(checkout.local, submodule_paths(self.layout.root))), {}
         for path in sorted(paths):
             root = project / path
