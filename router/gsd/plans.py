@@ -1,6 +1,5 @@
 """Read the plans and summaries in a phase's directory."""
 
-import posixpath
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -15,6 +14,8 @@ from router.config.loader import Config
 from router.config.locations import PLANNING
 from router.engine.task import RESERVED_IDS, Task, covers
 from router.errors import BadDataError, FailureKind
+from router.gsd.checks import checks_of
+from router.gsd.listed_files import listed_files
 from router.gsd.phases import (
     NUMBER,
     Phase,
@@ -22,14 +23,15 @@ from router.gsd.phases import (
     natural,
     plain,
 )
+from router.gsd.project_paths import ProjectPaths
+from router.gsd.steps import read_steps
+from router.gsd.summaries import objection_in
 
 MAX_PLANS = 5000
+MAX_CHECKS = 200
 
 _SHORT_ID = re.compile(rf"(?:[a-z][a-z0-9_]*-)?({NUMBER}-\d+[a-z]?(?:\.\d+)*)(?:-.*)?")
 _NESTED_NAME = re.compile(r"(?:[^.].*-)?PLAN-\d(?!.*(?:OUTLINE|SUMMARY|pre-bounce)\.md).*\.md")
-_FAILED_CHECK = re.compile(
-    r"(?m)^[#>*_ \t-]{0,20}(?i:self[-_ ]?check)(?:[^\w\n]{0,12}(?i:fail)|\W{0,20}FAILED(?!\W*0\b))"
-)
 
 
 @frozen(kw_only=True)
@@ -42,8 +44,8 @@ class Plan:
     wave: str | None = None
     depends_on: tuple[str, ...] = ()
     """As the plan spells them."""
-    deletes: bool = False
-    """It lists files to delete."""
+    promises: tuple[str, ...] = ()
+    """Its listed files and its checks, as it spells them."""
     autonomous: bool = True
     gap_closure: bool = False
     cross_ai: bool = False
@@ -97,10 +99,7 @@ def summaries_in(directory: Path) -> dict[str, Path]:
 
 def objection(summary: Path) -> str | None:
     """What the summary reports that means its plan is not done, if anything."""
-    text = front_matter.decode(front_matter.read(summary, summary.name))
-    if _FAILED_CHECK.search(text):
-        return "a failed self-check"
-    return "status: halted" if status_of(summary) == "halted" else None
+    return objection_in(front_matter.decode(front_matter.read(summary, summary.name)))
 
 
 def status_of(report: Path) -> str | None:
@@ -123,7 +122,7 @@ def read_plans(project: Path, phase: Phase) -> list[Plan]:
             FailureKind.BAD_PLAN, message, fix=f"rename it to {phase.number}-{files[stem]}"
         )
     _refuse_nested(phase, folder)
-    return [_read(project, folder, stem, files[stem]) for stem in sorted(files, key=natural)]
+    return [read_plan(project, folder, stem, files[stem]) for stem in sorted(files, key=natural)]
 
 
 def plans_of(config: Config, name: str) -> tuple[str, list[str]]:
@@ -146,21 +145,34 @@ def _refuse_nested(phase: Phase, folder: str) -> None:
         )
 
 
-def _read(project: Path, folder: str, stem: str, name: str) -> Plan:
+def read_plan(project: Path, folder: str, stem: str, name: str) -> Plan:
     file = f"{folder}/{name}"
     data = front_matter.read(project / file, file)
     text = front_matter.decode(data)
+    if not text.strip():
+        fix = "write the plan, or delete the file"
+        raise BadDataError(
+            FailureKind.BAD_PLAN, "the plan is empty", fix=fix, where=Source(file=file)
+        )
     front = front_matter.parse(text, file)
-    entries = [
-        entry
-        for key in ("files_modified", "files_deleted")
-        for entry in front.items(key, '["src/app.py"]')
-    ]
+    modified = front.items("files_modified", '["src/app.py"]')
+    deleted = front.items("files_deleted", '["src/app.py"]')
+    objective, steps = read_steps(text)
+    commands = [command for step in steps for command in step.commands]
+    if len(commands) > MAX_CHECKS:
+        message = f"the plan has more than {MAX_CHECKS} checks"
+        raise BadDataError(FailureKind.BAD_PLAN, message, fix="split it", where=Source(file=file))
+    paths = ProjectPaths(project, file, text, [*modified, *deleted], commands)
+    files, deletes = listed_files(modified, deleted, paths)
+    checks, leaves_tests_red = checks_of(objective, steps, paths)
     model = front.text("model", "claude-opus-4-7")
     task = Task(
         id=stem,
         agent="gsd-executor",
-        files=tuple(dict.fromkeys(filter(None, (_path(entry, project) for entry in entries)))),
+        files=files,
+        deletes=deletes,
+        checks=checks,
+        leaves_tests_red=leaves_tests_red,
         model=model,
         model_source=front.where("model") if model else None,
         weight=max(1, len(re.findall(r"<task[\s>]", text))),
@@ -173,7 +185,7 @@ def _read(project: Path, folder: str, stem: str, name: str) -> Plan:
         front=front,
         wave=_wave(front),
         depends_on=tuple(front.items("depends_on", '["03-01", "03-02"]')),
-        deletes=bool(front.items("files_deleted", "[]")),
+        promises=(*modified, *deleted, *commands),
         autonomous=front.flag("autonomous", True),
         gap_closure=front.flag("gap_closure", False),
         cross_ai=front.flag("cross_ai", False),
@@ -192,10 +204,3 @@ def _wave(front: FrontMatter) -> str | None:
     if text and not wave_name(text):
         raise front.unreadable("wave", f"expected a number or a letter, not {text!r}", "2")
     return wave_name(text) if text else None
-
-
-def _path(entry: str, project: Path) -> str:
-    """The path in a `files_modified` entry, relative to the project, without quotes or a note."""
-    without_note = re.split(r"\s(?:\(|[-\u2013\u2014]+\s)", entry)[0]
-    path = without_note.strip(" `\u201c\u201d\u2018\u2019").replace("\\", "/")
-    return path and posixpath.normpath(path).removeprefix(f"{project.as_posix()}/")
