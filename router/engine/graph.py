@@ -61,7 +61,7 @@ def ordered_with_waits(
 ) -> list[TaskState]:
     """Put the tasks in order, and fill in `waits_for`. Raises BadDataError for an unsound graph.
 
-    Tasks that share a file or a submodule take turns, and the verifier waits for all that are selected.
+    Tasks that share a file or a submodule take turns. The verifier waits for all that are selected.
     """
     _require_usable_ids([state.task for state in states], noun)
     by_id = {state.id: state for state in states}

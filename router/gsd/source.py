@@ -80,6 +80,7 @@ class PhaseSource(TaskSource):
         group="phase",
         files_key="files_modified",
         deletions_key="files_deleted",
+        explanations="the summary's deviations",
         remedies=REMEDIES,
     )
     # Read by `tasks`, since they depend on the branch that is checked out.

@@ -42,7 +42,7 @@ def _lines(report: Report) -> Iterator[str]:
     if report.target_branch:
         yield f"  branch: {report.target_branch}"
     for name, found in report.commands.items():
-        yield f"  {one_line(name)}: {one_line(found.command)}{' (detected)' if found.detected else ''}"
+        yield f"  {one_line(f'{name}: {found.command}')}{' (detected)' if found.detected else ''}"
     if not any(found.step == "test" for found in report.commands.values()):
         yield "  no test command was found, so plans are untested until one adds tests"
     if report.provided:

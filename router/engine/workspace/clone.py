@@ -228,7 +228,7 @@ class Clone:
                 copy(hook, hooks / hook.name)
         provide_filter_keys(repo.checkout, self.git_dir)
         if not repo.layout.inside:
-            python_environment.make(repo.checkout.environ, self.root)
+            python_environment.make(repo.checkout.environ, repo.checkout.root, self.root)
 
     def _write(self, name: str, text: str) -> None:
         write_atomically(self.git_dir / name, os.fsencode(text))
