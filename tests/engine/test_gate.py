@@ -1,0 +1,117 @@
+"""The test gate never switches itself off, and tests that are red on purpose are not weakened."""
+
+import signal
+
+import pytest
+
+from receipts import verify
+from tests.gsd.project import DO_IT, plan_of, states, wait_for
+
+# Each file in tests/ wants a file of the same name beside it.
+SUITE = 'for test in $(ls tests); do test -f "$test" || exit 1; done'
+
+
+def red(*names):
+    return f"[write(f'tests/{{it}}') for it in {names}]; summarize()"
+
+
+def test_a_failing_base_stops_the_run_before_any_agent(project, modelbind):
+    project.write(".gitignore", "local.cfg")
+    project.plan("03-01")
+    project.configure(workflow={"test_command": "cat local.cfg"})
+    project.commit()
+    project.write("local.cfg", "")
+    done = modelbind("execute-phase", "3")
+    said = " ".join(done.stderr.split())
+    assert (done.returncode, project.started, project.is_tidy()) == (75, [], True)
+    assert "local.cfg: No such file" in said
+    assert ".worktreeinclude" in said and "--allow-failing-base" in said
+    assert not verify(project=project.path)
+
+    project.write(".worktreeinclude", "local.cfg")
+    assert plan_of(project.run()).gate == "passed"
+    assert verify(project=project.path) and len(project.receipts) == 1
+
+
+def test_a_build_with_no_tests_is_untested(project, modelbind):
+    project.plan("03-01")
+    project.configure(workflow={"build_command": "true"})
+    project.commit()
+    done, gate = modelbind("execute-phase", "3"), modelbind("receipts", "verify")
+    assert (done.returncode, gate.returncode) == (0, 0)
+    assert "1 untested" in done.stdout and "untested" in gate.stdout
+
+
+def test_a_test_that_fails_once_is_run_again(project):
+    project.plan("03-01")
+    flaky = 'test "$CI" = true && { ! ls 03-01.txt || ! mkdir "$SHARED/port"; }'
+    project.configure(workflow={"test_command": flaky})
+    project.commit()
+    report = project.run()
+    assert plan_of(report).gate == "passed" and "failed once" in report.notices[0]
+
+
+def test_new_tests_that_cannot_run_fail_the_plan(project):
+    project.plan("03-01", f"write('Makefile', 'test:\\n\\tno-such-runner\\n'); {DO_IT}")
+    project.commit()
+    assert plan_of(project.run()).gate == "failed"
+
+
+def test_a_kill_during_set_up_fails_the_gate_that_the_run_before_passed(project):
+    project.plan("03-01")
+    project.commit()
+    assert project.run().exit_code == 0 and verify(project=project.path)
+    project.plan("03-02")
+    project.write("modelbind.toml", "worktree.setup = 'touch $SHARED/up; sleep 3'")
+    project.commit()
+    process = project.start("never", "-")
+    wait_for(project.shared / "up")
+    process.send_signal(signal.SIGKILL)
+    process.wait()
+    assert not verify(project=project.path)
+
+
+@pytest.mark.parametrize("worktrees", [True, False], ids=["worktree", "in-place"])
+@pytest.mark.slow
+def test_red_tests_are_delivered_with_the_plans_that_turn_them_green(project, worktrees):
+    project.plan("03-01", red("a", "b"))
+    for name, file in (("03-02", "a"), ("03-03", "b")):
+        project.plan(name, f"open('tests/a'); write('{file}'); summarize()", depends_on=["01"])
+    project.configure(workflow={"test_command": SUITE, "use_worktrees": worktrees})
+    project.write(".gitignore", "" if worktrees else ".planning/")
+    before = project.commit()
+
+    report = project.run(verify=True)
+
+    assert [state.gate for state in report.plans] == ["passed"] * 3 and project.is_tidy()
+    assert len(project.started) == 4 and verify(project=project.path, phase=3)
+    for commit in project.git("rev-list", "--first-parent", f"{before}..").split():
+        assert project.git("ls-tree", "--name-only", commit, "a", "b", "tests").count("\n") == 2
+
+
+@pytest.mark.slow
+def test_red_tests_wait_unmerged_and_their_agent_is_not_asked_to_mend_them(project):
+    project.plan("03-01", red("a"))
+    project.plan("03-02", "write('not-a' if once() else 'a'); summarize()", depends_on=["01"])
+    project.plan("03-03")
+    project.configure(workflow={"test_command": SUITE})
+    project.commit()
+
+    first = project.run()
+    assert states(first) == {"03-01": "blocked", "03-02": "failed", "03-03": "done"}
+    assert "03-02" in plan_of(first).failure.fix and not project.has("tests/a")
+
+    assert project.run().exit_code == 0 and project.has("tests/a") and project.is_tidy()
+    assert project.started.count("03-01") == 1
+    assert "Do not weaken" in project.events("start")[-1]["prompt"]
+    assert verify(project=project.path, phase=3)
+
+
+@pytest.mark.parametrize(("do", "followers"), [(f"work(); {red('a')}", 1), (red("a"), 0)])
+def test_other_red_work_fails(project, do, followers):
+    project.plan("03-01", do)
+    if followers:
+        project.plan("03-02", "write('a'); summarize()", depends_on=["01"])
+    project.configure(workflow={"test_command": SUITE})
+    project.commit()
+    assert plan_of(project.run()).failure.kind == "gate" and project.started == ["03-01"]
