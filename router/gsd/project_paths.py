@@ -1,4 +1,4 @@
-"""Tell which absolute paths in a plan lead into the project, on whichever machine it was written."""
+"""Tell which absolute paths in a plan lead into the project, on any machine."""
 
 import os
 import re
@@ -19,6 +19,7 @@ _START = re.compile(
     rf"""(?:(?:{_HOME})(?="?[\\/])|[A-Za-z]:(?=[\\/])|[\\/]{{2}}wsl|/(?=[^\s/]))"""
 )
 _WORD = r"""(?:\\[ ()'&]|(?<=/)"[^"\n]{1,200}"|(?<=/)'[^'\n]{1,200}'|[^\s"'`;&|<>(),]){0,400}"""
+_UNQUOTED = re.compile(_WORD)
 _AFTER_QUOTE = {q: re.compile(rf"[^{q}\n]{{0,400}}(?:{q}(?=/){_WORD})?") for q in "\"'"}
 _AFTER_CD = re.compile(r"""[^"'`;&|<>()#\n]{0,400}(?<![\s\d])""")
 _PART = re.compile(r"(?:\\[ ()'&]|[^\\/])+")
@@ -26,8 +27,10 @@ _DRIVE = r"(?:[a-z]:|/(?:mnt/|cygdrive/)?[a-z](?=/)|/wsl[^/]*/[^/]+)"
 _USER = rf"(?:{_HOME}|/root|{_DRIVE}?/(?:users|home)/[^/]+)(?![^/])"
 _PERSONAL = re.compile(rf"(?i){_USER}|{_DRIVE}|/(?:volumes/[^/]+)|(?=/workspaces?\b|/app\b)")
 _SHARED = re.compile(r"(?i)(?:/usr/src|/var/www|/(?:opt|srv|mnt|media|data|code|projects?))\b")
+_SYSTEM = re.compile(r"/(?:etc|usr|dev|proc|sys|(?:private/|var/)?tmp|var/(?:log|folders))\b")
 _NOT_FOR_PROJECTS = re.compile(r"(?i)/(?:\.|library/|appdata/|program files|windows/)")
 _WORKTREES = re.compile(r"(?:/\.\w+/|/\.)worktrees/[^/]+")
+_TELLING = re.compile(r"[\\/]\.planning|worktrees[\\/]")
 _MAX_PATHS = 2000
 
 
@@ -90,9 +93,7 @@ class ProjectPaths:
                 continue
             is_entered = bool(re.search(r"""\b(?:cd|pushd) +(?:/d +|-- +)?\\?["']?$""", before))
             longer = _AFTER_QUOTE.get(before[-1:], _AFTER_CD if is_entered else None)
-            found = [
-                pattern.match(text, start) for pattern in (longer, re.compile(_WORD)) if pattern
-            ]
+            found = [pattern.match(text, start) for pattern in (longer, _UNQUOTED) if pattern]
             spellings = [one[0] for one in found if one]
             spellings += [own for own in self._own if _starts_with(text, start, own)]
             if readings := [_spelled(one, start, is_entered) for one in spellings if one[1:]]:
@@ -100,9 +101,10 @@ class ProjectPaths:
 
     def _root_length(self, path: Spelled) -> int | None:
         """How many of the path's parts name the project's folder, or a worktree of it."""
-        length = self._length_among(path, self._own) or (
-            _depth(path) is not None
-            and (self._length_among(path, self._roots) or self._named_length(path, self._names))
+        length = (
+            self._length_among(path, self._own)
+            or self._length_among(path, self._roots)
+            or self._named_length(path, self._names)
         )
         if not length:
             return None
@@ -123,7 +125,8 @@ class ProjectPaths:
         """The project's other folders, as far as the plan shows them."""
         used = [*self._commands, *(f'"{entry}"' for entry in self._listed)]
         paths = [path for text in used for readings in self._paths(text) for path in readings]
-        mentioned = [readings[-1] for readings in self._paths(self._text)]
+        lines = (line for line in self._text.splitlines() if _TELLING.search(line))
+        mentioned = [readings[-1] for readings in self._paths("\n".join(lines))]
         roots = {
             path.prefix(at)
             for path in (*paths, *mentioned)
@@ -137,7 +140,8 @@ class ProjectPaths:
             for path in paths
         )
         if any(is_known):
-            return roots
+            named = ((path, self._named_length(path, names)) for path in paths)
+            return roots | {path.prefix(length) for path, length in named if length}
         guesses = Counter(filter(None, map(self._guess, paths)))
         likely = [root for root, _ in guesses.most_common() if self._may_be_project(root)]
         # `cd ROOT/new-folder` looks like a root too.
@@ -199,7 +203,9 @@ def _depth(path: Spelled) -> int | None:
     """How many parts name a home, a drive or the like. None where no project would be."""
     spelled = path.prefix()
     base = _PERSONAL.match(spelled) or _SHARED.match(spelled)
-    if not base or (_NOT_FOR_PROJECTS.match(spelled, base.end()) and "worktrees/" not in spelled):
+    if not base:
+        return 1 if path.is_entered and not _SYSTEM.match(spelled) else None
+    if _NOT_FOR_PROJECTS.match(spelled, base.end()) and "worktrees/" not in spelled:
         return None
     return len(list(filter(None, base[0].split("/"))))
 

@@ -15,7 +15,7 @@ _RED_NAME = re.compile(
 _GREEN_NAME = re.compile(r"(?i)\b(?:green|implement|impl|pass|then (?:make|add|build))\b|: fix ")
 _RED = re.compile(
     r"\bRED\b(?! ?(?:->|\u2192|/|-|to|then) ?GREEN)"
-    rf"|(?i:\b(?:{_TESTS}|running (?:it|them)|pytest|vitest|jest)(?: (?:\w+|\(\w+\))){{0,3}}?"
+    rf"|(?i:\b(?:{_TESTS}|blocks|running (?:it|them)|pytest|jest)(?: (?:\w+|\(\w+\))){{0,3}}?"
     r" (?:fails?|(?<=are )(?:failing|red)|(?<=is )(?:failing|red))\b"
     r"(?![ -](?:if|when|unless|whenever|closed|open|loud|fast|clearly|graceful|on (?:an? |any ))))"
 )
@@ -28,10 +28,12 @@ _ASIDE = re.compile(
 _STAYS_RED = re.compile(
     rf"(?i)\b(?:{_TESTS}|they)\b[^.]{{0,60}}\b(?:(?:stay|remain|left|keep)s? (?:red|failing)"
     r"|(?:fail|red|failing) (?:until|on purpose|by design)|(?:expected|meant|intended) to fail)"
-    r"|\bred[- ]only\b"
-    rf"|\b(?:create|write|add)\b[^.]{{0,40}}\b(?:red|failing) (?:\S+ ){{0,2}}{_TESTS}\b[^.]{{0,120}}"
-    r"\b(?:before (?:any|the|implementation)|later plans?|plan \d)"
+    r"|\bred[- ]only\b|\bwave 0\b[^.]{0,80}\bbefore any\b"
 )
+_WRITES_RED = re.compile(
+    rf"(?i)\b(?:create |write |add |wave 0:)[^.]{{0,40}}\b(?:red|failing) (?:\S+ ){{0,2}}{_TESTS}\b"
+)
+_ENDS_GREEN = re.compile(r"(?i)\b(?:then|and) (?:implement|make|fix|build|add)|\(green\)")
 
 
 def is_red(step: Step) -> bool:
@@ -47,8 +49,9 @@ def turns_green(step: Step) -> bool:
 
 
 def says_tests_stay_red(objective: str, steps: Sequence[Step]) -> bool:
-    is_said = _STAYS_RED.search(" ".join(objective[:_MAX_CHARACTERS].split()))
-    return bool(is_said) and not any(map(turns_green, steps))
+    text = " ".join(objective[:_MAX_CHARACTERS].split())
+    is_said = _STAYS_RED.search(text) or _WRITES_RED.search(text)
+    return bool(is_said) and not _ENDS_GREEN.search(text) and not any(map(turns_green, steps))
 
 
 def _ending(step: Step) -> str | None:

@@ -1,7 +1,7 @@
 """List the commands in a check, and how the marked places in it are quoted. Nothing is run."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from attrs import define, field, frozen
 from tree_sitter import Node
@@ -22,7 +22,7 @@ _FILTERS = SEARCHERS | {"sed", "awk", "jq", "yq"}
 _FILTER_OPTIONS = "-e -A -B -C -m -g --regexp --glob --type --include --exclude --exclude-dir"
 _QUOTED = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\])*)"|\\(\W)""", re.DOTALL)
 _QUOTING = {"string": '"', "raw_string": "'", "ansi_c_string": "$'", "command_substitution": ""}
-_WORDS = ("word", "string", "raw_string", "concatenation", "ansi_c_string")
+_WORDS = ("word", "string", "raw_string", "concatenation", "ansi_c_string", "~")
 
 
 def mark(number: int) -> str:
@@ -48,7 +48,8 @@ class Command:
         if self.program not in _FILTERS:
             return ()
         arguments = split(self.argv[1:], "-F -v" if self.program == "awk" else _FILTER_OPTIONS)
-        return arguments.values("-e --regexp") or arguments.operands[:1]
+        given = arguments.values("-e --regexp")
+        return given if given or arguments.has("-f --file") else arguments.operands[:1]
 
 
 @define
@@ -89,13 +90,13 @@ class Script:
                 parts = [node.child_by_field_name("name"), *node.children_by_field_name("argument")]
                 is_negated = node.parent is not None and node.parent.type == "negated_command"
                 for line in split_lines([part for part in parts if part]):
-                    written = ["".join(map(_written, word)) for word in group_words(line)]
+                    written = _words(line)
                     command = Command(list(map(_unquote, written)), frozenset(written), is_negated)
                     self._start(command, _stdin(node, heredocs), depth)
             case "test_command" | "file_redirect" | "for_statement" | "variable_assignment":
                 if not re.match(r"\w*PATH=", text(node)):
                     inside = _walk(node) if node.type == "test_command" else node.named_children
-                    words = [_unquote(_written(one)) for one in inside if _is_word(one)]
+                    words = [_unquote(word) for word in _words(filter(_is_word, inside))]
                     self.commands.append(Command([VALUE, *words]))
             case "comment":
                 self.comments.append(text(node))
@@ -135,6 +136,10 @@ def _quote_around(leaf: Node) -> str:
     while node and node.type not in _QUOTING:
         node = node.parent
     return _QUOTING[node.type] if node else ""
+
+
+def _words(nodes: Iterable[Node]) -> list[str]:
+    return ["".join(map(_written, word)) for word in group_words(nodes)]
 
 
 def _written(node: Node) -> str:

@@ -18,7 +18,7 @@ PROSE = "it is not a shell command"
 
 _NOT_PROGRAMS = _words(
     "n/a na none manual manually tbd todo see run verify confirm ensure check open visit inspect "
-    "review skip skipped no not all same covered human visual missing"
+    "review skip skipped no not all same covered human visual missing tests"
 )
 _ENGLISH = _words(
     "the that should must returns shows prints outputs passes succeeds exits exists contains is "
@@ -36,10 +36,10 @@ _FILE_TOOLS = SEARCHERS | _words(
 )
 _TEST_RUNNERS = _words("pytest vitest jest mocha rspec phpunit unittest ava tox nox bats ctest")
 _HARMLESS = _FILE_TOOLS | _TEST_RUNNERS | {VALUE} | _words("echo printf which command type tsc")
-_CHECKING = _words(
+_CHECKS = _TEST_RUNNERS | _words(
     "test tests spec check lint validate verify typecheck build compile vet clippy fmt format "
     "py_compile compileall ruff mypy pyright eslint prettier biome shellcheck yamllint flake8 "
-    "pylint black rubocop status"
+    "pylint black rubocop"
 )
 _INTERPRETERS = re.compile(r"python[\d.]*|node|tsx|ts-node|bun|deno|(?:ba|z)?sh|ruby|php|perl|run")
 _TAKE_TARGETS = _words("make rake gradle gradlew mvn mvnw")
@@ -68,7 +68,9 @@ _SERVICES = _words(
 )
 _CLIENTS = _words("curl wget http https nc ping grpcurl")
 _LOOPBACK = re.compile(r"localhost|127\.0\.0\.1|\[::1\]|0\.0\.0\.0")
-_SERVER = re.compile(r"(?:npm|pnpm|yarn|bun|next|vite)(?: run)? (?:dev|serve)|.* runserver\b.*")
+_SERVER = re.compile(
+    r"(?:npm|pnpm|yarn|bun|next|vite)(?: run)? (?:dev|serve|start)|.* runserver\b.*"
+)
 _ALWAYS_THERE = re.compile(r"/(?:(?:private/|var/)?tmp|var/folders|dev|proc|usr|s?bin)(?:/|$)")
 
 
@@ -78,8 +80,10 @@ def reason_to_skip(script: Script, checkout: str) -> str:
     programs = script.wrappers | {command.program for command in script.commands}
     if _POWERSHELL.search(unquoted) or programs & {"powershell", "pwsh", "cmd"}:
         return "it is written for Windows"
-    if script.has_error or _PLACEHOLDER.search(unquoted) or _is_prose(script):
+    if _PLACEHOLDER.search(unquoted) or _is_prose(script):
         return PROSE
+    if script.has_error:
+        return "it is not valid bash"
     if programs & {"sudo", "doas"}:
         return "it needs root"
     for command in script.commands:
@@ -99,7 +103,9 @@ def runs_tests(command: Command) -> bool:
 
 
 def _is_prose(script: Script) -> bool:
-    if not (script.commands or script.wrappers) or script.source.startswith("`"):
+    if not (script.commands or script.wrappers or script.has_error) or script.source.startswith(
+        "`"
+    ):
         return True
     if re.match(r"\[[^\s\[]", script.source):  # the template's own placeholder
         return True
@@ -127,7 +133,9 @@ def _change(command: Command) -> str:
         verb = split(command.argv[1:], "-C -c", leading=True).operands[:1]
         needs_remote = verb in (("fetch",), ("pull",), ("ls-remote",))
         return "it pushes" if verb == ("push",) else "it needs a remote" if needs_remote else ""
-    if _INTERPRETERS.fullmatch(program) and arguments.has("-c -e -p -l --check --test --eval"):
+    own_options = split(command.argv[1:], leading=True)
+    is_inline = own_options.has("-c -e -p -l --check --test --eval")
+    if is_inline and _INTERPRETERS.fullmatch(program):
         return ""
     words = [program]
     for before, word in pairwise([program, *arguments.operands]):
@@ -135,11 +143,12 @@ def _change(command: Command) -> str:
         if not is_file or _INTERPRETERS.fullmatch(before):
             words.append(posixpath.basename(word.removesuffix("/main.go")).lower())
     for at, word in enumerate(words):
-        pieces = re.split(r"[:._-]", word)
-        if _CHECKING.isdisjoint([word, *pieces]) and word not in _TEST_RUNNERS:
-            if reason := next((_CHANGES[piece] for piece in pieces if piece in _CHANGES), ""):
-                return reason
-        elif program not in _TAKE_TARGETS:  # the words after it only say what to check
+        # The first word that says either decides: `test:seed` checks, and `seed:test` seeds.
+        pieces = ["test"] if re.search(r"[._](?:test|spec)\.", word) else re.split(r"[:._-]", word)
+        known = (one for one in (word, *pieces) if one in _CHANGES or one in _CHECKS)
+        if (verb := next(known, "")) in _CHANGES:
+            return _CHANGES[verb]
+        if verb and program not in _TAKE_TARGETS:  # the words after it only say what to check
             words = words[:at]
             break
     line = " ".join(words)[:500]
@@ -175,17 +184,21 @@ def _outside_paths(script: Script, checkout: str) -> Iterator[str]:
             is_code = bool(re.search(r"[\n(]", path))
             for one in re.findall(r"""["']([~/A-Z][^"'\n]*)""", path) if is_code else [path]:
                 is_operand = command.program in _FILE_TOOLS and not is_code
-                if f"{one}/".startswith(f"{checkout}/") or _is_outside(one, is_operand):
+                if _is_outside(one, is_operand, checkout):
                     yield one
             inside = posixpath.normpath(posixpath.join("." if MARK.match(word) else folder, path))
             if not is_code and f"{inside}/".startswith("../"):
-                yield path
+                yield inside
             if command.program in ("cd", "pushd") and word is command.argv[-1]:
                 # Where a variable leads is not known, so nothing after it counts as leaving.
                 folder = "/" if "$" in word or word == "-" else inside
 
 
-def _is_outside(path: str, names_a_file: bool) -> bool:
+def _is_outside(path: str, names_a_file: bool, checkout: str) -> bool:
+    folder = f"{path.rstrip('/')}/"
+    is_above = checkout.startswith(folder) and folder.count("/") > 2
+    if is_above or folder.startswith(f"{checkout}/"):
+        return True
     if _ALWAYS_THERE.match(path):
         return False
     return is_machine_path(path) or (names_a_file and bool(re.match(r"/\w", path)))

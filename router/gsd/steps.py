@@ -9,12 +9,9 @@ import textwrap
 
 from attrs import define, field
 
-# A tag after a quote or a backtick is being talked about.
+_NAMES = "task|name|action|automated|done|fails_when|objective"
 _TAG = re.compile(
-    r"""(?<![`'"])<(task|name|action|automated|done|fails_when|objective)(?:\s[^<>]{0,300})?>"""
-    r"|</(task|name|action|automated|done|fails_when|objective|verify)\s{0,9}>(?!`)"
-    r"|(?m:^[ \t]{0,80}<!--)|-->",
-    re.IGNORECASE,
+    rf"<(?:(?i:({_NAMES}))(?:\s[^<>]{{0,300}})?>|/(?i:({_NAMES}|verify))\s{{0,9}}>(?!`)|!--)|-->"
 )
 _ESCAPE = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});")
 _FENCE = re.compile(r"\s*(?:```|~~~)[\w -]*")
@@ -33,8 +30,8 @@ class Step:
 
 
 def read_steps(text: str) -> tuple[str, list[Step]]:
-    """A plan's objective, and its steps."""
-    objective, steps, tasks = "", list[Step](), 0
+    """A plan's objective, or else all that comes before its tasks; and its steps."""
+    objective, steps, tasks = re.split(r"(?i)\btasks?\b", text[:4000])[0], list[Step](), 0
     step: Step | None = None
     for tag, content in _elements(re.sub(r"\r\n?", "\n", text)):
         if tag == "task":
@@ -67,6 +64,8 @@ def _elements(text: str) -> list[tuple[str, str]]:
         opens, closes = (match[1] or "").lower(), (match[2] or "").lower()
         if not (opens or closes):
             opens, closes = ("", "comment") if match[0] == "-->" else ("comment", "")
+        if opens and _is_mentioned(text, match, opens):
+            continue
         if current == "automated" and closes in ("automated", "verify", "task"):
             # A command may hold any other tag, and its own closing tag is sometimes left out.
             found.append((current, text[start : match.start()]))
@@ -82,16 +81,21 @@ def _elements(text: str) -> list[tuple[str, str]]:
         elif closes and closes == current:
             found.append((current, text[start : match.start()]))
             current = ""
-        elif opens and not match[0].endswith("/>") and not _is_in_prose(text, match, opens):
+        elif opens and not match[0].endswith("/>"):
             current, start = opens, match.end()
     return found
 
 
-def _is_in_prose(text: str, tag: re.Match[str], name: str) -> bool:
-    """Whether an `<automated>` stands within a sentence, and is not closed on its line."""
-    before = text[max(0, tag.start() - 80) : tag.start()].rpartition("\n")[2].strip()
-    rest = text[tag.end() : tag.end() + 2000].partition("\n")[0]
-    return name == "automated" and before[-1:].isalnum() and "</automated" not in rest.lower()
+def _is_mentioned(text: str, tag: re.Match[str], name: str) -> bool:
+    """Whether an opening tag is being talked about, in quotes or in a sentence."""
+    before = text[max(0, tag.start() - 200) : tag.start()].rpartition("\n")[2]
+    if before.endswith(("`", "'", '"')):
+        return True
+    if name == "comment":
+        return bool(before.strip()) and not before.rstrip().endswith(">")
+    is_in_sentence = before.rstrip()[-1:].isalnum() or before.count("`") % 2 == 1
+    rest = text[tag.end() : tag.end() + 2000].partition("\n")[0] if is_in_sentence else ""
+    return is_in_sentence and f"</{name}" not in rest.lower()
 
 
 def _command(content: str) -> str:

@@ -10,13 +10,13 @@ from receipts import front_matter
 from router.engine.task import Check
 from router.errors import BadDataError
 
-_DONE = frozenset(
-    "complete completed done pass passed passing success successful successfully succeeded "
-    "finished implemented verified executed shipped delivered approved ok true yes".split()
+_DONE = re.compile(
+    r"completed?|done|pass(?:ed|ing)?|success(?:ful(?:ly)?)?|succeeded|finished|implemented"
+    r"|verified|executed|shipped|delivered|approved|ok|true|yes"
 )
-_FILLER = frozenset(
-    "all already fully and plan work task tasks test tests check checks code in existing as "
-    "planned written of with minor deviation deviations note notes".split()
+_FILLER = re.compile(
+    r"all|already|fully|and|plan|work|tasks?|tests?|checks?|code|in|existing|as|planned|written"
+    r"|of|with|minor|deviations?|notes?"
 )
 _RESERVATION = re.compile(
     r"\b(?:except\w*|but|not|partial\w*|partly|pending|await\w*|gaps?|fail(?:s|ed|ing|ures?)?"
@@ -28,9 +28,9 @@ _NOTHING_WRONG = re.compile(
 )
 # How a bad verdict opens. It is looked for where a line may as well be a sentence.
 _BAD = re.compile(
-    r"\W*(?:(?:FAILED|MISSING|BLOCKED|PARTIAL|NOT PASSED)\b(?!\W*(?:0|[Nn]one)\b)|(?i:(?:failed|fail"
-    r"|blocked|partial(?:ly \w+)?|paused|aborted|halted|incomplete|deferred|in progress"
-    r"|(?:did )?not (?:pass(?:ed)?|complete|done|run))\W*?(?:$|[(,.\u2014]|- )))"
+    r"\W*(?:(?:FAILED|MISSING|BLOCKED|PARTIAL|NOT PASSED)\b(?!\W*(?:0|[Nn]one)\b)"
+    r"|(?i:(?:failed|fail|blocked|partial(?:ly \w+)?|paused|aborted|halted|incomplete|deferred"
+    r"|in progress|(?:did )?not (?:pass(?:ed)?|complete|done|run))\W*?(?:$|[(,.\u2014]|- )))"
 )
 _LINE = re.compile(
     r"(?i)(?P<lead>[#>*_ \t-]{0,20})(?P<label>self[-_ ]?check|status)(?: (?:results?|status))?"
@@ -38,7 +38,8 @@ _LINE = re.compile(
 )
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
 _DEVIATIONS = re.compile(
-    r"(?i)[\W\d]{0,12}(?:(?:\w+ ){1,2}(?:&|and|/) |(?:plan|other|known|notable|minor) )?deviations?\b"
+    r"(?i)[\W\d]{0,12}(?:(?:\w+ ){1,2}(?:&|and|/) |(?:plan|other|known|notable|minor) )?"
+    r"deviations?\b"
 )
 _NONE = re.compile(
     r"(?i)\W*(?:none|n/a|no (?:\w+ )?deviations?)\b(?!\W*(?:except|but|other|apart|besides|of)\b)"
@@ -50,7 +51,7 @@ def objection_in(text: str) -> str | None:
     """What a summary reports that means its plan is not done, if anything."""
     for label, verdict, is_certain in _verdicts(text):
         if (not _is_done(verdict)) if is_certain else _BAD.match(verdict):
-            said = " ".join(verdict.strip("*_\"' ").split())[:80]
+            said = " ".join(verdict.replace("*", "").strip("_\"' ").split())[:80]
             if label == "status":
                 return f"status: {said.lower()}"
             return "a failed self-check" if "fail" in said.lower() else f"self-check: {said}"
@@ -65,7 +66,8 @@ def _is_done(verdict: str) -> bool:
     is_ticked = not words and bool(re.search("[\u2705\u2713\u2714]", head))
     counts = re.findall(r"\b(\d+) ?(?:/|of) ?(\d+)\b(?!/)", text)
     return (
-        (is_ticked or (bool(words & _DONE) and words <= _DONE | _FILLER))
+        (is_ticked or any(map(_DONE.fullmatch, words)))
+        and all(_DONE.fullmatch(word) or _FILLER.fullmatch(word) for word in words)
         and all(done == total for done, total in counts)
         and not _RESERVATION.search(_NOTHING_WRONG.sub("", text))
     )

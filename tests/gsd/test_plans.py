@@ -96,7 +96,7 @@ def test_a_plan_reads_the_same_however_it_was_saved(read, text):
     assert plan.task.files == ("a.py",)
 
 
-@pytest.mark.parametrize("text", ["", "<objective/>", "# Title\n\n---\n\nProse.", "---\n---\n"])
+@pytest.mark.parametrize("text", ["<objective/>", "# Title\n\n---\n\nProse.", "---\n---\n"])
 def test_a_plan_needs_no_front_matter(read, text):
     assert (read(text).wave, read(text).autonomous) == (None, True)
 
@@ -147,11 +147,13 @@ def test_an_unreadable_scheduling_key_is_refused_with_file_and_line(read, line):
     ("data", "cause"),
     [
         (CLEAN.encode("utf-16"), "not UTF-8"),
+        (b"", "is empty"),
+        (b"\xef\xbb\xbf \r\n\t\n", "is empty"),
         (b"---\nwave: 1\n", "never ends"),
         (b"---\nwave: 1\nwave: 2\n---", "set twice"),
         (b"x" * (front_matter.MAX_FILE_BYTES + 1), "larger than 4 MB"),
     ],
-    ids=["utf-16", "unclosed", "twice", "huge"],
+    ids=["utf-16", "empty", "blank", "unclosed", "twice", "huge"],
 )
 def test_a_file_that_cannot_be_read_names_the_cause(read, data, cause):
     with pytest.raises(BadDataError, match=cause):
