@@ -80,4 +80,4 @@ def _is_remark(written: str, path: str) -> bool:
     if path != written and not path.strip("*/.") and "*" not in written:
         return True
     is_sentence = " " in path and not re.search(r"/|\.\w", path)
-    return is_sentence or bool(re.fullmatch(r"(?i)tbd|none|n/a|\(.*\)|[-\u2013\u2014]", path))
+    return is_sentence or bool(re.fullmatch(r"(?i)tbd|none|n/a|\([^/]*\)|[-\u2013\u2014]", path))

@@ -28,7 +28,9 @@ _USER = rf"(?:{_HOME}|/root|{_DRIVE}?/(?:users|home)/[^/]+)(?![^/])"
 _PERSONAL = re.compile(rf"(?i){_USER}|{_DRIVE}|/(?:volumes/[^/]+)|(?=/workspaces?\b|/app\b)")
 _SHARED = re.compile(r"(?i)(?:/usr/src|/var/www|/(?:opt|srv|mnt|media|data|code|projects?))\b")
 _SYSTEM = re.compile(r"/(?:etc|usr|dev|proc|sys|(?:private/|var/)?tmp|var/(?:log|folders))\b")
-_NOT_FOR_PROJECTS = re.compile(r"(?i)/(?:\.|library/|appdata/|program files|windows/)")
+_NOT_FOR_PROJECTS = re.compile(
+    r"(?i)/(?:\.(?:config|local|cache|claude|codex)/|library/|appdata/|program files|windows/)"
+)
 _WORKTREES = re.compile(r"(?:/\.\w+/|/\.)worktrees/[^/]+")
 _TELLING = re.compile(r"[\\/]\.planning|worktrees[\\/]")
 _MAX_PATHS = 2000
@@ -154,11 +156,12 @@ class ProjectPaths:
 
     def _guess(self, path: Spelled) -> str | None:
         lengths = _lengths(path)
+        if not lengths or path.parts[lengths[0] - 1].startswith("."):  # some tool's own folder
+            return None
         for length in lengths:
             if self._holds(path.rest(length)):
                 return path.prefix(length)
-        is_personal = lengths and _PERSONAL.match(path.prefix())
-        return path.prefix() if is_personal and path.is_entered else None
+        return path.prefix() if path.is_entered and _PERSONAL.match(path.prefix()) else None
 
     def _holds(self, path: str) -> bool:
         """Whether the project has this file or folder, or will have."""

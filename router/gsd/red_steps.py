@@ -17,7 +17,7 @@ _RED = re.compile(
     r"\bRED\b(?! ?(?:->|\u2192|/|-|to|then) ?GREEN)"
     rf"|(?i:\b(?:{_TESTS}|blocks|running (?:it|them)|pytest|jest)(?: (?:\w+|\(\w+\))){{0,3}}?"
     r" (?:fails?|(?<=are )(?:failing|red)|(?<=is )(?:failing|red))\b"
-    r"(?![ -](?:if|when|unless|whenever|closed|open|loud|fast|clearly|graceful|on (?:an? |any ))))"
+    r"(?![ -](?:if|when|unless|without|closed|open|loud|fast|clearly|graceful|on (?:an? |any ))))"
 )
 _GREEN = re.compile(r"(?i)\b(?:green|pass(?:es|ed|ing)?|exits? 0)\b")
 # A clause about other tests or a later time, or one that says that nothing fails.

@@ -61,6 +61,10 @@ _CHANGING_COMMANDS = {
     "it publishes": r"(?:docker|podman|gem|nuget) push|twine upload|semantic-release"
     r"|(?:run|make|just|task|yarn|pnpm) (?:push|release)(?![:_-])",
 }
+_GIT_VERBS = {
+    "push": "it pushes",
+    **dict.fromkeys(("fetch", "pull", "ls-remote"), "it needs a remote"),
+}
 _SERVICES = _words(
     "ssh scp psql pg_isready mysql mongosh mongo redis-cli aws gcloud gsutil az gh glab kubectl "
     "docker docker-compose podman supabase vercel netlify fly flyctl heroku railway firebase "
@@ -130,9 +134,8 @@ def _change(command: Command) -> str:
         return ""
     arguments = split(command.argv[1:], _SELECTORS)
     if program == "git":
-        verb = split(command.argv[1:], "-C -c", leading=True).operands[:1]
-        needs_remote = verb in (("fetch",), ("pull",), ("ls-remote",))
-        return "it pushes" if verb == ("push",) else "it needs a remote" if needs_remote else ""
+        verb = "".join(split(command.argv[1:], "-C -c", leading=True).operands[:1])
+        return _GIT_VERBS.get(verb, "")
     own_options = split(command.argv[1:], leading=True)
     is_inline = own_options.has("-c -e -p -l --check --test --eval")
     if is_inline and _INTERPRETERS.fullmatch(program):

@@ -44,7 +44,7 @@ def read_steps(text: str) -> tuple[str, list[Step]]:
         elif tag == "automated":
             if step is None:
                 steps.append(Step(f"Check {len(steps) - tasks + 1}"))
-            (step or steps[-1]).commands.append(_command(content))
+            (step or steps[-1]).commands += map(_command, _children(content))
         elif step and tag == "name" and step.name == f"Task {tasks}":
             name = " ".join(_unescaped(content).split())
             step.name = name if _LABEL.match(name) else f"{step.name}: {name}".rstrip(": ")
@@ -96,6 +96,13 @@ def _is_mentioned(text: str, tag: re.Match[str], name: str) -> bool:
     is_in_sentence = before.rstrip()[-1:].isalnum() or before.count("`") % 2 == 1
     rest = text[tag.end() : tag.end() + 2000].partition("\n")[0] if is_in_sentence else ""
     return is_in_sentence and f"</{name}" not in rest.lower()
+
+
+def _children(content: str) -> list[str]:
+    """The `<command>` elements that an `<automated>` holds, or else its own text."""
+    if not content.lstrip().startswith("<command>"):
+        return [content]
+    return [child.partition("</command>")[0] for child in content.split("<command>")[1:]]
 
 
 def _command(content: str) -> str:

@@ -84,13 +84,14 @@ def test_each_check_names_its_task_and_examples_are_not_checks(project):
     <task><name>Write a &lt;plan&gt;</name><action>{step("example")}</action>
     <automated>a</automated><automated kind="x">b</automated></task>
     {step("c", "Task 7: Next")}
-    <task><verify><automated>d</verify></task>
+    <task><verify><automated><command>d</command> <command>D=1</command></verify></task>
     <verification><automated>e</automated></verification>"""
     assert [(one.step, one.command) for one in read(project, text).checks] == [
         ("Task 1: Write a <plan>", "a"),
         ("Task 1: Write a <plan>", "b"),
         ("Task 7: Next", "c"),
         ("Task 3", "d"),
+        ("Task 3", "D=1"),
         ("Check 1", "e"),
     ]
 
@@ -100,6 +101,7 @@ ROOTS = [
     "/home/ann/old-name",
     "/home/runner/work/shop/shop",
     "/srv/shop",
+    "/Users/ann/.studio/shop",
     "~/code/shop",
     "$HOME/code/shop",
     "${HOME}/old-name",
@@ -222,6 +224,7 @@ outside: cat ~/.config/shop/config.toml
 outside: test -f /etc/shop/shop.conf
 outside: [ -f ~/.claude/hooks/a.py ]
 outside: cd ../sibling && make
+outside: cd ~/.tool && ls src
 outside: cd /opt/vendor && make
 outside: python -c "open('/Users/ann/data/big.csv')"
 outside: tool --data=/mnt/share/a.csv
