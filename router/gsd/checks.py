@@ -33,15 +33,16 @@ def checks_of(
 ) -> tuple[tuple[Check, ...], bool]:
     """The plan's checks, and whether it leaves its tests failing."""
     checkout = checkout_root(paths.project).as_posix()
-    stays_red = is_left_red = red_steps.says_tests_stay_red(objective, steps)
-    checks = []
-    for step in steps:
-        is_red, has_tests = red_steps.is_red(step), False
+    stays_red = red_steps.says_tests_stay_red(objective, steps)
+    checks, testing = [], set()
+    for number, step in enumerate(steps):
+        is_red = red_steps.is_red(step)
         for at, written in enumerate(step.commands):
             command, script, skipped = _prepare(written, paths)
             if script:
                 tests = [one for one in script.commands if runs_tests(one)]
-                has_tests |= bool(tests)
+                if tests:
+                    testing.add(number)
                 is_inverted = any(one.is_negated for one in tests) or _expects_failure(
                     script, step.done, step.fails_when.get(at, "")
                 )
@@ -49,9 +50,7 @@ def checks_of(
                 if skipped != PROSE and (is_red or is_inverted or (stays_red and tests)):
                     skipped = _RED
             checks.append(Check(command=command, step=step.name, skipped=skipped))
-        if is_red or (not stays_red and (has_tests or red_steps.turns_green(step))):
-            is_left_red = is_red
-    return tuple(checks), is_left_red
+    return tuple(checks), red_steps.leaves_tests_red(objective, steps, testing)
 
 
 def _prepare(written: str, paths: ProjectPaths) -> tuple[str, Script | None, str]:

@@ -14,7 +14,6 @@ from router.config.loader import Config
 from router.config.locations import PLANNING
 from router.engine.task import RESERVED_IDS, Task, covers
 from router.errors import BadDataError, FailureKind
-from router.gsd.checks import checks_of
 from router.gsd.listed_files import listed_files
 from router.gsd.phases import (
     NUMBER,
@@ -24,6 +23,7 @@ from router.gsd.phases import (
     plain,
 )
 from router.gsd.project_paths import ProjectPaths
+from router.gsd.red_steps import leaves_tests_red
 from router.gsd.steps import read_steps
 from router.gsd.summaries import objection_in
 
@@ -164,7 +164,12 @@ def read_plan(project: Path, folder: str, stem: str, name: str) -> Plan:
         raise BadDataError(FailureKind.BAD_PLAN, message, fix="split it", where=Source(file=file))
     paths = ProjectPaths(project, file, text, [*modified, *deleted], commands)
     files, deletes = listed_files(modified, deleted, paths)
-    checks, leaves_tests_red = checks_of(objective, steps, paths)
+    if commands:
+        from router.gsd.checks import checks_of  # it loads the shell's grammar
+
+        checks, is_left_red = checks_of(objective, steps, paths)
+    else:
+        checks, is_left_red = (), leaves_tests_red(objective, steps)
     model = front.text("model", "claude-opus-4-7")
     task = Task(
         id=stem,
@@ -172,7 +177,7 @@ def read_plan(project: Path, folder: str, stem: str, name: str) -> Plan:
         files=files,
         deletes=deletes,
         checks=checks,
-        leaves_tests_red=leaves_tests_red,
+        leaves_tests_red=is_left_red,
         model=model,
         model_source=front.where("model") if model else None,
         weight=max(1, len(re.findall(r"<task[\s>]", text))),

@@ -21,7 +21,7 @@ _START = re.compile(
 _WORD = r"""(?:\\[ ()'&]|(?<=/)"[^"\n]{1,200}"|(?<=/)'[^'\n]{1,200}'|[^\s"'`;&|<>(),]){0,400}"""
 _UNQUOTED = re.compile(_WORD)
 _AFTER_QUOTE = {q: re.compile(rf"[^{q}\n]{{0,400}}(?:{q}(?=/){_WORD})?") for q in "\"'"}
-_AFTER_CD = re.compile(r"""[^"'`;&|<>()#\n]{0,400}(?<![\s\d])""")
+_AFTER_CD = re.compile(r"""(?:(?! \d>)[^"'`;&|<>()#\n]){0,400}(?<!\s)""")
 _PART = re.compile(r"(?:\\[ ()'&]|[^\\/])+")
 _DRIVE = r"(?:[a-z]:|/(?:mnt/|cygdrive/)?[a-z](?=/)|/wsl[^/]*/[^/]+)"
 _USER = rf"(?:{_HOME}|/root|{_DRIVE}?/(?:users|home)/[^/]+)(?![^/])"

@@ -1,7 +1,7 @@
 """Tell from a plan's words where it means its tests to fail, as in test-driven development."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from router.gsd.steps import Step
 
@@ -52,6 +52,16 @@ def says_tests_stay_red(objective: str, steps: Sequence[Step]) -> bool:
     text = " ".join(objective[:_MAX_CHARACTERS].split())
     is_said = _STAYS_RED.search(text) or _WRITES_RED.search(text)
     return bool(is_said) and not _ENDS_GREEN.search(text) and not any(map(turns_green, steps))
+
+
+def leaves_tests_red(objective: str, steps: Sequence[Step], testing: Collection[int] = ()) -> bool:
+    """Whether no step mends the last red one. `testing` are the steps whose checks run tests."""
+    if says_tests_stay_red(objective, steps):
+        return True
+    for at, step in reversed(list(enumerate(steps))):
+        if is_red(step) or at in testing or turns_green(step):
+            return is_red(step)
+    return False
 
 
 def _ending(step: Step) -> str | None:

@@ -6,7 +6,7 @@ import time
 from xml.sax.saxutils import escape
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from router.engine.task import PROJECT_VARIABLE, covers
@@ -117,6 +117,7 @@ USES = [
     'cd "{}" && cat src/app.py',
     "cd '{}/src'; cat app.py",
     "cat {}/src/app.py",
+    "cd {} 2>/dev/null && cat src/app.py",
     'F={}/src/app.py; cat "$F"',
     'echo "$(cat {}/src/app.py)"',
     "cat <{}/src/app.py",
@@ -129,12 +130,12 @@ USES = [
 ]
 
 
-@settings(max_examples=120)
-@given(root=st.sampled_from(ROOTS), use=st.sampled_from(USES))
-def test_the_projects_path_leads_to_the_workspace(project, workspace, root, use):
-    found = check(project, use.format(root))
-    assert not found.skipped
-    assert output(found.command, workspace).strip() == "workspace"
+@pytest.mark.parametrize("use", USES)
+def test_the_projects_path_leads_to_the_workspace(project, workspace, use):
+    for root in ROOTS:
+        found = check(project, use.format(root))
+        assert not found.skipped, root
+        assert output(found.command, workspace).strip() == "workspace", root
 
 
 @pytest.mark.parametrize(
