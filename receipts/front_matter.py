@@ -1,12 +1,14 @@
-"""Reads chosen keys from a Markdown file's front matter, as text.
+"""Reads and sets chosen keys in a Markdown file's front matter, as text.
 
 Models write these files, and about one in a hundred is not valid YAML. So each key that we need
 goes to the YAML parser alone, and the others are never parsed.
 """
 
 import re
+from collections.abc import Mapping
 from itertools import accumulate
 from pathlib import Path
+from textwrap import dedent
 
 import yaml
 from attrs import frozen
@@ -23,6 +25,7 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # no types, so `08` sta
 _KEY = re.compile(r"""["']?(\w[\w .-]{0,80}?)["']?\s{0,80}:(.*)""")
 _FENCE = re.compile(r"\s*-{3,}\s*")
 _EMPTY_WORDS = ("", "~", "null", "none", "n/a")
+_DECORATION = " *`.\u2705\u2713\u2714\ufe0f"  # emphasis, a full stop and ticks
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -108,10 +111,49 @@ def read(path: Path, shown: str) -> bytes:
 
 
 def status_in(file: Path) -> str | None:
-    """The first word of `status` in a summary or a verification report. Raises BadDataError."""
-    status = parse(decode(read(file, file.name)), file.name).remark("status")
-    word = re.match(r"gaps.found|human.needed|\w+", status)
+    """The first word of `status` in a summary or a verification report. Raises BadDataError.
+
+    But `passed` must stand alone: `passed with gaps` is returned whole.
+    """
+    front = parse(decode(read(file, file.name)), file.name)
+    word = re.match(r"gaps.found|human.needed|\w+", front.remark("status").strip(_DECORATION))
+    if word and word[0] == "passed":
+        lines = (line for _, text in front.entries["status"] for line in text.splitlines())
+        said = (_bare(f" {line}").lower().strip(_DECORATION) for line in lines)
+        return " ".join(dict.fromkeys(filter(None, said)))[:80]
     return re.sub(r"\W", "_", word[0]) if word else None
+
+
+def with_keys(text: str, values: Mapping[str, str]) -> str:
+    """The text with these keys set, in front matter that any YAML parser reads.
+
+    `values` are YAML. Other keys stay, or move to a code block below if they are not valid.
+    """
+    lines = re.split(r"\r\n|\r|\n", text)
+    start, end = _fences(lines, "")
+    entries = parse(text, "").entries
+    replaced = {
+        at
+        for key in values
+        for line, value in entries.pop(_normalized(key), ())
+        for at in range(line - 1, line + value.count("\n"))
+    }
+    kept = dedent("".join(f"{lines[at]}\n" for at in range(start, end) if at not in replaced))
+    new = "".join(f"{key}:{value}\n" for key, value in values.items())
+    body = "\n".join([*lines[: start - 1], *lines[end + 1 :]] if start else lines)
+    if all(len(places) == 1 for places in entries.values()) and _is_plain_yaml(f"{kept}a: b"):
+        return f"---\n{kept}{new}---\n{body}"
+    return f"---\n{new}---\n\n```yaml\n{kept}```\n{body}"
+
+
+def _is_plain_yaml(text: str) -> bool:
+    """Whether it is valid, and has no anchors, which GSD refuses."""
+    if len(text) > MAX_VALUE_CHARACTERS or _nesting(text) > MAX_NESTING:
+        return False
+    try:
+        return not any(getattr(event, "anchor", None) for event in yaml.parse(text, _LOADER))
+    except (yaml.YAMLError, ValueError):
+        return False
 
 
 def decode(data: bytes) -> str:

@@ -2,18 +2,57 @@
 
 import codecs
 import hashlib
+import os
+import stat
+from collections.abc import Iterator
 from pathlib import Path
 
-from receipts.errors import BadDataError, FailureKind
+from receipts.errors import FailureKind
 from receipts.gate.receipt_checks import fault
 from receipts.records import Failure, Source
 from receipts.schema import PhaseRecord
+
+_CHUNK_BYTES = 2**20
 
 
 def plan_hash(content: bytes) -> str:
     """SHA-256 without what a checkout or an editor adds: a BOM, CRLF, blank space at the ends."""
     lines = content.removeprefix(codecs.BOM_UTF8).strip().splitlines()
     return hashlib.sha256(b"\n".join(line.rstrip() for line in lines)).hexdigest()
+
+
+def content_hash(path: Path) -> str:
+    """A SHA-256 that every checkout of the file shares, or "" if there is no file.
+
+    A link is told by its target. Of a folder, such as a submodule, only its presence counts.
+    """
+    digest = hashlib.sha256()
+    try:
+        mode = path.lstat().st_mode
+        if stat.S_ISREG(mode):
+            for chunk in portable_chunks(path):
+                digest.update(chunk)
+        else:
+            digest.update(os.fsencode(path.readlink()) if stat.S_ISLNK(mode) else b"\0folder")
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return ""
+    except OSError:
+        return "unreadable"
+    return digest.hexdigest()
+
+
+def portable_chunks(path: Path) -> Iterator[bytes]:
+    """A file's bytes. Text, which as in git is what has no NUL near its start, gets LF for CRLF."""
+    with path.open("rb") as file:
+        chunk = file.read(_CHUNK_BYTES)
+        is_text = b"\0" not in chunk[:8000]
+        chunk = chunk.removeprefix(codecs.BOM_UTF8) if is_text else chunk
+        while chunk:
+            following = file.read(_CHUNK_BYTES)
+            if following and chunk.endswith(b"\r"):  # it may be half of a line end
+                chunk, following = chunk[:-1], b"\r" + following
+            yield chunk.replace(b"\r\n", b"\n") if is_text else chunk
+            chunk = following
 
 
 def checkout_fault(project: Path, phase: PhaseRecord) -> Failure | None:
@@ -36,21 +75,4 @@ def checkout_fault(project: Path, phase: PhaseRecord) -> Failure | None:
     if not merged:
         message = f"the plan's work is not in this checkout: {phase.summary_file} is missing"
         return fault(FailureKind.UNMERGED, message, "merge the branch that holds it", where)
-    return None
-
-
-def verification_fault(project: Path, phase: PhaseRecord) -> Failure | None:
-    """A failure if a verification report objects. The verifier's receipt may have been lost."""
-    from receipts.front_matter import status_in  # it loads the YAML library
-
-    fix = f"resolve it, then run `modelbind execute-phase {phase.phase}` again"
-    for report in sorted((project / phase.directory).glob("*VERIFICATION.md")):
-        where = Source(file=f"{phase.directory}/{report.name}")
-        try:
-            status = status_in(report)
-        except BadDataError as error:
-            message = f"the verifier's report cannot be read: {error.failure.message}"
-            return fault(FailureKind.VERDICT, message, error.failure.fix, where)
-        if status in ("gaps_found", "human_needed"):
-            return fault(FailureKind.VERDICT, f"the verifier's report says {status}", fix, where)
     return None

@@ -12,7 +12,7 @@ VERIFIER = None
 
 @frozen
 class Work:
-    """A single run, a plan or a verifier that must have passed."""
+    """A single run, a plan, a verifier or a phase run as a whole that must have passed."""
 
     receipts: Sequence[Receipt]
     """Its last attempt: none if that is missing, several if copies of it disagree."""
@@ -29,12 +29,17 @@ class PhaseHistory:
     """The receipts of all runs of one phase, by plan."""
 
     newest: PhaseRecord
-    """The record of the latest run."""
+    """The record of the latest run; an agent's, if there is one."""
     attempts: dict[str | None, list[Receipt]] = field(factory=dict)
     expected_by: dict[str | None, str] = field(factory=dict)
+    unfinished: dict[str, list[Receipt]] = field(factory=dict)
+    """By run id, the receipts that say that a run as a whole did not end in order."""
 
     def add(self, receipt: Receipt, phase: PhaseRecord) -> None:
-        if phase.run_id > self.newest.run_id:
+        if phase.whole_run:
+            self.unfinished.setdefault(phase.run_id, []).append(receipt)
+            return
+        if self.newest.whole_run or phase.run_id > self.newest.run_id:
             self.newest = phase
         verifier = [VERIFIER] if phase.expects_verifier else []
         for plan in (*phase.expected, *verifier, phase.plan):
@@ -48,10 +53,12 @@ class PhaseHistory:
         By default, the plans that the runs expected and that are still in the phase. `one_agent`
         says that the receipts are of one agent only, so the other's work is not expected.
         """
+        if (run := max(self.unfinished, default="")) >= self.newest.run_id:
+            yield Work(self.unfinished[run], self.newest)
         plans = {*every_plan} or {
             plan
-            for plan, run in self.expected_by.items()
-            if plan and (plan in self.newest.plans or run == self.newest.run_id)
+            for plan, by in self.expected_by.items()
+            if plan and (plan in self.newest.plans or by == self.newest.run_id)
         }
         if one_agent and set(self.attempts) == {VERIFIER}:
             plans.clear()

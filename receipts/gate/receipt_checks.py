@@ -1,6 +1,7 @@
 """Finds why one receipt does not pass, from its evidence and not its stored statuses."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from enum import StrEnum
 from typing import Literal, get_args
 
 from receipts.errors import Exit, FailureKind
@@ -16,6 +17,18 @@ Level = Literal["resolver", "command", "wire"]
 LEVELS: tuple[Level, ...] = get_args(Level)
 
 
+class Caveat(StrEnum):
+    """A way in which a pass is less than a plain one. The gate's last line counts each."""
+
+    UNTESTED = "untested"
+    UNKEPT = "with unkept promises"
+    EDITED = "edited after its agent"
+    CHANGED = "changed since"
+    APPROVED = "approved by a person"
+    LAPSED = "lapsed"
+    UNCHECKED = "not compared with the checkout"
+
+
 def fault(kind: FailureKind, message: str, fix: str | None, where: Source | None = None) -> Failure:
     """A failure with the gate's exit code."""
     return Failure(kind=kind, message=message, fix=fix, where=where, exit_code=Exit.WRONG_MODEL)
@@ -24,6 +37,19 @@ def fault(kind: FailureKind, message: str, fix: str | None, where: Source | None
 def first_fault(receipt: Receipt, require: Level) -> Failure | None:
     """The receipt's most important failure. Any others mostly follow from it."""
     return next(_faults(receipt, require), None)
+
+
+def recorded_caveats(phase: PhaseRecord) -> dict[Caveat, str]:
+    """What a plan's own receipt says against taking its merge for a plain pass."""
+    caveats = {}
+    if phase.gate == "untested":
+        caveats[Caveat.UNTESTED] = "merged untested: no test judged the work"
+    if phase.unkept:
+        caveats[Caveat.UNKEPT] = f"promises not kept or not checked: {'; '.join(phase.unkept)}"
+    if phase.edited_later:
+        files = phrases.listed(phase.edited_later)
+        caveats[Caveat.EDITED] = f"edited after the agent ended, so by no proven model: {files}"
+    return caveats
 
 
 def undeclared_equivalents(
@@ -44,6 +70,12 @@ def _faults(receipt: Receipt, require: Level) -> Iterator[Failure]:
         yield _contradicted(receipt)
     if receipt.failure:
         yield receipt.failure
+    if (phase := receipt.phase) and phase.whole_run:
+        yield _unfinished_run(receipt, phase)
+    if phrases.is_by_hand(receipt):
+        message = "a person finished this plan, so its work is attributed to no model"
+        fix = "to have a model do it, undo the work, delete its summary and run the phase again"
+        yield fault(FailureKind.UNPROVEN, message, fix)
     if receipt.rehearsal or receipt.outcome == "previewed":
         what = FailureKind.REHEARSAL if receipt.rehearsal else FailureKind.PREVIEW
         yield fault(what, f"this is a {what}, which did no work", "run it for real")
@@ -61,6 +93,13 @@ def _faults(receipt: Receipt, require: Level) -> Iterator[Failure]:
             yield _unproven(receipt, level)
     if receipt.phase:
         yield from _phase_faults(receipt.phase)
+
+
+def _unfinished_run(receipt: Receipt, phase: PhaseRecord) -> Failure:
+    now, again = state(receipt), f"run `modelbind execute-phase {phase.phase}` again"
+    kind = FailureKind.UNFINISHED if now in ("succeeded", "previewed") else FailureKind(now)
+    fix = f"wait for it; if its job is over, {again}" if now == "running" else again
+    return fault(kind, f"the phase run has not ended in order: {now.replace('_', ' ')}", fix)
 
 
 def _contradicted(receipt: Receipt) -> Failure:

@@ -1,22 +1,36 @@
 """The gate: checks that all expected work succeeded, on the right model, with enough proof."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from attrs import define, evolve, field, frozen
 
 from receipts.errors import Exit, FailureKind, ReceiptError
-from receipts.gate.checkout_checks import checkout_fault, verification_fault
+from receipts.gate.checkout_checks import checkout_fault
 from receipts.gate.expected_work import PhaseHistory, Work
-from receipts.gate.receipt_checks import LEVELS, Level, fault, first_fault, undeclared_equivalents
+from receipts.gate.later_changes import LaterChanges
+from receipts.gate.receipt_checks import (
+    LEVELS,
+    Caveat,
+    Level,
+    fault,
+    first_fault,
+    recorded_caveats,
+    undeclared_equivalents,
+)
 from receipts.policy import breaches
 from receipts.records import Failure, Policy
 from receipts.schema import PhaseRecord, Receipt
 from receipts.storage.selection import Selection, parse_time
 from receipts.storage.sources import Sources, is_id, select
 from receipts.storage.store import ReceiptOrError, Store, matches_id, short_id
+
+if TYPE_CHECKING:
+    from receipts.gate.verifier_checks import Finding
 
 
 @frozen
@@ -27,6 +41,8 @@ class Check:
     receipt: Receipt | None
     faults: Sequence[Failure]
     phase: PhaseRecord | None = None
+    caveats: Mapping[Caveat, str] = field(factory=dict)
+    """What a reader must know although it fails nothing."""
 
     @property
     def passed(self) -> bool:
@@ -43,6 +59,8 @@ class Verdict:
     failures: int = 0
     unreadable: list[Failure] = field(factory=list)
     notes: list[str] = field(factory=list)
+    caveats: Counter[Caveat] = field(factory=Counter)
+    """How many of the passes have each."""
 
     @property
     def exit_code(self) -> int:
@@ -65,6 +83,7 @@ class Verdict:
         """Count the check, and list it unless `listed` checks with its result are listed."""
         self.passes += check.passed
         self.failures += not check.passed
+        self.caveats.update(check.caveats.keys() if check.passed else ())
         if listed is None or (self.passes if check.passed else self.failures) <= listed:
             self.checks.append(check)
 
@@ -94,15 +113,16 @@ class Gate:
 
     def judge(self, entries: Iterable[ReceiptOrError], listed: int | None = None) -> Verdict:
         verdict = Verdict(self.require)
-        phases: dict[str, PhaseRecord] = {}
+        phases: dict[str, list[Work]] = {}
         for work in self._work(entries, verdict):
-            verdict.add(self._check(work, verdict), listed)
             if work.phase:
-                phases[work.phase.directory] = work.phase
-        if verdict.passed and self.project and self._whole_phase and not self.scope.agent:
-            for phase in phases.values():
-                if objection := verification_fault(self.project, phase):
-                    verdict.add(Check("verifier", None, [objection], phase))
+                phases.setdefault(work.phase.directory, []).append(work)
+            else:
+                verdict.add(self._check(work, verdict), listed)
+        changes = self._later_changes(phases.values())
+        for works in phases.values():
+            for check in self._phase_checks(works, changes, verdict):
+                verdict.add(check, listed)
         if not (verdict.passes or verdict.failures or verdict.unreadable):
             fix = "run an agent first, widen the scope, or name the files or job log to read"
             none_found = fault(FailureKind.NO_RECEIPTS, "none were found", fix)
@@ -133,13 +153,73 @@ class Gate:
             every_plan = (self.plans or history.newest.plans) if self._whole_phase else ()
             yield from history.work(every_plan, one_agent=self.scope.agent is not None)
 
+    def _later_changes(self, phases: Collection[list[Work]]) -> LaterChanges | None:
+        receipts = (receipt for works in phases for work in works for receipt in work.receipts)
+        return LaterChanges(self.project, receipts) if self.project and phases else None
+
+    def _phase_checks(
+        self, works: list[Work], changes: LaterChanges | None, verdict: Verdict
+    ) -> list[Check]:
+        """The checks of one phase, with what its files and its report in the checkout add."""
+        checks, phase = [self._check(work, verdict) for work in works], works[0].phase
+        if not (changes and phase and self._holds(phase)):
+            return checks
+        has_verifier = False
+        for at, (work, check) in enumerate(zip(works, checks, strict=True)):
+            if not (own := check.phase) or own.whole_run:
+                continue
+            if not work.plan:
+                has_verifier = True
+                checks[at] = self._with_report(work, check, changes, verdict)
+            elif self._whole_phase and check.passed and (changed := changes.since_merge(own)):
+                checks[at] = evolve(check, caveats={**check.caveats, Caveat.CHANGED: changed})
+        if self._whole_phase and not (has_verifier or self.scope.agent):
+            # The verifier's receipt may have been lost, or GSD may have written the report.
+            found = self._judge_report(phase, None, changes)
+            if found.failure:
+                checks.append(Check("verifier", None, [found.failure], phase))
+            for text in found.caveats.values():
+                verdict.note(text)
+        return checks
+
+    def _with_report(
+        self, work: Work, check: Check, changes: LaterChanges, verdict: Verdict
+    ) -> Check:
+        """The verifier's check, given its report. A person may have approved that since."""
+        said = check.phase.verdict if check.phase else None
+        if not (check.phase and (check.passed or said == "human_needed")):
+            return check
+        found = self._judge_report(check.phase, said, changes)
+        if Caveat.APPROVED in found.caveats:
+            check = self._check(evolve(work, receipts=[*map(_approved, work.receipts)]), verdict)
+            check = evolve(check, receipt=work.receipts[0], phase=work.receipts[0].phase)
+        # The report's own objection says more than the receipt's verdict does.
+        others = [one for one in check.faults if one.kind != FailureKind.VERDICT]
+        faults = [found.failure, *others] if found.failure else check.faults
+        return evolve(check, faults=faults, caveats=found.caveats)
+
+    def _judge_report(
+        self, phase: PhaseRecord, said: str | None, changes: LaterChanges
+    ) -> "Finding":
+        from receipts.gate.verifier_checks import judge_report  # it loads the YAML library
+
+        assert self.project
+        return judge_report(self.project, phase, said, changes, strict=self._whole_phase)
+
+    def _holds(self, phase: PhaseRecord) -> bool:
+        """Whether the phase is in the checkout. Unlike `Path.is_dir`, this never raises."""
+        return bool(self.project and os.path.isdir(self.project / phase.directory))  # noqa: PTH112
+
     def _check(self, work: Work, verdict: Verdict) -> Check:
         if not work.receipts:
             return Check(work.plan or "verifier", None, [_missing(work)], work.phase)
         checks = []
         for receipt in work.receipts:
             faults = self._faults(receipt, verdict)
-            checks.append(Check(work.plan or receipt.agent, receipt, faults, receipt.phase))
+            caveats = recorded_caveats(receipt.phase) if receipt.phase else {}
+            checks.append(
+                Check(work.plan or receipt.agent, receipt, faults, receipt.phase, caveats)
+            )
         worst = min(checks, key=lambda check: check.passed)
         if worst.passed and work.done_later:
             return evolve(worst, faults=[_outdated(work)])
@@ -161,10 +241,8 @@ class Gate:
     def _checkout_fault(self, phase: PhaseRecord | None, verdict: Verdict) -> Failure | None:
         if not (phase and phase.plan):
             return None
-        if self.project:
-            is_here = os.path.isdir(self.project / phase.directory)  # noqa: PTH112 (never raises)
-            if is_here or not self.allow_absent_phases:
-                return checkout_fault(self.project, phase)
+        if self.project and (self._holds(phase) or not self.allow_absent_phases):
+            return checkout_fault(self.project, phase)
         verdict.note(f"{phase.directory} is not here, so its plans were not checked for changes")
         return None
 
@@ -213,6 +291,14 @@ def verify(
 def named_ids(sources: Sources, scope: Selection) -> list[str]:
     """The ids that the user gave, as sources or with `--run`."""
     return [str(name) for name in sources if is_id(name)] + ([scope.run] if scope.run else [])
+
+
+def _approved(receipt: Receipt) -> Receipt:
+    """A copy in which `human_needed` is a pass, so that all else in it is still judged."""
+    if not (receipt.phase and receipt.phase.verdict == "human_needed"):
+        return receipt
+    phase = receipt.phase.model_copy(update={"verdict": "passed"})
+    return receipt.model_copy(update={"phase": phase})
 
 
 def _missing(work: Work) -> Failure:

@@ -8,7 +8,7 @@ from receipts.gate.verify import Check
 from receipts.records import Failure, Source
 from receipts.redaction.terminal import one_line
 from receipts.reports import markdown, phrases, summary
-from receipts.reports.model import ReportData, headline, title
+from receipts.reports.model import ReportData, caveats, headline, title
 
 MAX_ERRORS = 10  # GitHub shows no more for one step
 MAX_SUMMARY_BYTES = 1 << 20  # a larger one is dropped whole
@@ -35,7 +35,7 @@ def step_summary(report: ReportData, room: int) -> bytes:
 
 
 def annotations(report: ReportData, project: Path, workspace: Path) -> Iterator[str]:
-    """A workflow command for each failure, or one notice if there is none."""
+    """A workflow command for each failure, or one notice if there is none; then the caveats."""
     verdict = report.verdict
     errors = [
         _error(title(check), fault, _position(_blame(check, fault), project, workspace))
@@ -47,6 +47,8 @@ def annotations(report: ReportData, project: Path, workspace: Path) -> Iterator[
         more = f"{len(errors) - MAX_ERRORS + 1} more problems are in the log and the summary"
         errors[MAX_ERRORS - 1 :] = [_command("error", [more], {"title": "modelbind"})]
     yield from errors or [_command("notice", [headline(verdict)], {"title": "modelbind"})]
+    if lines := caveats(verdict):
+        yield _command("warning", lines, {"title": "modelbind"})
 
 
 def _blame(check: Check, fault: Failure) -> Source | None:

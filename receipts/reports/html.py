@@ -57,12 +57,12 @@ def render(report: ReportData) -> str:
     results = {id(check.receipt): "pass" if check.passed else "fail" for check in checks}
     page = pages.get_template("report.html").render(
         verdict=report.verdict,
-        receipts=report.receipts,
+        receipts=report.runs,
         checks=checks,
-        earlier=[receipt for receipt in report.receipts if id(receipt) not in results],
+        earlier=[receipt for receipt in report.runs if id(receipt) not in results],
         result=lambda receipt: results.get(id(receipt), "earlier"),
-        timelines=list(_timelines(report.receipts)),
-        proofs=Counter(map(phrases.proof, report.receipts)),
+        timelines=list(_timelines(report.runs)),
+        proofs=Counter(map(phrases.proof, report.runs)),
     )
     return inert(page)
 

@@ -8,7 +8,7 @@ from receipts.gate.verify import Check
 from receipts.redaction.terminal import inert, one_line
 from receipts.reports import phrases
 from receipts.reports.model import ReportData, title
-from receipts.reports.text import show
+from receipts.reports.text import field, show
 from receipts.storage.store import short_id
 
 
@@ -56,7 +56,8 @@ def _case(suite: Element, check: Check, something_broke: bool) -> Element:
                 one_line(line) for fault in check.faults for line in phrases.problem_and_fix(fault)
             )
     if receipt:
-        SubElement(case, "system-out").text = show(receipt)
+        notes = (field("note", text) for text in check.caveats.values())
+        SubElement(case, "system-out").text = "\n".join([*notes, show(receipt)])
     return case
 
 

@@ -43,7 +43,7 @@ def lines(report: ReportData) -> Iterator[str]:
     for note in notes(verdict):
         yield f"Note: {escape(note)}."
         yield ""
-    runs, cost = phrases.count(len(report.receipts), "run"), total_cost(report.receipts)
+    runs, cost = phrases.count(len(report.runs), "run"), total_cost(report.receipts)
     yield f"{runs}, estimated cost {escape(cost)}. Receipts are not signed."
 
 

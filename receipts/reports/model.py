@@ -21,6 +21,11 @@ class ReportData:
     receipts: list[Receipt]
     """Oldest first, earlier attempts included."""
 
+    @property
+    def runs(self) -> list[Receipt]:
+        """The receipts of agents."""
+        return list(filter(phrases.is_agents, self.receipts))
+
     @classmethod
     def of(cls, entries: Iterable[ReceiptOrError], gate: Gate) -> "ReportData":
         entries = list(entries)
@@ -45,7 +50,21 @@ def headline(verdict: Verdict) -> str:
     line = f"{verdict.passes:,} of {total:,} passed, with {verdict.require} proof required"
     if verdict.unreadable:
         line += f"; {phrases.count(len(verdict.unreadable), 'file')} unreadable"
-    return line
+    return "; ".join(filter(None, (line, caveat_counts(verdict))))
+
+
+def caveat_counts(verdict: Verdict) -> str:
+    """Such as `2 untested, 1 approved by a person`. Empty if every pass is a plain one."""
+    return ", ".join(f"{count:,} {caveat}" for caveat, count in verdict.caveats.items())
+
+
+def caveats(verdict: Verdict) -> list[str]:
+    """Each caveat once, after the work that it is about."""
+    names: dict[str, list[str]] = {}
+    for check in verdict.checks:
+        for text in check.caveats.values():
+            names.setdefault(text, []).append(check.name)
+    return [f"{', '.join(dict.fromkeys(which))}: {text}" for text, which in names.items()]
 
 
 def table_checks(verdict: Verdict) -> list[Check]:
@@ -80,14 +99,14 @@ def problems(verdict: Verdict) -> Iterator[tuple[str, Failure]]:
 
 
 def notes(verdict: Verdict) -> list[str]:
-    """The gate's notes, after those on each check's models."""
+    """The gate's notes, after those on each check's models and its caveats."""
     on_models = (
         f"{title(check)}: {remark}"
         for check in verdict.checks
         if check.receipt
         for remark in remarks(check.receipt)
     )
-    return [*dict.fromkeys(on_models), *verdict.notes]
+    return [*dict.fromkeys(on_models), *caveats(verdict), *verdict.notes]
 
 
 def total_cost(receipts: Iterable[Receipt]) -> str:
@@ -134,4 +153,5 @@ def _check_document(check: Check) -> dict[str, Any]:
         "models": [asdict(it) for it in participants(receipt)] if receipt else [],
         "proof": phrases.proof(receipt) if receipt else "none",
         "faults": [fault.model_dump(mode="json") for fault in check.faults],
+        "caveats": {caveat.name.lower(): text for caveat, text in check.caveats.items()},
     }

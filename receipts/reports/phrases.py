@@ -35,6 +35,18 @@ def work(receipt: Receipt) -> str:
     return receipt.phase.plan if receipt.phase and receipt.phase.plan else receipt.agent
 
 
+def is_by_hand(receipt: Receipt) -> bool:
+    """Whether it records a plan that a person finished."""
+    is_plan = bool(receipt.phase and receipt.phase.plan)
+    is_done = is_plan and receipt.outcome == "succeeded"
+    return is_done and not receipt.route and receipt.cli.exit_code is None  # cross-AI has one
+
+
+def is_agents(receipt: Receipt) -> bool:
+    """Whether it records an agent's run, and not a person's work or a phase run as a whole."""
+    return not (is_by_hand(receipt) or (receipt.phase and receipt.phase.whole_run))
+
+
 def proof(receipt: Receipt) -> str:
     """How far the model is proven, in one word, worked out from the evidence."""
     found = statuses(receipt)
@@ -49,6 +61,8 @@ def proof(receipt: Receipt) -> str:
 
 def proof_sentence(receipt: Receipt) -> str:
     reached = proof(receipt)
+    if is_by_hand(receipt):
+        return "none: a person finished this plan, so its work is attributed to no model"
     if reached == "contradicted":
         how = contradiction(receipt) or ""
         already_said = receipt.failure and how in receipt.failure.message

@@ -22,6 +22,7 @@ _RUN = ("agent", "lane", "model")
 GAUGES: dict[str, tuple[str, tuple[str, ...]]] = {
     "runs": ("Runs, by state and by how far the model is proven.", (*_RUN, "state", "proof")),
     "unfinished_runs": ("Runs that are running, stalled or abandoned now.", ("state",)),
+    "merged_plans": ("Plans merged, by whether tests judged them.", ("gate",)),
     "last_success_timestamp_seconds": ("When a run last succeeded.", ("agent", "lane")),
     "last_failure_timestamp_seconds": ("When a run last ended otherwise.", ("agent", "lane")),
     "run_duration_seconds": ("Time spent in finished runs.", _RUN),
@@ -70,6 +71,10 @@ class Metrics(Collector):
         values, now = self.values, state(receipt)
         values["receipts_read"][()] += 1
         if receipt.rehearsal or now == "previewed":
+            return
+        if (phase := receipt.phase) and phase.gate and now == "succeeded":
+            values["merged_plans"][phase.gate,] += 1
+        if not phrases.is_agents(receipt):
             return
         agent, route = receipt.agent, receipt.route
         lane, model = (route.lane, route.cli_model or "") if route else ("", "")

@@ -33,5 +33,5 @@ def summary(verdict: Verdict) -> str:
 
 
 def render(report: ReportData) -> str:
-    runs = phrases.count(len(report.receipts), "run")
+    runs = phrases.count(len(report.runs), "run")
     return f"{summary(report.verdict)}\n{runs}, estimated cost {total_cost(report.receipts)}"

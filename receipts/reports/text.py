@@ -66,6 +66,10 @@ def facts(receipt: Receipt) -> Iterator[tuple[str, str]]:
         yield "models", remark
     if receipt.phase:
         yield "phase", _phase(receipt.phase)
+        for promise in receipt.phase.unkept:
+            yield "unkept", promise
+        if edited := receipt.phase.edited_later:
+            yield "edited", f"after the agent ended: {phrases.listed(edited)}"
     took = None if receipt.duration_s is None else f"took {phrases.duration(receipt.duration_s)}"
     yield "started", _join(phrases.moment(receipt.started_at), took)
     if receipt.usage:

@@ -1,3 +1,4 @@
+import os
 import tempfile
 from datetime import UTC, datetime, timedelta
 
@@ -6,10 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from receipts import Policy, Store, verify
-from receipts.gate.checkout_checks import plan_hash
+from receipts.gate.checkout_checks import content_hash, plan_hash
+from receipts.gate.verification_report import naming
 from receipts.gate.verify import Gate
 from receipts.reports.summary import summary
 from receipts.schema import Cli, Cost
+from receipts.storage.liveness import this_process
 from receipts.storage.selection import Selection
 from receipts.storage.store import prune, short_id
 from tests.receipts.samples import DIRECTORY, START, call, failed, in_phase, receipt
@@ -304,9 +307,11 @@ def test_removing_stored_receipts_never_turns_a_failed_phase_into_a_pass(history
     [
         ("# Report\n---\n  Status: 'Human needed'\n---\n", False),
         ("---\nstatus: gaps_found\n", False),
+        ("---\nstatus: passed with gaps\n---\n", False),
+        ("---\nstatus: partial\n---\n", False),
         ("---\nstatus: passed\n---\nThe last report began:\nstatus: gaps_found\n", True),
     ],
-    ids=["untidy", "cut short", "quoting an earlier one"],
+    ids=["untidy", "cut short", "qualified", "unknown", "quoting an earlier one"],
 )
 def test_the_gate_reads_a_verifiers_report_as_a_phase_does(gate, checkout, report, passes):
     folder, merged = checkout
@@ -351,3 +356,134 @@ def test_a_stored_receipt_gets_the_verdict_of_its_evidence(gate, bound, served, 
 def test_allowed_models_binds_subagents_and_not_side_calls(gate, helper, passes):
     policy = Policy(allowed_models=["gpt-5.5", "claude-haiku-*"])
     assert gate(receipt(calls=[call("gpt-5.5"), helper]), policy=policy).passed == passes
+
+
+def test_a_files_hash_is_the_same_in_every_checkout(tmp_path):
+    def of(content):
+        (tmp_path / "file").write_bytes(content)
+        return content_hash(tmp_path / "file")
+
+    long = b"a" * (2**20 - 1)  # a chunk ends between CR and LF
+    assert of(b"\xef\xbb\xbfa\r\nb") == of(b"a\nb") != of(b"a\nc")
+    assert of(long + b"\r\nb\r") == of(long + b"\nb\r") != of(long + b"\nb")
+    assert of(b"\0\r\n") != of(b"\0\n")
+    (tmp_path / "loop").symlink_to("loop")
+    assert content_hash(tmp_path / "loop") == of(b"loop")  # as git has it without core.symlinks
+    os.mkfifo(tmp_path / "pipe")
+    assert "" not in (of(b""), content_hash(tmp_path), content_hash(tmp_path / "pipe"))
+    assert content_hash(tmp_path / "gone") == content_hash(tmp_path / "file/below") == ""
+
+
+@pytest.fixture
+def merge(gate, checkout, tmp_path):
+    """Writes cart.py as a plan's merge would, and stores the receipt."""
+
+    def run(name, text):
+        (tmp_path / "cart.py").write_text(text)
+        folder = DIRECTORY if name < "04" else ".planning/phases/04-pay"
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / f"{name}-PLAN.md").write_bytes(PLAN)
+        fields = {"phase": name[:2], "directory": folder, "plan_sha256": plan_hash(PLAN)}
+        plans = sorted({f"{name[:2]}-01", name})
+        files = {"cart.py": content_hash(tmp_path / "cart.py")}
+        phase = in_phase(name, plans=plans, files=files, **fields)
+        gate(receipt(int(name.replace("-", "")), phase=phase, started_at=datetime.now(UTC)))
+
+    return run
+
+
+@pytest.fixture
+def verified(gate, merge, tmp_path):
+    """Merges 03-01 and has it verified. Then the report's status is set to `passed`."""
+
+    def run(verdict, names=True, **fields):
+        merge("03-01", "first")
+        report = tmp_path / DIRECTORY / "03-VERIFICATION.md"
+        report.write_text(f"---\nstatus: {verdict}\n---\n")
+        if names:
+            path = f"{DIRECTORY}/{report.name}"
+            report.write_bytes(naming(tmp_path, path, verdict, ["cart.py"], tmp_path))
+        phase = in_phase(None, plans=["03-01"], verdict=verdict)
+        before = gate(receipt(350, agent="gsd-verifier", phase=phase, **fields), phase=3)
+        assert verdict == "passed" or not before
+        report.write_text(report.read_text().replace(f"status: {verdict}", "status: passed"))
+        return gate(phase=3)
+
+    return run
+
+
+def caveats(verdict):
+    return [text for check in verdict.checks for text in check.caveats.values()]
+
+
+def test_the_gate_says_what_changed_since_the_merge(gate, merge, tmp_path):
+    merge("03-01", "first")
+    merge("03-02", "second")
+    assert caveats(gate(phase=3)) == []
+    (tmp_path / "cart.py").write_text("first")
+    assert caveats(gate(phase=3)) == ["changed since its merge: cart.py"] * 2
+    (tmp_path / "cart.py").unlink()
+    assert gate(phase=3) and "deleted since its merge: cart.py" in summary(gate(phase=3))
+    merge("04-01", "third")
+    assert caveats(gate(phase=3)) == ["changed since by 04-01: cart.py"] * 2
+
+
+def test_a_verification_lapses_and_fails_unless_a_later_phase_made_the_change(
+    gate, verified, merge, tmp_path
+):
+    assert summary(verified("passed")).endswith("2 of 2 passed, with command proof required")
+    (tmp_path / "cart.py").write_text("by hand")
+    assert faults(gate(phase=3)) == [("gsd-verifier", "verdict")]
+    assert gate() and summary(gate()).endswith("; 1 lapsed")
+    merge("04-01", "third")
+    assert gate(phase=3)
+    assert "its verdict is of the phase before 04-01 changed cart.py" in caveats(gate(phase=3))
+
+
+@pytest.mark.parametrize("names", [True, False])
+def test_a_person_can_approve_only_the_content_that_needed_them(gate, verified, tmp_path, names):
+    approved = verified("human_needed", names)
+    assert approved and gate() and "1 approved by a person" in summary(approved)
+    assert approved.checks[-1].receipt.phase.verdict == "human_needed"
+    (tmp_path / "cart.py").write_text("by hand")
+    assert faults(gate(phase=3)) == faults(gate()) == [("gsd-verifier", "verdict")]
+
+
+def test_an_approval_covers_neither_gaps_nor_a_wrong_model(verified):
+    assert faults(verified("gaps_found")) == [("gsd-verifier", "verdict")]
+    swapped = verified("human_needed", calls=[call("gpt-5.5", "gpt-5.4-mini")])
+    assert faults(swapped) == [("gsd-verifier", "contradicted")]
+
+
+def test_a_report_that_names_nothing_is_not_a_plain_pass(verified):
+    verdict = verified("passed", names=False)
+    assert verdict and "does not name the content" in caveats(verdict)[0]
+
+
+def whole_run(run, **fields):
+    phase = in_phase(None, run, expected=[], whole_run=True, verdict=None, expects_verifier=False)
+    return receipt(run, agent="execute-phase", route=None, phase=phase, **fields)
+
+
+@pytest.mark.parametrize("run", [0, 10])
+@pytest.mark.parametrize("scope", [{}, {"phase": 3}])
+def test_a_phase_run_that_did_not_end_in_order_fails_until_a_later_one_has(gate, run, scope):
+    assert gate(plan(1, "03-01"), plan(2, "03-02"), plan(3, None))
+    dead = this_process().model_copy(update={"pid_started": 1.0})
+    killed = whole_run(run, outcome="running", process=dead)
+    assert faults(gate(killed, **scope)) == [("execute-phase", "abandoned")]
+    refused = whole_run(run, **failed(kind="failing-base") | {"outcome": "refused"})
+    assert faults(gate(refused, **scope)) == [("execute-phase", "failing-base")]
+    assert gate(plan(21, None, 20, expected=[]), **scope)
+
+
+def test_a_phase_runs_own_receipt_is_not_the_verifiers(gate):
+    plans = [plan(n, f"03-0{n}", expects_verifier=True) for n in (1, 2)]
+    found = faults(gate(*plans, whole_run(0, **failed(kind="git"))))
+    assert found == [("execute-phase", "git"), ("verifier", "missing-receipt")]
+
+
+@pytest.mark.parametrize(("cli", "by_hand"), [(Cli(), True), (Cli(exit_code=0), False)])
+def test_a_plan_that_a_person_finished_is_attributed_to_no_model(gate, cli, by_hand):
+    verdict = gate(plan(1, "03-01", plans=["03-01"], outcome={"route": None, "cli": cli}))
+    assert not verdict and ("a person finished" in verdict.checks[0].faults[0].message) == by_hand

@@ -5,12 +5,16 @@ from prometheus_client.parser import text_string_to_metric_families
 from receipts.reports.prometheus import GAUGES, Metrics
 from receipts.schema import Cli, Cost, Guards
 from receipts.storage.store import damaged
-from tests.receipts.samples import START, call, failed, receipt
+from tests.receipts.samples import START, call, failed, in_phase, receipt
 from tests.receipts.tools import checker
 
 ENTRIES = [
     receipt(9, cli=Cli(finished=True, usage_windows={"five_hour": 0.5})),
-    receipt(0, cli=Cli(finished=True, usage_windows={"five_hour": 0.9})),
+    receipt(
+        0,
+        phase=in_phase("03-01", gate="untested"),
+        cli=Cli(finished=True, usage_windows={"five_hour": 0.9}),
+    ),
     receipt(1, guards=Guards(enabled=["git"], tool_calls=7, denials={"git": 2}), **failed()),
     receipt(2, agent='a"b\\\n##[x]', model=None, cost=Cost(usd=None), outcome="running"),
     receipt(99, rehearsal=True),

@@ -12,6 +12,7 @@ from receipts.gate.verify import Gate
 from receipts.records import Source
 from receipts.reports import github, html, junit, markdown, phrases, summary, text
 from receipts.reports.model import ReportData, total_cost, verdict_document
+from receipts.reports.prometheus import Metrics
 from receipts.schema import ChildEvidence, Cost
 from receipts.storage.store import damaged
 from tests.receipts.samples import call, failed, in_phase, phase_run, receipt
@@ -167,3 +168,23 @@ def test_a_child_on_another_model_names_the_one_that_was_asked_for():
     probe = receipt(binding=None, route=None)
     probe.layers.child.evidence = ChildEvidence(requested_model="asked", observed_model="parent")
     assert "asked was bound, but the child shows parent" in text.show(probe)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_says_what_a_pass_lacks(name):
+    lacks = {"gate": "untested", "unkept": ["cart.py did not change"], "edited_later": ["pay.py"]}
+    lacks["unkept"].append("\n::error::<script>")
+    data = report(receipt(phase=in_phase("03-01", plans=["03-01"], **lacks)))
+    page = str(FORMATS[name](data))
+    assert data.verdict.passed and not re.search(r"(?m)^\s*::error", page)
+    assert name not in ("html", "junit", "markdown") or "<script>" not in page
+    shown = " ".join(page.split())
+    assert all(text in shown for text in ("merged untested", "cart.py did not change", "pay.py"))
+
+
+def test_a_phase_runs_own_receipt_is_not_counted_as_a_run():
+    own = receipt(0, agent="execute-phase", phase=in_phase(None, whole_run=True), **failed())
+    entries = [own, receipt(1, phase=in_phase("03-01", gate="untested"))]
+    assert "\n1 run, " in summary.render(report(*entries))
+    metrics = Metrics(entries).text()
+    assert "execute-phase" not in metrics and 'merged_plans{gate="untested"} 1' in metrics
