@@ -3,13 +3,25 @@
 import re
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 
 from attrs import evolve, frozen
 
+from receipts.records import Failure
+from receipts.reports.phrases import listed
 from router.engine.graph import dependency_order
 from router.engine.task import Task
+from router.errors import BadDataError, Exit, FailureKind
 from router.gsd.phases import NUMBER, Phase, archived_phases, matching, natural, phases_in, plain
-from router.gsd.plans import Plan, names_in, short_plan_id, stems, summaries_in
+from router.gsd.plans import (
+    Plan,
+    names_in,
+    objection,
+    short_plan_id,
+    status_of,
+    stems,
+    summaries_in,
+)
 
 Needs = dict[str, list[str]]
 """For each plan, the ids of the plans of its phase that it depends on."""
@@ -20,12 +32,14 @@ class Order:
     tasks: list[Task]
     """By dependency, then wave, then id."""
     notices: list[str]
+    blocked: dict[str, Failure]
+    """The plans that depend on unfinished work in another phase."""
 
 
 def order_plans(phase: Phase, plans: list[Plan], barrier: bool = False) -> Order:
     """Each plan's task, with its `depends_on`, `after` and `wave`."""
     by_id = {plan.id: plan for plan in plans}
-    needs, unplaced, notices = _find_dependencies(phase, plans)
+    needs, unplaced, notices, blocked = _find_dependencies(phase, plans)
     labels = sorted({plan.wave for plan in plans if plan.wave}, key=natural)
     ranks = _ranks(by_id, needs, labels)
     by_rank = {name: needs[name] for name in sorted(needs, key=ranks.__getitem__)}
@@ -44,6 +58,8 @@ def order_plans(phase: Phase, plans: list[Plan], barrier: bool = False) -> Order
             earlier.setdefault(rank, []).append(name)
         # A superseded plan never runs, so what depends on it takes over its dependencies.
         for gone in sorted(other for other in needs[name] if by_id[other].superseded):
+            if gone in blocked:
+                blocked.setdefault(name, blocked[gone])
             for other in (*tasks[gone].depends_on, *tasks[gone].after):
                 after.setdefault(other, f"depends_on, through {gone}")
         tasks[name] = evolve(
@@ -53,14 +69,17 @@ def order_plans(phase: Phase, plans: list[Plan], barrier: bool = False) -> Order
             files=() if plan.superseded else plan.task.files,
             wave=_label(rank, labels),
         )
-    return Order(list(tasks.values()), notices)
+    return Order(list(tasks.values()), notices, blocked)
 
 
-def _find_dependencies(phase: Phase, plans: list[Plan]) -> tuple[Needs, set[str], list[str]]:
-    """The dependencies within the phase, the plans with one that is unclear, and notices."""
+def _find_dependencies(
+    phase: Phase, plans: list[Plan]
+) -> tuple[Needs, set[str], list[str], dict[str, Failure]]:
+    """The dependencies in the phase, the plans with an unclear one, notices, and blocked plans."""
     names, others = PlanNames(phase, (plan.id for plan in plans)), _OtherPhases(phase)
     needs: Needs = {plan.id: [] for plan in plans}
     unplaced, notices = set(), []
+    blocked: dict[str, Failure] = {}
     for plan in plans:
         for entry in plan.depends_on:
             found = names.find(entry, plan.id)
@@ -69,18 +88,49 @@ def _find_dependencies(phase: Phase, plans: list[Plan]) -> tuple[Needs, set[str]
                 continue
             if found:
                 problem = f"could be {' or '.join(found)}"
-            elif finished := others.finished(entry):
+            elif elsewhere := others.find(entry):
+                if failure := _unfinished(plan, *elsewhere):
+                    blocked.setdefault(plan.id, failure)
                 continue
-            elif finished is None:
-                problem = "names no plan"
             else:
-                problem = "is in another phase, and has no summary yet"
+                problem = "names no plan"
             unplaced.add(plan.id)
             notices.append(
                 f"{plan.front.where('depends_on')}: {entry!r} {problem}, "
                 f"so {plan.id} waits for every earlier {'wave' if plan.wave else 'plan'}"
             )
-    return needs, unplaced, notices
+    return needs, unplaced, notices, blocked
+
+
+def _unfinished(plan: Plan, other: Phase, awaited: list[str]) -> Failure | None:
+    """Why `plan` cannot start, if any of these plans of another phase is not done."""
+    files, summaries = stems(names_in(other.directory), "PLAN"), summaries_in(other.directory)
+    left = [
+        f"{name} ({problem})"
+        for name in awaited
+        if (problem := _why_not_done(summaries.get(name)))
+        and status_of(other.directory / files[name]) != "superseded"
+    ]
+    if awaited and not left:
+        return None
+    what = f"{listed(left)} of phase {other.number}" if left else f"phase {other.number} (no plans)"
+    return Failure(
+        kind=FailureKind.BLOCKED,
+        message=f"waits for {what}",
+        fix=f"finish phase {other.number} first, or remove the dependency",
+        where=plan.front.where("depends_on"),
+        exit_code=Exit.TRY_LATER,
+    )
+
+
+def _why_not_done(summary: Path | None) -> str | None:
+    if summary is None:
+        return "no summary yet"
+    try:
+        problem = objection(summary)
+    except (BadDataError, OSError):
+        return "its summary cannot be read"
+    return problem and f"its summary reports {problem}"
 
 
 def _ranks(plans: dict[str, Plan], needs: Needs, labels: list[str]) -> dict[str, int]:
@@ -145,18 +195,17 @@ class _OtherPhases:
         current = [phase for phase in phases_in(folder) if phase != self.phase]
         return current, archived_phases(folder.parent)
 
-    def finished(self, entry: str) -> bool | None:
-        """Whether the other phase, or its plan, is done. None if `entry` names neither."""
+    def find(self, entry: str) -> tuple[Phase, list[str]] | None:
+        """The phase, and those of its plans that `entry` means. None if it names neither."""
         folder, name = _split(entry)
         number = re.match(rf"({NUMBER})-", name)
         for phases in self._phases:
             if not folder and len(whole := matching(phases, name)) == 1:
-                plans = stems(names_in(whole[0].directory), "PLAN")
-                return bool(plans) and plans.keys() <= summaries_in(whole[0].directory).keys()
+                return whole[0], list(stems(names_in(whole[0].directory), "PLAN"))
             for phase in matching(phases, folder or (number[1] if number else "")):
                 found = PlanNames(phase, stems(names_in(phase.directory), "PLAN")).find(name)
                 if len(found) == 1 and plain(phase.number) != plain(self.phase.number):
-                    return found[0] in summaries_in(phase.directory)
+                    return phase, found
         return None
 
 

@@ -1,6 +1,6 @@
 """A GSD phase as a source of tasks: its plans, and then its verifier."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -103,7 +103,7 @@ class PhaseSource(TaskSource):
         self._plans = {plan.id: plan for plan in plans}
         order = order_plans(phase, plans, options.barrier)
         states, notices = self._find_finished(order.tasks, unfinished)
-        states = self._select(states)
+        states = self._select(states, order.blocked)
         if not plans and not self._may_be_empty:
             fix = f"plan it with GSD; a plan is a file such as {phase.number}-01-PLAN.md"
             raise BadDataError(FailureKind.NO_PLANS, f"{phase.directory} holds no plans", fix=fix)
@@ -126,7 +126,8 @@ class PhaseSource(TaskSource):
 
     def review(self, task: Task, work: AgentWork) -> Review:
         if task.kind is TaskKind.VERIFY:
-            return Review(task, verdict=verification.new_verdict(task, work))
+            plans = [plan.task for plan in self._plans.values() if not plan.superseded]
+            return verification.review_verifier(self._config, self.key, task, plans, work)
         return review_plan(self._plans[task.id], work, self.documents.summaries(work.project))
 
     def verdict_failure(self, task: Task, verdict: str) -> Failure | None:
@@ -159,7 +160,11 @@ class PhaseSource(TaskSource):
         has_merged = any(state.result for state in report.plans)
         # Runs of single plans on separate runners would all change the same lines, and conflict.
         if is_complete or (has_merged and not self._options.plans):
-            return progress_update(self._config.project, self._phase, report)
+            update = progress_update(self._config.project, self._phase, report)
+            if report.verifier or report.verdict != "passed":
+                return update
+            verifier = verification.verifier_task(self._config, self._phase)
+            return verification.keeping_verdict(self._config, verifier, update)
         return None
 
     def _find_finished(
@@ -193,8 +198,8 @@ class PhaseSource(TaskSource):
             states.append(state)
         return states, notices
 
-    def _select(self, states: list[TaskState]) -> list[TaskState]:
-        """Apply `--plan`, `--wave`, `--gaps-only` and `--auto`."""
+    def _select(self, states: list[TaskState], blocked: Mapping[str, Failure]) -> list[TaskState]:
+        """Apply `--plan`, `--wave`, `--gaps-only` and `--auto`, and stop the `blocked` plans."""
         options, ids = self._options, [state.id for state in states]
         names = PlanNames(self._phase, ids)
         named = {_one_plan(names, name, ids) for name in options.plans}
@@ -210,6 +215,8 @@ class PhaseSource(TaskSource):
             )
             if state.status == Status.WAITING and not selected:
                 state = evolve(state, status=Status.SKIPPED)
+            elif state.status == Status.WAITING and state.id in blocked:
+                state = state.stopped(Status.BLOCKED, blocked[state.id])
             elif state.status == Status.WAITING and not (plan.autonomous or options.auto):
                 state = state.stopped(Status.NEEDS_PERSON, _needs_person(plan))
             result.append(evolve(state, selected=selected))

@@ -61,15 +61,50 @@ def test_a_full_stem_beats_a_short_id():
     assert waits(*plans) == {"03-02": ["03-01"]}
 
 
+@pytest.fixture
+def blocked(tmp_path):
+    """Writes the files of phase 2, and returns why plans of phase 3 cannot start."""
+
+    def run(files, *plans):
+        (other := tmp_path / "phases/02-base").mkdir(parents=True)
+        for name, text in files.items():
+            (other / f"{name}.md").write_text(text)
+        order = order_plans(Phase(tmp_path / "phases/03-auth", "03", "auth"), list(plans))
+        assert order.notices == []
+        return {name: failure.message for name, failure in order.blocked.items()}
+
+    return run
+
+
 @pytest.mark.parametrize("spelling", ["02-01", "02", "02-base", "02-base/02-01", "Phase 2"])
-@pytest.mark.parametrize("finished", [True, False])
-def test_a_dependency_on_another_phase_is_reported_only_if_unfinished(tmp_path, spelling, finished):
-    (other := tmp_path / "phases/02-base").mkdir(parents=True)
-    (other / "02-01-PLAN.md").touch()
-    (other / ("02-01-SUMMARY.md" if finished else "notes.md")).touch()
-    phase = Phase(tmp_path / "phases/03-auth", "03", "auth")
-    order = order_plans(phase, [plan("03-02", "1", [spelling])])
-    assert ["another phase" in notice for notice in order.notices] == [True] * (not finished)
+@pytest.mark.parametrize(
+    ("files", "why"),
+    [
+        ({"02-01-SUMMARY": "Done."}, None),
+        ({"02-01-PLAN": "---\nstatus: superseded\n---"}, None),
+        ({}, "no summary yet"),
+        ({"02-01-SUMMARY": "## Self-Check: FAILED"}, "its summary reports"),
+        ({"02-01-SUMMARY": "\0"}, "its summary"),
+    ],
+)
+def test_another_phases_plan_blocks_until_it_is_finished(blocked, spelling, files, why):
+    found = blocked({"02-01-PLAN": "Do it."} | files, plan("03-02", "1", [spelling]))
+    assert f"waits for 02-01 ({why}" in found["03-02"] if why else found == {}
+
+
+def test_only_the_named_plan_of_another_phase_is_awaited(blocked):
+    files = {"02-01-PLAN": "a", "02-01-SUMMARY": "Done.", "02-02-PLAN": "b"}
+    plans = [
+        plan("03-01", None, ["02-01"]),
+        plan("03-02", None, ["02"], superseded=True),
+        plan("03-03", None, ["03-02"]),
+    ]
+    waiting = "waits for 02-02 (no summary yet) of phase 02"
+    assert blocked(files, *plans) == {"03-02": waiting, "03-03": waiting}
+
+
+def test_a_phase_that_is_not_planned_yet_blocks(blocked):
+    assert blocked({}, plan("03-01", None, ["02"])) == {"03-01": "waits for phase 02 (no plans)"}
 
 
 def test_a_wave_that_dependencies_do_not_explain_waits_for_all_earlier_ones():

@@ -224,18 +224,16 @@ def test_a_verdict_does_not_cover_a_plan_that_was_merged_after_it(project, model
     assert modelbind("receipts", "verify", "--phase", "3").returncode == 0
 
 
-def test_a_verdict_outlasts_an_edited_summary_but_not_a_new_one(project):
-    project.plan("03-01")
-    project.write(f"{PHASE}/03-01-SUMMARY.md", "Done.")
-    project.write(f"{PHASE}/03-VERIFICATION.md", "---\nstatus: passed\n---\n")
+def test_a_plan_waits_for_another_phases_unfinished_plan(project):
+    project.plan("02-01", phase=".planning/phases/02-base")
+    project.plan("03-01", depends_on=["02-01"])
+    project.plan("03-02", depends_on=["03-01"])
+    project.plan("03-03")
     project.commit()
-    project.write(f"{PHASE}/03-01-SUMMARY.md", "All done.")
-    project.commit()
-    assert (project.preview().verdict, project.preview().verifier) == ("passed", None)
-    project.plan("03-02")
-    project.write(f"{PHASE}/03-02-SUMMARY.md", "Done by hand.")
-    project.commit()
-    assert project.preview().verdict is None and project.preview().verifier
+    report = project.run(verify=True)
+    assert states(report) == {"03-01": "blocked", "03-02": "blocked", "03-03": "done"}
+    assert (report.exit_code, project.started) == (75, ["03-03"])
+    assert "waits for 02-01" in plan_of(report).failure.message
 
 
 @pytest.mark.slow
