@@ -48,6 +48,10 @@ class Documents:
         """Whether only the source writes this file, so that parallel tasks never conflict in it."""
         return False
 
+    def is_shared(self, path: str) -> bool:
+        """Whether any task may tick or add lines in this file, so that all such changes merge."""
+        return False
+
     def is_settings(self, path: str) -> bool:
         """Whether this file decides how agents run, so that a task must list it to change it."""
         return False

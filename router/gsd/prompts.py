@@ -1,18 +1,14 @@
 """What the executor and the verifier are told. It is the same on every lane."""
 
 import re
-from pathlib import Path
 
-from receipts.front_matter import decode
-from receipts.records import Source
 from router.config.loader import Config
 from router.config.locations import named_path
-from router.config.trust import is_private
 from router.engine.task import Task
 from router.errors import ConfigError, FailureKind
+from router.gsd.definitions import definition, prompt_file
 from router.gsd.phases import Phase
 from router.gsd.plans import names_in
-from router.system.files import real
 
 EXECUTOR = """\
 {{plan}}
@@ -24,18 +20,59 @@ Read it first, and then:
 {{context}}
 
 - Do its tasks in order, and run the checks that each one names.
+- Never weaken, skip or delete a test to make it pass. A test that the plan wants red, for a later \
+plan to turn green, must stay red, and is no failed self-check.
 - Commit after each task, with hooks on, naming {{id}} in the subject. Stay on this branch. Do \
 not push, stash or rewrite history.
 - Change only what the plan needs. Delete only files that it lists. Leave STATE.md, ROADMAP.md, \
-config.json and modelbind.toml alone: progress is recorded for you.
+WINDOWS.md, config.json and modelbind.toml alone: progress is recorded for you. Add stubs, and \
+problems outside the plan, to deferred-items.md beside it.
 - Nobody can answer questions. {{checkpoints}}
-- Last, write {{summary}}: what you did, the files changed, any deviations, and a \
-heading `## Self-Check: PASSED`. If anything is missing or a check fails, write \
-`## Self-Check: FAILED` and say why.
+- Last, write {{summary}}, in this form:
+
+{{format}}
 {{language}}
 {{retry}}
 {{agent}}
 """
+
+# What GSD's commands read: its audit, `summary-extract`, `verify-summary` and `history-digest`.
+SUMMARY = """\
+```markdown
+---
+phase: <the name of the plan's folder>
+plan: <its number in the phase>
+status: complete
+subsystem: <one word>
+tags: []
+provides: []
+key-files:
+  created: []
+  modified: []
+key-decisions: []
+requirements-completed: []
+duration: <N>min
+completed: <YYYY-MM-DD>
+---
+
+# Phase <number> Plan <number>: <name> Summary
+
+**<One line that says what now works>**
+
+## Accomplishments
+
+## Task Commits
+
+## Deviations from Plan
+
+## Self-Check: PASSED
+```
+
+- `requirements-completed` lists the ids from the plan's `requirements` that you met.
+- Under Deviations from Plan, name each file that you left out, and each task that you did \
+another way or whose check does not pass, and say why; or write "None".
+- If the plan's objective is not met, write `status: failed` and `## Self-Check: FAILED`, and say \
+why. Otherwise write nothing below `## Self-Check: PASSED`."""
 
 VERIFIER = """\
 {{summary}}
@@ -47,9 +84,12 @@ Read the plans and summaries in {{plan}}, and:
 
 - Check the goal in ROADMAP.md, and each plan's must_haves and requirements, against the code. \
 A summary is a claim, not evidence.
-- Change no other file.
-- Begin the report with YAML front matter whose `status` is `passed`, `gaps_found` (list them \
-under `gaps`) or `human_needed` (say what a person must check).
+- Change no other file: that would void your verdict. Report a fault, and do not fix it.
+- Begin the report with YAML front matter: `phase`, `verified` (the time), `score` (must-haves \
+met, of all) and a `status` that is `passed`, `gaps_found` (list them under `gaps`) or \
+`human_needed` (say what a person must check).
+- Give each of the phase's requirements a row in a table: its id, whether it is met, and the \
+evidence.
 {{language}}
 {{retry}}
 {{agent}}
@@ -58,7 +98,6 @@ under `gaps`) or `human_needed` (say what a person must check).
 AUTO = "At a checkpoint, approve a verification yourself and take a decision's first option. "
 HALT = "If only a person can go on, put `status: halted` in the summary's front matter and stop."
 LARGE_CONTEXT = 500_000
-MAX_FILE_BYTES = 1024 * 1024
 
 
 class Prompts:
@@ -69,12 +108,13 @@ class Prompts:
         language = config.settings.response_language
         self._shared = {
             "phase": phase.number,
+            "format": SUMMARY,
             "checkpoints": AUTO + HALT if auto else HALT,
             "language": f"- Write your reports in {language}.\n" if language else "",
         }
         self._templates = {"gsd-executor": _executor_template(config), "gsd-verifier": VERIFIER}
         self._roles = {
-            agent: {"context": _context(config, phase, agent), "agent": _definition(config, agent)}
+            agent: {"context": _context(config, phase, agent), "agent": definition(config, agent)}
             for agent in self._templates
         }
         self._where = config.source("executor_prompt")
@@ -103,22 +143,7 @@ def _executor_template(config: Config) -> str:
     if not (name := config.settings.executor_prompt):
         return EXECUTOR
     path = named_path(name, config.project, config.environ)
-    return _read(path, name, config.source("executor_prompt"))
-
-
-def _read(path: Path, name: str, where: Source | None) -> str:
-    """The text of a file that becomes part of a prompt."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        message, fix = f"{name} cannot be read: {error.strerror}", "check the path"
-        raise ConfigError(FailureKind.BAD_TEMPLATE, message, fix=fix, where=where) from None
-    if len(data) > MAX_FILE_BYTES:
-        message = f"{name} is larger than 1 MB"
-        fix = "put the material in other files, and name them in this one"
-        raise ConfigError(FailureKind.BAD_TEMPLATE, message, fix=fix, where=where)
-    return decode(data)
+    return prompt_file(path, name, config.source("executor_prompt"))
 
 
 def _context(config: Config, phase: Phase, agent: str) -> str:
@@ -137,22 +162,3 @@ def _context(config: Config, phase: Phase, agent: str) -> str:
         if path.is_file():
             names.append(str(path) if skill.startswith("~") else f"{skill}/SKILL.md")
     return "\n".join(f"- {name}" for name in [*names, "the summaries of the plans it builds on"])
-
-
-def _definition(config: Config, agent: str) -> str:
-    """The text of the project's installed GSD agent. A worktree may lack the file itself."""
-    file = min(config.project.glob(f".*/agents/{agent}.md"), default=None)
-    if file is None:
-        return ""
-    name = str(file.relative_to(config.project))
-    # A link to a shared copy of the same definition is usual. One to any other file is not.
-    if real(file).name != file.name and is_private(file, config.project):
-        raise ConfigError(
-            FailureKind.UNTRUSTED_CONFIG,
-            "an agent's definition cannot be a link to a secret, or to another file outside",
-            where=Source(file=name),
-            fix="replace the link with the definition itself",
-        )
-    # Its front matter names a model and tools, which are not its to choose here.
-    body = re.sub(r"(?s)\A---.*?\n---", "", _read(file, name, None)).strip()
-    return f"Your role, as this project defines it. Where it differs, the above wins.\n\n{body}"

@@ -63,7 +63,12 @@ class PlanningFiles(Documents):
         self._template, self._phase_folder = config.settings.executor_prompt, phase_folder
 
     def is_progress(self, path: str) -> bool:
-        return self.holds(path) and path.endswith(("/STATE.md", "/ROADMAP.md"))
+        # GSD's commands write state.json as a copy of the other two.
+        return self.holds(path) and path.endswith(("/STATE.md", "/ROADMAP.md", "/state.json"))
+
+    def is_shared(self, path: str) -> bool:
+        names = ("/requirements.md", "deferred-items.md", "user-setup.md")
+        return self.holds(path) and path.lower().endswith(names)
 
     def is_settings(self, path: str) -> bool:
         is_template = self._template is not None and Path(self._template) == Path(path)

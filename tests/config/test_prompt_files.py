@@ -4,8 +4,9 @@ import pytest
 
 from router.engine.task import Task
 from router.errors import ConfigError
+from router.gsd.definitions import MAX_FILE_BYTES
 from router.gsd.phases import Phase
-from router.gsd.prompts import MAX_FILE_BYTES, Prompts
+from router.gsd.prompts import Prompts
 
 DEFINITION = ".claude/agents/gsd-executor.md"
 TEMPLATE = 'executor_prompt = "prompt.md"'

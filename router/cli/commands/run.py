@@ -38,6 +38,7 @@ from router.config.loader import Config
 from router.config.settings import MAX_SECONDS, Access, Proof
 from router.errors import ConfigError, FailureKind, ModelbindError, UsageError
 from router.events import Event, RunFinished, RunStarted
+from router.gsd.definitions import definition
 from router.runs.prepare import PROMPT_LIMIT
 from router.runs.request import Run
 
@@ -105,17 +106,13 @@ def run(
         "transcript": transcript,
     }
     if dry_run:
-        _preview(
-            widened(load(ctx), writable, no_confine),
-            agent,
-            text,
-            source,
-            options | {"check": check},
-            as_json,
-        )
+        config = widened(load(ctx), writable, no_confine)
+        text = _with_role(config, agent, text, access)
+        _preview(config, agent, text, source, options | {"check": check}, as_json)
         return
     try:
         config = load_with_a_lane(ctx, [agent], ask=not (lane or model or parent_model))
+        text = _with_role(config, agent, text, access)
     except ConfigError as error:
         refused = api.record_refusal(Path.cwd(), agent, error.failure, rehearse=rehearse)
         _show_run(refused, os.environ, as_json)
@@ -139,6 +136,15 @@ def _prompt(given: str | None, file: typer.FileBinaryRead | None, dry_run: bool)
     data = file.read(PROMPT_LIMIT + 4)  # enough to be refused, past a byte order mark
     source = "stdin" if file.fileno() == 0 else file.name
     return data.decode("utf-8-sig", errors="surrogateescape"), source
+
+
+def _with_role(config: Config, agent: str, prompt: str, access: Access | None) -> str:
+    """Add GSD's definition of the agent. An empty prompt stays empty, so that it is refused."""
+    access = access or config.agent_keys(agent).access or config.settings.access
+    # A change under review must not be able to rewrite its reviewer's role.
+    trusts_project = not (access == "read-only" and in_ci(config.environ))
+    role = definition(config, agent, trusts_project=trusts_project) if prompt.strip() else ""
+    return f"{prompt}\n\n{role}" if role else prompt
 
 
 def _has_input() -> bool:
