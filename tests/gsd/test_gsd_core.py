@@ -136,8 +136,12 @@ def run_phase(project, verdict):
     project.write(".planning/phases/999.1-dark-mode/.gitkeep", "")
     for name in ("03-01", "03-02"):
         project.plan(name, EXECUTE, wave=1, requirements=[f"AUTH-{name[-2:]}"])
-    project.write(project.shared / "verifier", f"write(target, '---\\nstatus: {verdict}\\n---\\n')")
     project.commit()
+    verify(project, verdict)
+
+
+def verify(project, verdict):
+    project.write(project.shared / "verifier", f"write(target, '---\\nstatus: {verdict}\\n---\\n')")
     assert project.run(verify=True).verdict == verdict
 
 
@@ -180,12 +184,11 @@ def test_gsd_accepts_a_phase_that_passed(project):
     assert not completed["requirements_updated"]
 
 
-@pytest.mark.parametrize(
-    ("verdict", "status"), [("human_needed", "verifying"), ("gaps_found", "executing")]
-)
-def test_gsd_reads_the_same_state_after_another_verdict(project, verdict, status):
-    run_phase(project, verdict)
-    assert agreed_state(project) == (status, 50)
+def test_gsd_reads_the_same_state_after_the_other_verdicts(project):
+    run_phase(project, "gaps_found")
+    assert agreed_state(project) == ("executing", 50)
+    verify(project, "human_needed")
+    assert agreed_state(project) == ("verifying", 50)
 
 
 def test_each_variable_that_moves_a_global_install_is_gsds(project):
