@@ -103,10 +103,20 @@ SHAPES = {
         MEMBERS | {"package.json": node("npm test -w @x/a", workspaces={"packages": ["./**"]})},
         {"setup": INSTALL, "test": "npm test", "test in packages/b": "npm test"},
     ),
+    "a workspace's runner searches all of it": (
+        MEMBERS | {"package.json": node("vitest run", workspaces=["packages/*"])},
+        {"setup": INSTALL, "test": "npm test"},
+    ),
+    "a workspace's runner searches a part": (
+        MEMBERS
+        | {"package.json": node("jest", workspaces=["packages/b"], jest={"roots": ["src"]})}
+        | {"packages/a/package.json": "{}"},
+        {"setup": INSTALL, "test": "npm test", "test in packages/b": "npm test"},
+    ),
     "a workspace without a script": (
         MEMBERS
         | {
-            "package.json": node('echo "Error: no test specified" && exit 1'),
+            "packages/c/package.json": node('echo "Error: no test specified" && exit 1'),
             "pnpm-lock.yaml": "",
             "pnpm-workspace.yaml": "packages:\r\n  #\r\n  - 'packages/*'\r\n  - \"!**/old\"\r\n",
             "packages/old/package.json": node(dependencies={"a": "1"}),
@@ -171,6 +181,15 @@ def test_python_tests_need_no_manifest(tmp_path):
     write(tmp_path, {"api/tests/test_a.py": TEST})
     (_, setup), test = commands(tmp_path)
     assert "pip install -q pytest" in setup and test == ("test in api", PYTEST)
+
+
+def test_a_new_package_does_not_swap_the_test_command_of_the_one_around_it(tmp_path):
+    write(tmp_path, {"setup.py": "", "test_a.py": TEST})
+    config = load_config(tmp_path, environ={"HOME": str(tmp_path)})
+    before = project_commands(config, tmp_path)["test"]
+    write(tmp_path, BACKEND)
+    after = project_commands(config, tmp_path)["test"]
+    assert after == before and after.command == f"{before.command} --ignore=backend"
 
 
 def test_what_a_clone_would_lack_counts_only_for_work_in_place(tmp_path):

@@ -25,7 +25,7 @@ TEST_FOLDERS = frozenset({"test", "tests", "__tests__"})
 INSTALLABLE = ("pyproject.toml", "setup.py")
 MANIFESTS: dict[Language, tuple[str, ...]] = {
     "python": (*INSTALLABLE, "Pipfile", "requirements.txt"),
-    "node": ("package.json",),
+    "node": ("package.json", "pnpm-workspace.yaml"),
     "rust": ("Cargo.toml",),
     "go": ("go.mod",),
     "other": ("Gemfile.lock", "composer.lock", "mix.lock"),

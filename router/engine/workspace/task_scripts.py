@@ -1,5 +1,6 @@
 """A folder's own `build` or `test` script, and the packages that it takes care of."""
 
+import os
 import posixpath
 import re
 from collections.abc import Mapping
@@ -24,8 +25,9 @@ _PROGRAMS: dict[Language, set[str]] = {
 # These reach every member of a workspace, or search the whole tree for tests.
 _FOR_ALL_MEMBERS = {"--workspaces", "-ws", "--ws", "workspaces", "turbo", "nx", "lerna", "cargo"}
 _SEARCHERS = {"jest", "vitest", "pytest"}
+_NARROWS = re.compile(r"\b(include|exclude|roots|rootDir|test(paths|Match|Regex|PathIgnore\w+))\b")
 _WORD = re.compile(r"[\w@.*/:-]+")
-_DEFINITION = re.compile(r"(?m)^@?([\w.-]+)\b[^\n:=]*[:=](.*(?:\n(?:[ \t#].*)?)*)")
+_DEFINITION = re.compile(r"(?m)^@?([\w.-]++)[^\n:=]*+[:=](.*(?:\n(?:[ \t#].*)?)*)")
 
 
 @frozen
@@ -53,7 +55,20 @@ class Script:
             return True
         members = (one for one in found.packages if one.workspace == self.folder)
         picks_some = any(self._names(found, one) for one in members)
-        return not picks_some and (step == "build" or bool(self.words & _SEARCHERS))
+        return not picks_some and (step == "build" or self._searches_everywhere(found))
+
+    def _searches_everywhere(self, found: Survey) -> bool:
+        """Whether it starts a runner that is not told where to look for tests."""
+        place = found.root / self.folder
+        files = (*place.glob("jest.config.*"), *place.glob("vite*.config.*"))
+        settings = "".join(
+            map(small_text, (*files, place / "pytest.ini", place / "pyproject.toml"))
+        )
+        settings += " ".join(table(read(place / "package.json"), "jest"))
+        folders = {path.partition("/")[0] for path in self.words} - {"", ".", ".."}
+        has_path = any(os.path.isdir(place / name) for name in folders)  # noqa: PTH112
+        is_narrowed = has_path or (_NARROWS.search(settings) and "projects" not in settings)
+        return bool(self.words & _SEARCHERS) and not is_narrowed
 
     def _names(self, found: Survey, package: Package) -> bool:
         if not holds(self.folder, package.folder):

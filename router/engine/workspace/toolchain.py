@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
-from attrs import frozen
+from attrs import field, frozen
 
 from router.config.loader import Config
 from router.engine.workspace.file_roles import is_test_file, supports_tests
@@ -83,10 +83,10 @@ SETUP_INPUTS = (
     *REQUIREMENTS[1:],
     "requirements/base.txt",
     "setup.cfg",
-    "package.json",
-    "pnpm-workspace.yaml",
+    *MANIFESTS["node"],
 )
 PARSE_EACH = 'import ast, sys; [ast.parse(open(f, "rb").read(), f) for f in sys.argv[1:]]'
+_PYTEST = "python3 -m pytest -x -q --tb=short"
 _PYTEST_IF_MISSING = (
     "{ python3 -c 'import pytest' 2>/dev/null || "
     "{ python3 -m venv --system-site-packages .venv && .venv/bin/pip install -q pytest; }; }"
@@ -95,9 +95,14 @@ _PYTEST_IF_MISSING = (
 Step = Literal["setup", "build", "test"]
 
 
+def _without_other_packages(command: str) -> str:
+    """A package's test command stays the same one when a new package takes over a folder."""
+    return command.partition(" --ignore=")[0] if command.startswith(_PYTEST) else command
+
+
 @frozen
 class ProjectCommand:
-    command: str
+    command: str = field(eq=_without_other_packages)
     detected: bool
     """It was guessed from the project's files, and not configured."""
     step: Step
@@ -278,8 +283,8 @@ def _python_test(found: Survey, package: Package) -> str:
         )
     others = [one.folder for one in found.packages if one.python_tests and one != package]
     inner = [path for path in (*others, *foreign_repositories(found)) if holds(folder, path)]
-    ignored = [f"--ignore={posixpath.relpath(path, folder)}" for path in inner]
-    return shlex.join(["python3", "-m", "pytest", "-x", "-q", "--tb=short", *ignored])
+    ignored = (shlex.quote(posixpath.relpath(path, folder)) for path in inner)
+    return " --ignore=".join([_PYTEST, *ignored])
 
 
 def _is_for_unittest(file: Path) -> bool:
