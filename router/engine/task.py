@@ -1,14 +1,13 @@
 """A task, and the state that it is in."""
 
-import re
 from collections.abc import Mapping
 from enum import StrEnum
-from fnmatch import fnmatchcase
 
 from attrs import Factory, evolve, frozen
 
 from receipts.records import Failure, Source
 from receipts.schema import Receipt
+from router.system.listed_files import covers as covers
 
 VERIFICATION = "verification"
 """The id of a run's verifying task. There is at most one, and receipts store no id for it."""
@@ -71,14 +70,6 @@ class Task:
 
     def lists(self, path: str) -> bool:
         return any(covers(entry, path) for entry in self.files)
-
-
-def covers(entry: str, path: str) -> bool:
-    """Whether an entry of `Task.files` names `path`. Brackets are literal, as in `[id].tsx`."""
-    if "*" in entry:
-        pattern = re.sub(r"([\[?])", r"[\1]", entry).replace("**/", "*")
-        return fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*")
-    return entry in (path, ".") or path.startswith(f"{entry}/")
 
 
 class Status(StrEnum):

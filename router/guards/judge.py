@@ -3,11 +3,12 @@
 import json
 import re
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from attrs import define
+from attrs import define, evolve, field
 
 from router.guards.policy import DENY_PATHS, OUTSIDE_WORKSPACE, READ_ONLY, GuardPolicy
 from router.guards.programs.inline_code import INLINE_OPTIONS
@@ -22,14 +23,16 @@ from router.guards.rules import (
     read_only,
     read_secrets,
     rogue_schedule,
+    unlisted_files,
     write_fence,
 )
 from router.guards.shell.interpret import interpret_call
-from router.guards.tool_call import FAILED, Action, Denial, ToolCall, UnreadableCallError
+from router.guards.tool_call import FAILED, UNKNOWN, Action, Denial, ToolCall, UnreadableCallError
 
 MAX_PAYLOAD = 16 * 1024 * 1024
 TIMEOUT = 20
 _GUARD_CONFIG = "guard-config"
+_UNLISTED_FILE = "unlisted-file"
 
 # In the order in which they run. The slow ones, which start git or gh, come last.
 RULES: dict[str, Callable[[ToolCall, Sequence[Action], GuardPolicy], str | None]] = {
@@ -41,12 +44,13 @@ RULES: dict[str, Callable[[ToolCall, Sequence[Action], GuardPolicy], str | None]
     "external-write-fence": write_fence.check,
     READ_ONLY: read_only.check,
     OUTSIDE_WORKSPACE: outside_workspace.check,
+    _UNLISTED_FILE: unlisted_files.check,
     "block-edit-on-main": branches.check_edit_on_main,
     "block-backend-tier": backend_tier.check,
     "block-merged-pr-commit": branches.check_merged_pr,
 }
 # These cannot be disabled one by one: they hold while any guard is enabled.
-_ALWAYS = (_GUARD_CONFIG, OUTSIDE_WORKSPACE)
+_ALWAYS = (_GUARD_CONFIG, OUTSIDE_WORKSPACE, _UNLISTED_FILE)
 _PROMPT_OPTION = re.compile(r"-[ilqsu]*|--(login|norc|noprofile|interactive)")
 
 
@@ -60,7 +64,11 @@ class Judge:
 
     translate: Translate
     policy: GuardPolicy
+    denied_writes: set[str] = field(factory=set)
+    """The listed files that a call was not allowed to change, by the guards or by anything else."""
     _shell_cwd: Path | None = None
+    _last_cwd: Path | None = None
+    _last_actions: Sequence[Action] = ()
 
     def decide(self, payload: bytes) -> Denial | ToolCall | None:
         """A denial, or the call that may go ahead, or None if the event is not a tool call."""
@@ -75,6 +83,21 @@ class Judge:
         decision = answers[0] if answers else late
         return None if isinstance(decision, Denial) and not self.policy.enabled else decision
 
+    def note_refusal(self, payload: Mapping[str, Any] | None) -> None:
+        """Note a call that the CLI refused. None stands for the last one that was decided."""
+        if payload is None:
+            self._note_denied(_changes(self._last_actions))
+            return
+        cwd = self._last_cwd or self.policy.run_directory
+        with suppress(Exception):  # a call that cannot be read names no file
+            if call := self.translate({"cwd": str(cwd), **payload}, self._shell_cwd):
+                self._note_denied(_changes(interpret_call(call, self.policy.environ)[0]))
+
+    def _note_denied(self, paths: Iterable[Path]) -> None:
+        names = filter(None, map(self.policy.listed.name_of, paths))
+        known = (name for name in names if UNKNOWN not in name)
+        self.denied_writes.update(name.encode(errors="replace").decode() for name in known)
+
     def _decide_or_deny(self, payload: bytes) -> Denial | ToolCall | None:
         try:
             return self._decide(payload)
@@ -88,14 +111,25 @@ class Judge:
 
     def _decide(self, payload: bytes) -> Denial | ToolCall | None:
         call = self.translate(_parse_payload(payload), self._shell_cwd)
-        if call is None or not self.policy.enabled:
+        policy = self.policy
+        if call is None or not (policy.enabled or policy.listed):
             return call
-        actions, final_cwd = interpret_call(call, self.policy.environ)
-        if denial := _first_denial(call, actions, self.policy):
+        actions, final_cwd = interpret_call(call, policy.environ)
+        self._last_cwd, self._last_actions = call.cwd, actions
+        if policy.enabled and (denial := _first_denial(call, actions, policy)):
+            self._note_denied(_changes(actions))
             return denial
+        if call.needs_approval:
+            return evolve(call, approved=unlisted_files.approves(actions, policy))
+        if policy.listed and (area := policy.area):
+            self._note_denied(path for path in _changes(actions) if not area.allows(path))
         if call.moves_shell:
             self._shell_cwd = final_cwd
         return call
+
+
+def _changes(actions: Sequence[Action]) -> Iterator[Path]:
+    return (path for action in actions for path in action.changes)
 
 
 def _parse_payload(payload: bytes) -> Mapping[str, Any]:

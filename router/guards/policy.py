@@ -13,6 +13,7 @@ from router.config.unknown_keys import suggest
 from router.errors import ConfigError, FailureKind, UnavailableError
 from router.system.confinement import Area
 from router.system.git import try_git
+from router.system.listed_files import ListedFiles
 
 GUARDS = (
     "block-edit-on-main",
@@ -46,6 +47,10 @@ class GuardPolicy:
     """When the run began. The agent may likewise edit any repository that was made later."""
     area: Area | None = None
     """Where the operating system lets the run write. None if it does not confine the run."""
+    listed: ListedFiles = field(factory=ListedFiles)
+    """The files that the run's task lists."""
+    opened: tuple[Path, ...] = ()
+    """The folders that the CLI's sandbox would keep shut, but for the listed files in them."""
 
     @property
     def home(self) -> Path:

@@ -48,6 +48,10 @@ class ToolCall:
     """The call changes something that the other fields do not show."""
     classified: bool = True
     """False for a tool that the lane does not know."""
+    needs_approval: bool = False
+    """The guards have passed the call once, and now the CLI asks whether it may go ahead."""
+    approved: bool = False
+    """The guards' answer to that."""
 
 
 @frozen(kw_only=True)

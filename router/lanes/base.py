@@ -19,6 +19,7 @@ from router.lanes.registry import CLIS
 from router.lanes.run_state import RunState
 from router.system.confinement import Area
 from router.system.lenient_json import Document, find
+from router.system.listed_files import ListedFiles
 
 HOOK_SECONDS = 300  # the most that Hermes allows
 CONFINED = (
@@ -77,6 +78,10 @@ class Launch(Host):
     """Whether the CLI is to enforce `area` itself. If not, its sandbox must be off."""
     writable: tuple[Path, ...] = ()
     """The folders that the user has added to `area`."""
+    listed: ListedFiles = field(factory=ListedFiles)
+    """The files that the run's task lists. The CLI's default protection must not cover these."""
+    opened: tuple[Path, ...] = ()
+    """Those of the adapter's `protected_folders` that may hold a listed file."""
     cli_flags: frozenset[str] = frozenset()
     """The flags that the installed version is known to have."""
     tapped: bool = False
@@ -175,6 +180,8 @@ class Adapter:
     login_fix: str
     own_sandbox: Callable[[str, Area], Sequence[str]] | None = None
     """If the CLI has one: from its program, the arguments that start a command inside it."""
+    protected_folders: tuple[str, ...] = ()
+    """The folders at the top of a workspace that its sandbox keeps read-only by default."""
     secrets: Callable[[Host], Mapping[str, str]] = lambda host: {}
     """Gives the variables, keys and tokens in the CLI's own files, by name."""
 

@@ -1,6 +1,8 @@
 """The state of a run, as parsed from its CLI's output so far. It is the same on every lane."""
 
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from attrs import define, field
 
@@ -33,6 +35,8 @@ class RunState:
     tools_ran: int = 0
     denied_last: str | None = None
     """The tool that was last denied, unless another call has run since."""
+    refused_calls: list[Mapping[str, Any] | None] = field(factory=list)
+    """Each as a hook's payload would give it, or None where the CLI does not say which it was."""
     finished: bool = False
     """Nothing more is expected from the CLI."""
     left_running: int = 0

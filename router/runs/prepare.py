@@ -26,8 +26,9 @@ from router.lanes.routing import PARENT_VARIABLE, Lane, Route, route
 from router.runs.confine import area_of, require_a_workspace, writable_folders
 from router.runs.request import Request
 from router.system.environment import MARKER, Changes, marked, with_changes
-from router.system.files import short_hash
-from router.system.git import REPOSITORY_VARIABLES
+from router.system.files import real, short_hash
+from router.system.git import REPOSITORY_VARIABLES, checkout_root
+from router.system.listed_files import ListedFiles
 from router.version import VERSION
 
 PROMPT_LIMIT = 8 * 1024 * 1024
@@ -109,6 +110,8 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
     if config.settings.confine and access != "full":
         area = area_of(config, cwd, read_only=access == "read-only", is_task=bool(request.phase))
         require_a_workspace(config, area)
+    listed = ListedFiles.in_folder(cwd, request.files)
+    protected = (real(checkout_root(real(cwd)) / name) for name in routed.adapter.protected_folders)
     launch = Launch(
         cwd=cwd,
         environ=environ,
@@ -130,6 +133,8 @@ def prepare(config: Config, request: Request, receipt: Receipt | None = None) ->
         area=area,
         own_sandbox=bool(routed.adapter.own_sandbox and (area or access == "read-only")),
         writable=writable_folders(config),
+        listed=listed,
+        opened=tuple(it for it in protected if area and area.allows(it) and listed.reaches(it)),
         base_url=routed.via.keys.base_url,
         key_env=routed.via.keys.key_env,
     )

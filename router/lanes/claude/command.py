@@ -18,16 +18,21 @@ from router.lanes.base import (
 from router.lanes.claude import LANE
 from router.lanes.claude import settings as own
 from router.lanes.claude.events import ClaudeReader
+from router.lanes.claude.hooks import APPROVAL
 from router.lanes.prompt import deliver
-from router.system.lenient_json import Document, table
+from router.system.lenient_json import Document, items, table
 
 # Near 4 MB claude gives up on a prompt without sending it.
 PROMPT_CHARACTERS = 1_000_000
 
 _HOOKS_OFF = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
+# claude applies a changed settings file at once, and one can name another model or endpoint.
+_SETTINGS_FILES = "user_settings|project_settings|local_settings"
+_KEEP_SETTINGS = {"type": "command", "command": "echo this run keeps its settings >&2; exit 2"}
 _VERSIONED = re.compile(r"[^*?]*\d[^*?]*")
 _READING = "Read,Skill,WebFetch,WebSearch"
 _EDITING = "Edit,Write,NotebookEdit"
+_WRITING = f"Bash,{_EDITING}".replace(",", "|")
 
 
 def help_command(host: Host, scratch: Path) -> Command:
@@ -45,8 +50,8 @@ def command(launch: Launch) -> Command:
         settings["availableModels"] = available
     if launch.base_url:
         settings["apiKeyHelper"] = ""
-    if launch.writable:
-        settings["permissions"] = {"additionalDirectories": list(map(str, launch.writable))}
+    if rules := _permission_rules(launch, theirs):
+        settings["permissions"] = rules
     if launch.effort:
         env["CLAUDE_CODE_EFFORT_LEVEL"] = launch.effort  # it beats the flag
     if launch.hook:
@@ -100,6 +105,23 @@ def _permissions(launch: Launch) -> tuple[str, ...]:
     # `bypassPermissions` refuses to start as root, which is what most CI containers are.
     allowed = f"Bash,{_EDITING},{_READING}" if launch.access == "full" else f"Bash,{_READING}"
     return "--permission-mode", "acceptEdits", "--allowedTools", allowed
+
+
+def _permission_rules(launch: Launch, theirs: own.ClaudeSettings) -> Document:
+    asked = (rule for file in theirs.files.values() for rule in items(file, "permissions", "ask"))
+    rules = {
+        "additionalDirectories": list(map(str, launch.writable)),
+        # Nobody is there to be asked, and the hook cannot tell these from claude's own questions.
+        "deny": [
+            it for it in asked if _approves(launch) and str(it).startswith(("Bash(", "Edit("))
+        ],
+    }
+    return {key: value for key, value in rules.items() if value}
+
+
+def _approves(launch: Launch) -> bool:
+    """Whether the hook answers claude's requests to change the files that it protects."""
+    return bool(launch.listed) and launch.access != "read-only"
 
 
 def _pinned_env(launch: Launch, theirs: own.ClaudeSettings) -> dict[str, str | None]:
@@ -170,11 +192,14 @@ def _endpoint(launch: Launch) -> dict[str, str | None]:
 def _hooks(launch: Launch) -> Document:
     hook = {"type": "command", "command": shlex.join(launch.hook), "timeout": HOOK_SECONDS}
     tell = [{"type": "command", "command": shlex.join(("echo", CONFINED))}] if launch.area else []
+    approval = {APPROVAL: [{"matcher": _WRITING, "hooks": [hook]}]} if _approves(launch) else {}
     return {
         "disableAllHooks": False,
         "hooks": {
             "SessionStart": [{"hooks": [hook, *tell]}],
             "PreToolUse": [{"matcher": "*", "hooks": [{**hook, "onFailure": "block"}]}],
+            **approval,
+            "ConfigChange": [{"matcher": _SETTINGS_FILES, "hooks": [_KEEP_SETTINGS]}],
         },
     }
 

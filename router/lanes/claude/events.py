@@ -32,7 +32,7 @@ class ClaudeReader:
         self._is_deployment = settings.load(launch).is_deployment
         self._result: Document | None = None
         self._message_id = self._error = self._stderr = ""
-        self._tools: dict[str, str] = {}
+        self._tools: dict[str, Document] = {}
         self._tasks: list[str] = []
         self._said = self._cut_off = ""
         self._resets_at: datetime | None = None
@@ -103,7 +103,10 @@ class ClaudeReader:
         activity: Activity | None = None
         for block in items(message, "content"):
             if name := text(block, "name"):
-                self._tools[text(block, "id")] = name
+                self._tools[text(block, "id")] = {
+                    "tool_name": name,
+                    "tool_input": table(block, "input"),
+                }
                 subject = text(block, "input", "command") or text(block, "input", "file_path")
                 activity = ToolStarted(f"{name} {subject}")
             elif said := text(block, "text"):
@@ -116,9 +119,16 @@ class ClaudeReader:
             for meta in items(event, "tool_result_meta")
             if text(meta, "non_execution_kind") or text(meta, "call_ended") == "target_unavailable"
         }
+        # A deny rule stops a file tool before any hook, and only `refused_by` tells of it.
+        refused = {
+            text(it, "id") for it in items(event, "tool_result_meta") if text(it, "refused_by")
+        }
         for block in items(event, "message", "content"):
             if call := text(block, "tool_use_id"):
-                self.state.tool_ended(self._tools.pop(call, "a tool"), denied=call in not_run)
+                tool = self._tools.pop(call, {})
+                self.state.tool_ended(text(tool, "tool_name") or "a tool", denied=call in not_run)
+                if call in not_run | refused:
+                    self.state.refused_calls.append(tool)
                 self._said = self._cut_off = ""
             elif text(block, "text").startswith(_GO_ON) and not event.get("parent_tool_use_id"):
                 self._said, self._cut_off = "", self._cut_off + self._said

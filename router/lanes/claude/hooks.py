@@ -1,8 +1,11 @@
 """Parse claude's hook payloads, and word the guards' answers for it."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from attrs import evolve
 
 from router.guards.tool_call import ToolCall
 from router.lanes.base import Launch
@@ -10,11 +13,26 @@ from router.lanes.claude import settings as own
 from router.lanes.hook_support import ALLOW, ToolInput, permission
 from router.lanes.run_state import RunState
 
+APPROVAL = "PermissionRequest"
+"""The event by which claude asks about a call, such as a write to a file that it protects."""
+_NOT_APPROVED = (
+    "This needs approval, which modelbind gives only to a call that changes nothing but files "
+    "that your task lists. Change those in a call of their own. If you need more, say so."
+)
+
 
 def tool_call(payload: Mapping[str, Any], shell_cwd: Path | None) -> ToolCall | None:
     given = ToolInput.of(payload)
     if given is None:
         return None
+    if payload.get("hook_event_name") != APPROVAL:
+        return _effects(given)
+    # It has no suggestions where one of the user's rules or hooks asks. That is theirs to answer.
+    is_claudes_own = "permission_suggestions" in payload
+    return evolve(_effects(given), needs_approval=True) if is_claudes_own else None
+
+
+def _effects(given: ToolInput) -> ToolCall:
     match given.tool:
         case "Bash" | "PowerShell":
             return given.call(shell=given.required("command"))
@@ -34,6 +52,10 @@ def denial(reason: str) -> str:
 
 
 def consent(call: ToolCall) -> str:
+    if call.needs_approval:
+        refusal = {"behavior": "deny", "message": _NOT_APPROVED}
+        decision = {"behavior": "allow"} if call.approved else refusal
+        return json.dumps({"hookSpecificOutput": {"hookEventName": APPROVAL, "decision": decision}})
     # With -p, an MCP tool that nothing allows is denied. The user's deny rules still beat this.
     return permission("allow", "modelbind allows MCP tools") if call.mcp else ALLOW
 

@@ -20,7 +20,10 @@ from router.system.lenient_json import Document, items, overlay, table
 # codex refuses an input of more than 1,048,576 characters.
 PROMPT_CHARACTERS = 1_000_000
 
-_FOR_TOOLS = ("MODELBIND_PARENT_MODEL", "MODELBIND_RUNS", "MODELBIND_CONFINED", "UV_TOOL_DIR")
+_FOR_TOOLS = (
+    *("MODELBIND_PARENT_MODEL", "MODELBIND_RUNS", "MODELBIND_CONFINED"),
+    *("UV_TOOL_DIR", "PNPM_HOME", "pnpm_config_store_dir", "npm_config_store_dir"),
+)
 _POLICY = "shell_environment_policy"
 _HOOK_SCRIPT = "guard.sh"
 _START_SCRIPT = "start.sh"
@@ -56,9 +59,13 @@ def command(launch: Launch) -> Command:
         sandbox = ("--sandbox", "read-only")
     elif launch.own_sandbox and launch.area:
         roots = items(own.load(launch), "sandbox_workspace_write", "writable_roots")
-        area = evolve(launch.area, own=(*launch.area.own, *(Path(str(root)) for root in roots)))
+        area = evolve(
+            launch.area,
+            own=(*launch.area.own, *(Path(str(root)) for root in roots), *launch.opened),
+            read_only=(*launch.area.read_only, *_unlisted_in_opened(launch)),
+        )
         # Named after the run, since a project's profile of the same name would be merged in.
-        sandbox, config = (), config | _profile(area, launch.scratch.name)
+        sandbox, config = (), config | _profile(area, launch.scratch.name, launch.opened)
     return Command(
         argv=(
             *(launch.program, "exec"),
@@ -82,10 +89,17 @@ def own_sandbox(program: str, area: Area) -> list[str]:
     return [program, "sandbox", *_flags(_profile(area, "probe")), "--"]
 
 
-def _profile(area: Area, name: str) -> Document:
+def _unlisted_in_opened(launch: Launch) -> list[Path]:
+    entries = (entry for folder in launch.opened for entry in folder.glob("*"))
+    return [it for it in entries if not (it.is_symlink() or launch.listed.reaches(it))]
+
+
+def _profile(area: Area, name: str, opened: tuple[Path, ...] = ()) -> Document:
     """Unlike `--sandbox workspace-write`, a profile can keep part of a folder read-only."""
     # For a read-only path that is missing, codex would leave a placeholder in the workspace.
-    rules = {path: allowed for path, allowed in area.rules().items() if path.exists()}
+    rules = {
+        path: allowed for path, allowed in area.rules().items() if path.exists() or path in opened
+    }
     paths = {str(path): "write" if allowed else "read" for path, allowed in rules.items()}
     profile = {"filesystem": {":root": "read", **paths}, "network": {"enabled": True}}
     return {f"permissions.{name}": profile, "default_permissions": name}
@@ -172,6 +186,7 @@ ADAPTER = Adapter(
     risky_settings=own.risky_settings,
     login=own.login,
     own_sandbox=own_sandbox,
+    protected_folders=(".codex", ".agents", ".aws"),
     secrets=own.secrets,
     login_fix="run `codex login`, or set CODEX_API_KEY (`codex exec` ignores OPENAI_API_KEY)",
 )

@@ -62,6 +62,7 @@ class CodexReader:
         if stream == "stderr":
             if _DENIED.search(line):
                 self.state.tool_ended("a command or patch", denied=True)
+                self.state.refused_calls.append(None)
             self._stderr = line.strip() or self._stderr
             return None
         event, state = parsed(line), self.state

@@ -18,6 +18,7 @@ _REASONS = {
 _CUT_SHORT = ("length", "incomplete", "content_filter", "error")
 _NETWORK_ERROR = re.compile(r"Connect|Timeout|SSL|Protocol|Network")
 _NO_CREDENTIAL = re.compile(r"API key|credential|provider|isn't configured|log ?in", re.IGNORECASE)
+_REFUSED = re.compile(r"(Write|Delete|Move) denied: |Refusing to write")
 _TRUNCATED = re.compile(r"Error: .*truncated", re.IGNORECASE)
 
 
@@ -89,6 +90,10 @@ class HermesReader:
             case "post_tool_call":
                 tool, given = text(event, "tool_name"), table(event, "tool_input")
                 state.tool_ended(tool, denied=extra.get("status") == "blocked")
+                if extra.get("status") == "blocked" or _REFUSED.search(
+                    text(extra, "error_message")
+                ):
+                    state.refused_calls.append({"tool_name": tool, "tool_input": given})
                 return ToolStarted(f"{tool} {text(given, 'command') or text(given, 'path')}")
             case "post_llm_call":
                 state.answer = text(extra, "assistant_response")

@@ -43,7 +43,13 @@ def run_policy(config: Config, prepared: Prepared) -> GuardPolicy:
         fix = None if READ_ONLY in enabled else WITHOUT_GUARDS
         raise DeniedError(FailureKind.GUARDS_NOT_LIVE, message, fix=fix)
     return evolve(
-        policy, enabled=enabled, run_directory=launch.cwd, environ=launch.environ, area=launch.area
+        policy,
+        enabled=enabled,
+        run_directory=launch.cwd,
+        environ=launch.environ,
+        area=launch.area,
+        listed=launch.listed,
+        opened=launch.opened if launch.own_sandbox else (),
     )
 
 

@@ -90,6 +90,8 @@ class _GuardServer:
 
     def on_output(self, state: RunState) -> None:
         self.state = state
+        while state.refused_calls and self.launch.listed:
+            self.judge.note_refusal(state.refused_calls.pop())
         never_called = self.record.live is None
         if never_called and (state.tool_calls or self.hooks.session_began(self.launch, state)):
             self.record.live = False
@@ -102,6 +104,7 @@ class _GuardServer:
             self.on_output(self.state)
 
     def conclude(self, receipt: Receipt) -> Failure | None:
+        receipt.denied_writes = sorted(self.judge.denied_writes)
         return _NOT_LIVE if self.record.live is False else None
 
     def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -137,6 +140,8 @@ class _GuardServer:
         return self.hooks.consent(decision)
 
     def _count(self, decision: Denial | ToolCall) -> None:
+        if isinstance(decision, ToolCall) and decision.needs_approval:
+            return  # it was counted when the guards first saw it
         self.record.tool_calls += 1
         if isinstance(decision, Denial):
             self.record.denials[decision.guard] = self.record.denials.get(decision.guard, 0) + 1
