@@ -1,10 +1,10 @@
 """Checks a run against a `Policy`. The runner and `receipts verify` use the same checks."""
 
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from receipts.errors import Exit, FailureKind
-from receipts.model_names import ALIAS_LINES, canonical, same_model
+from receipts.model_names import canonical, same_model
+from receipts.model_names.patterns import glob_matches, is_glob, lines_of
 from receipts.proof import differs, is_bound, main_names
 from receipts.records import Failure, Policy, RouteRecord
 from receipts.schema import CallClass, Receipt
@@ -102,16 +102,15 @@ def _matches(pattern: str, model: str, route: RouteRecord) -> bool:
     pattern, model = pattern.strip().lower(), model.lower()
     if not model:
         return pattern == "*"
-    if "*" not in pattern and "?" not in pattern:
+    if not is_glob(pattern):
         return same_model(pattern, model)
     # An alias may move to any model of its product lines, so a glob must cover each line whole.
-    lines = [f"claude-{line}-*" for line in ALIAS_LINES.get(canonical(model), ())]
+    lines = lines_of(model)
     covers_lines = bool(lines) and all(_glob_matches(pattern, line, route) for line in lines)
     return covers_lines or _glob_matches(pattern, model, route)
 
 
 def _glob_matches(glob: str, model: str, route: RouteRecord) -> bool:
-    glob = glob.replace(".", "-").replace("[", "[[]")  # `[1m]` is part of a name
     prefixes = ["", f"{route.provider_family}/", f"{route.lane}/"] if "/" in glob else [""]
     names = (prefix + name for prefix in prefixes for name in (model, canonical(model)))
-    return any(fnmatchcase(name.replace(".", "-"), glob) for name in names)
+    return any(glob_matches(glob, name) for name in names)

@@ -80,7 +80,7 @@ def coverage_gap(receipt: Receipt, *, finished: bool) -> str | None:
     `finished` says that the CLI ended cleanly, and so must have got an answer to its last call.
     """
     calls = main_calls(receipt)
-    answered = [0 < (call.status or 0) < 300 for call in calls]
+    answered = [call.answered for call in calls]
     for turn, (call, has_answer) in enumerate(zip(calls, answered, strict=True), 1):
         if not call.readable or call.stopped or (has_answer and not call.requested_model):
             return f"the tap relayed turn {turn}, but could not read it"
@@ -129,7 +129,7 @@ def counted_as_bound(receipt: Receipt) -> list[str]:
 
 def answering_models(receipt: Receipt) -> list[str]:
     """What answered the main loop, by the replies, else by the requests, else by the CLI."""
-    answered = [call for call in main_calls(receipt) if 0 < (call.status or 0) < 300]
+    answered = [call for call in main_calls(receipt) if call.answered]
     names = [
         name for call in answered for name in call.served_names or [call.requested_model or ""]
     ]

@@ -73,6 +73,10 @@ class Call(Record):
     readable: bool = True
 
     @property
+    def answered(self) -> bool:
+        return 0 < (self.status or 0) < 300
+
+    @property
     def served_names(self) -> list[str]:
         return [self.served_model, *self.other_names] if self.served_model else self.other_names
 

@@ -7,7 +7,6 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 from itertools import combinations
 from operator import eq, ge, le
 from pathlib import Path
@@ -15,7 +14,8 @@ from typing import Any, get_args
 
 from attrs import evolve
 
-from receipts.model_names import ALIAS_LINES, canonical, compare, same_model
+from receipts.model_names import canonical, compare, same_model
+from receipts.model_names.patterns import glob_matches, is_glob, lines_of
 from receipts.model_names.spelling import parse
 from router.config.files import Key
 from router.config.locations import named_path, user_file
@@ -220,23 +220,12 @@ def _covers(wide: str, narrow: str) -> bool:
     wide, narrow = wide.lower(), narrow.lower()
     if wide in ("*", narrow):
         return True
-    if not _is_glob(wide):
-        return not _is_glob(narrow) and same_model(wide, narrow) and not parse(wide).snapshot
-    if _is_glob(narrow):
-        names = [narrow]
-    else:  # a name allows that model from any host, and an alias allows its whole lines
-        name = canonical(narrow)
-        names = [f"claude-{line}-*" for line in ALIAS_LINES.get(name, ())] or [name]
-    glob = wide.replace(".", "-").replace("[", "[[]").replace("?", "[!*]")
+    if not is_glob(wide):
+        return not is_glob(narrow) and same_model(wide, narrow) and not parse(wide).snapshot
+    # A name allows that model from any host, and an alias allows its whole lines.
+    names = [narrow] if is_glob(narrow) else lines_of(narrow) or [canonical(narrow)]
     # A glob with a slash also matches by lane and family, so it is compared only with its like.
-    return all(
-        ("/" in name) == ("/" in wide) and fnmatchcase(name.replace(".", "-"), glob)
-        for name in names
-    )
-
-
-def _is_glob(pattern: str) -> bool:
-    return "*" in pattern or "?" in pattern
+    return all(("/" in name) == ("/" in wide) and glob_matches(wide, name) for name in names)
 
 
 def _how_to_allow(

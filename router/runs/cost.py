@@ -73,7 +73,7 @@ def _price_of_total(usage: Usage, model: str | None, when: datetime) -> float | 
 
 
 def _is_billed(call: Call) -> bool:
-    return call.call_class != "other-program" and 200 <= (call.status or 0) < 300
+    return call.call_class != "other-program" and call.answered
 
 
 def _only_model(receipt: Receipt) -> str | None:

@@ -167,7 +167,7 @@ class _TapAttachment:
 
 
 def _any_answer(receipt: Receipt) -> bool:
-    return any(0 < (call.status or 0) < 300 for call in main_calls(receipt))
+    return any(call.answered for call in main_calls(receipt))
 
 
 def _cannot_tell(receipt: Receipt) -> Failure | None:
