@@ -12,8 +12,14 @@ from router.engine.binder import Options
 from router.engine.task import Task
 from router.errors import ConfigError, DeniedError, Exit, FailureKind
 from router.events import Watch
-from router.runs.confine import HOW_TO_WIDEN, Confinement, area_of, confine, with_cli_state
-from router.runs.confine_cli import shows_refused_write
+from router.runs.confine import (
+    HOW_TO_WIDEN,
+    Confinement,
+    area_of,
+    confine,
+    shows_refused_write,
+    with_cli_state,
+)
 from router.runs.prepare import prepare
 from router.runs.request import Request, Run
 from router.runs.runner import recording, save

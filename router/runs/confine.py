@@ -1,50 +1,33 @@
 """Decide where an agent, or a command that runs its code, may write, and what enforces that."""
 
 import os
-import shutil
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from attrs import evolve, frozen
 
 from receipts.storage.job_log import in_ci
 from router.config.loader import Config
-from router.config.locations import cache_folder, home, state_folder, user_file
+from router.config.locations import home, named_path, state_folder, user_file
 from router.errors import FailureKind, UnavailableError, UsageError
 from router.lanes.registry import CLIS
+from router.runs import caches
 from router.system import gnupg
-from router.system.confinement import INHERITED, Area, find_confiner
+from router.system.confinement import HOW_TO_WIDEN as HOW_TO_WIDEN
+from router.system.confinement import INHERITED, Area, find_confiner, refuses_writes
 from router.system.files import real
 from router.system.git import checkout_root, git_dirs
 
 UNCONFINED = "unconfined"
-HOW_TO_WIDEN = "add the folder to `writable` in your own modelbind config, or set `confine = false`"
 
-# Under the home folder: the variable that moves the cache, and the program that fills it.
-_CACHES = {
-    ".cache": ("XDG_CACHE_HOME", ""),
-    ".cache/pip": ("PIP_CACHE_DIR", ""),
-    ".cache/uv": ("UV_CACHE_DIR", ""),
-    ".local/share/uv/python": ("UV_PYTHON_INSTALL_DIR", "uv"),
-    ".npm": ("npm_config_cache", "npm"),
-    # All of it: pnpm tries a link beside its store, and failing that makes one in the project.
-    ".local/share/pnpm": ("PNPM_HOME", "pnpm"),
-    ".yarn/berry": ("", "yarn"),
-    ".bun/install/cache": ("BUN_INSTALL_CACHE_DIR", "bun"),
-    "go/pkg/mod": ("GOMODCACHE", "go"),
-    "go/pkg/sumdb": ("", "go"),
-    ".m2/repository": ("", "mvn"),
-    ".gradle": ("GRADLE_USER_HOME", "gradle"),
-    ".nuget/packages": ("NUGET_PACKAGES", "dotnet"),
-    "Library/Caches": ("", ""),
-    "Library/pnpm": ("", ""),
-    "Library/Keychains": ("", ""),
-    "Library/Developer/Xcode/DerivedData": ("", "xcodebuild"),
+# As each mechanism's errors are worded. Node gives the code, and a mount point is "busy".
+_REFUSALS = {
+    "bubblewrap": "read-only file system|EROFS|resource busy",
+    "landlock": "permission denied|EACCES",
+    "seatbelt": "operation not permitted|EPERM",
 }
-# Not all of CARGO_HOME, which also holds programs and settings.
-_CARGO_CACHES = ("registry", "git")
 _CLOUD_LOGINS = (".aws/sso/cache", ".aws/cli/cache", ".config/gcloud", ".azure")
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 
@@ -78,17 +61,18 @@ def area_of(
     if root != users:
         private += _virtual_environments(environ)
     temporary = _resolved(map(Path, _temporary_folders(environ)))
+    shut = _resolved(private)
     return Area(
         own=() if read_only else _resolved(own),
-        shared=_resolved((*temporary, *(path for path, _ in _caches(environ)))),
-        private=_resolved((*private, *(_entry_in(temporary, real(path)) for path in private))),
+        shared=(*temporary, *caches.cache_folders(environ)),
+        private=(*shut, *(_entry_in(temporary, path) for path in shut)),
         read_only=tuple(path for path in _resolved(kept) if path not in allowed),
     )
 
 
 def writable_folders(config: Config) -> tuple[Path, ...]:
     named = config.settings.writable
-    return _resolved(home(config.environ) / path.removeprefix("~/") for path in named)
+    return _resolved(named_path(name, config.project, config.environ) for name in named)
 
 
 def with_cli_state(area: Area, environ: Mapping[str, str], *more: Path, on_cloud: bool) -> Area:
@@ -114,36 +98,36 @@ def confine(config: Config, area: Area, *, prepare: bool = True) -> Confinement:
         return Confinement()
     if not (confiner := find_confiner(environ)):
         return _without_a_mechanism(environ)
-    if prepare:
-        prepare_outside(config)
-    env = variables_for(confiner.name, environ)
+    env = variables_for(confiner.name, config, prepare=prepare)
     temporary = real(Path(environ.get("TMPDIR") or "/tmp"))
-    if not confiner.makes_exceptions and temporary not in area.without_exceptions():
-        env["TMPDIR"] = str(cache_folder(environ) / "tmp")
-    if prepare and confiner.name == "landlock" and gnupg.signs_commits(config.project, environ):
-        env |= gnupg.without_locks(cache_folder(environ), config.project, environ)
+    if not (confiner.makes_exceptions or area.grants_whole(temporary)):
+        env["TMPDIR"] = str(caches.temporary_folder(environ))
     return Confinement(name=confiner.name, prefix=tuple(confiner.wrap(area)), env=env)
 
 
-def variables_for(mechanism: str, environ: Mapping[str, str]) -> dict[str, str]:
-    # `uvx` locks the folder of the user's installed tools, which stays shut.
-    return {INHERITED: mechanism, "UV_TOOL_DIR": str(cache_folder(environ) / "uv-tools")}
+def variables_for(mechanism: str, config: Config, *, prepare: bool) -> dict[str, str]:
+    """A confined process's variables. `prepare` also does what it could not do for itself."""
+    project, environ = config.project, config.environ
+    if prepare:
+        caches.make_cache_folders(environ)
+    variables = {INHERITED: mechanism, **caches.cache_variables(project, environ)}
+    if prepare and gnupg.signs_commits(project, environ):
+        gnupg.start_agent(environ)
+        if mechanism == "landlock":
+            variables |= gnupg.without_locks(shut_cache(environ), project, environ)
+    return variables
 
 
-def prepare_outside(config: Config) -> None:
-    """Do what a confined process needs, and could not do for itself."""
-    _make_caches(config.environ)
-    if gnupg.signs_commits(config.project, config.environ):
-        gnupg.start_agent(config.environ)
+def shut_cache(environ: Mapping[str, str]) -> Path:
+    """The folder for what later runs execute or believe. Agents can write to the usual cache."""
+    return state_folder(environ) / "cache"
 
 
-def _make_caches(environ: Mapping[str, str]) -> None:
-    """A folder can be granted only if it exists, so make those of the installed programs."""
-    # The last is for where TMPDIR holds the user's home or checkout, and so cannot be granted.
-    for path, program in (*_caches(environ), (cache_folder(environ) / "tmp", "sh")):
-        if program and not path.exists() and shutil.which(program, path=environ.get("PATH")):
-            with suppress(OSError):
-                path.mkdir(parents=True)
+def shows_refused_write(output: str, mechanism: str | None = None) -> bool:
+    """Whether output tells of a write that this mechanism refused, or with None, any mechanism."""
+    mounts = _REFUSALS["bubblewrap"]  # a CLI's own sandbox is of that kind
+    words = _REFUSALS.get(mechanism, mounts) if mechanism else "|".join(_REFUSALS.values())
+    return bool(re.search(rf"\b({words})\b", output, re.IGNORECASE))
 
 
 def _workspace(folder: Path, environ: Mapping[str, str]) -> tuple[Path, tuple[Path, ...]]:
@@ -187,8 +171,9 @@ def _root_of(folder: Path, environ: Mapping[str, str]) -> Path:
 
 
 def _without_a_mechanism(environ: Mapping[str, str]) -> Confinement:
-    if outer := environ.get(INHERITED):  # Seatbelt does not nest
-        return Confinement(name=outer)
+    # Seatbelt does not nest. The variable alone shows nothing: a shell can outlive its run.
+    if (outer := environ.get(INHERITED)) in (*_REFUSALS, *CLIS) and refuses_writes(home(environ)):
+        return Confinement(name=str(outer))
     if _is_disposable(environ):
         return Confinement()
     raise UnavailableError(
@@ -199,13 +184,6 @@ def _without_a_mechanism(environ: Mapping[str, str]) -> Confinement:
     )
 
 
-def _caches(environ: Mapping[str, str]) -> Iterator[tuple[Path, str]]:
-    for name, (variable, program) in _CACHES.items():
-        yield Path(environ.get(variable) or home(environ) / name), program
-    for name in _CARGO_CACHES:
-        yield Path(environ.get("CARGO_HOME") or home(environ) / ".cargo", name), "cargo"
-
-
 def _temporary_folders(environ: Mapping[str, str]) -> Iterator[str]:
     named = (environ.get("TMPDIR") or tempfile.gettempdir(), environ.get("XDG_RUNTIME_DIR"))
     return filter(None, (*named, "/tmp", "/var/tmp", "/private/var/folders"))
@@ -213,7 +191,8 @@ def _temporary_folders(environ: Mapping[str, str]) -> Iterator[str]:
 
 def _entry_in(temporary: Iterable[Path], path: Path) -> Path:
     """For `/tmp/work/project`, that is `/tmp/work`: its neighbours are not temporary either."""
-    holders = [folder for folder in temporary if folder in path.parents]
+    parents = set(path.parents)
+    holders = [folder for folder in temporary if folder in parents]
     if not holders:
         return path
     innermost = max(holders, key=lambda folder: len(folder.parts))

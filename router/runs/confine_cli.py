@@ -1,7 +1,6 @@
 """Confine one run's CLI: in its own sandbox if that works here, else in the system's."""
 
 import os
-import re
 import socket
 import tempfile
 import time
@@ -11,14 +10,14 @@ from pathlib import Path
 
 from receipts.storage.store import write_atomically
 from router.config.loader import Config
-from router.config.locations import cache_folder, state_folder
+from router.config.locations import state_folder
 from router.lanes.base import Host
 from router.lanes.routing import Lane
 from router.runs.confine import (
     HOW_TO_WIDEN,
     Confinement,
     confine,
-    prepare_outside,
+    shut_cache,
     variables_for,
 )
 from router.runs.preflight import CACHE_SECONDS
@@ -26,7 +25,6 @@ from router.system.confinement import INHERITED, Area, passes_probe
 from router.system.files import short_hash
 
 REFUSED_WRITE = f"a write outside the workspace seems to have been refused; {HOW_TO_WIDEN}"
-_REFUSALS = {"landlock": "Permission denied|EACCES", "seatbelt": "Operation not permitted|EPERM"}
 
 
 def confine_cli(
@@ -36,11 +34,8 @@ def confine_cli(
     if prepare:
         _make_folders(lane, host)
     if lane.spec.adapter.own_sandbox and _own_sandbox_works(lane, program, host, prepare):
-        if prepare:
-            prepare_outside(config)
-        return Confinement(
-            name=lane.cli_name, env=variables_for(lane.cli_name, config.environ), is_the_clis=True
-        )
+        env = variables_for(lane.cli_name, config, prepare=prepare)
+        return Confinement(name=lane.cli_name, env=env, is_the_clis=True)
     return confine(config, area, prepare=prepare)
 
 
@@ -51,12 +46,6 @@ def _make_folders(lane: Lane, host: Host) -> None:
             lane.spec.state.folder(host.environ).mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
-def shows_refused_write(line: str, mechanism: str | None) -> bool:
-    return bool(
-        re.search(_REFUSALS.get(mechanism or "", "Read-only file system|EROFS|resource busy"), line)
-    )
-
-
 def _own_sandbox_works(lane: Lane, program: str, host: Host, prepare: bool) -> bool:
     """The probe takes as long as a start of the CLI, so its result is kept."""
     own_sandbox = lane.spec.adapter.own_sandbox
@@ -64,7 +53,7 @@ def _own_sandbox_works(lane: Lane, program: str, host: Host, prepare: bool) -> b
     binary = Path(program).resolve()
     where = socket.gethostname(), os.getuid(), host.environ.get(INHERITED), host.environ.get("PATH")
     key = short_hash(f"{binary} {binary.stat().st_mtime_ns} {where}", 16)
-    cached = cache_folder(host.environ) / f"sandbox-{key}"
+    cached = shut_cache(host.environ) / f"sandbox-{key}"
     with suppress(OSError):
         if time.time() - cached.stat().st_mtime < CACHE_SECONDS:
             return cached.read_text() == "True"

@@ -15,10 +15,10 @@ from receipts.records import Record
 from receipts.redaction.terminal import without_colour
 from receipts.storage.store import write_atomically
 from router.config.loader import Config
-from router.config.locations import cache_folder
 from router.errors import ConfigError, DeniedError, FailureKind, UnavailableError
 from router.lanes.base import Host, RiskySetting
 from router.lanes.routing import Lane
+from router.runs.confine import shut_cache
 from router.runs.prepare import Prepared
 from router.runs.scratch import write_command_files
 from router.system import git
@@ -91,8 +91,7 @@ def installed(lane: Lane, host: Host, *, write_cache: bool = True) -> Installed:
     binary = Path(path).absolute()
     stat = binary.stat()
     identity = f"{lane.cli_name} {binary} {binary.resolve()} {stat.st_mtime_ns} {stat.st_size}"
-    cache = cache_folder(host.environ)
-    cached = cache / f"cli-{short_hash(identity, 16)}.json"
+    cached = shut_cache(host.environ) / f"cli-{short_hash(identity, 16)}.json"
     with suppress(OSError, ValidationError):
         if time.time() - cached.stat().st_mtime < CACHE_SECONDS:
             return Installed.model_validate_json(cached.read_bytes())

@@ -27,8 +27,8 @@ from router.lanes.nested_run import (
 from router.runs import cost, outbox, outcome
 from router.runs.attachments.attach import Attachment, attaching
 from router.runs.attachments.temp_home import root_of, temp_home
-from router.runs.confine import UNCONFINED, Confinement, with_cli_state
-from router.runs.confine_cli import REFUSED_WRITE, confine_cli, shows_refused_write
+from router.runs.confine import UNCONFINED, Confinement, shows_refused_write, with_cli_state
+from router.runs.confine_cli import REFUSED_WRITE, confine_cli
 from router.runs.limits import capacity
 from router.runs.network_advice import with_network_advice
 from router.runs.preflight import Installed, preflight

@@ -3,7 +3,9 @@
 A mechanism is trusted only after a probe: a forbidden write must fail, and an allowed one work.
 """
 
+import errno
 import json
+import os
 import shutil
 import stat
 import subprocess
@@ -23,6 +25,7 @@ Wrap = Callable[["Area"], Sequence[str]]
 
 INHERITED = "MODELBIND_CONFINED"
 """Tells a nested run which mechanism confines it."""
+HOW_TO_WIDEN = "add the folder to `writable` in your own modelbind config, or set `confine = false`"
 
 _LANDLOCK = Path(__file__).with_name("landlock.py")
 _SEATBELT = "/usr/bin/sandbox-exec"
@@ -53,6 +56,11 @@ class Area:
         exposed = self._exposed()
         return [*self.own, *(part for folder in self.shared for part in _around(exposed, folder))]
 
+    def grants_whole(self, folder: Path) -> bool:
+        """Whether `without_exceptions` has this folder."""
+        holds_private = any(_is_under(path, [folder]) for path in self._exposed())
+        return folder in self.own or (folder in self.shared and not holds_private)
+
     def folders(self) -> tuple[Path, ...]:
         """The writable folders that exist."""
         return tuple(path for path, allowed in self.rules().items() if allowed and path.exists())
@@ -63,7 +71,7 @@ class Area:
 
     def _exposed(self) -> list[Path]:
         """The private paths that `shared` alone would open."""
-        in_shared = (path for path in self.private if _is_under(path, self.shared))
+        in_shared = (path for path in dict.fromkeys(self.private) if _is_under(path, self.shared))
         return [path for path in in_shared if not _is_under(path, self.own)]
 
 
@@ -111,6 +119,18 @@ def passes_probe(wrap: Wrap, environ: Mapping[str, str] | None = None) -> bool:
         return (inside / "file").exists() and not outside.exists()
 
 
+def refuses_writes(folder: Path) -> bool:
+    """Whether this process is confined: it is kept from a folder that its user may write to."""
+    with suppress(OSError):
+        found = folder.stat()
+        if found.st_uid == os.geteuid() and found.st_mode & stat.S_IWUSR:
+            try:
+                tempfile.TemporaryFile(dir=folder).close()
+            except OSError as error:
+                return error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)
+    return False
+
+
 def _bubblewrap(program: str, area: Area) -> list[str]:
     system = ("--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--bind", "/proc", "/proc")
     binds = [
@@ -149,4 +169,5 @@ def _around(private: list[Path], folder: Path) -> list[Path]:
 
 
 def _is_under(path: Path, folders: Iterable[Path]) -> bool:
-    return any(map(path.is_relative_to, folders))
+    """Compared as text: `Path.is_relative_to` took most of the time of confining a command."""
+    return f"{path}/".startswith(tuple(f"{str(folder).rstrip('/')}/" for folder in folders))

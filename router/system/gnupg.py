@@ -1,5 +1,6 @@
 """Let git sign with GnuPG although GnuPG's folder, which holds the keys, is read-only."""
 
+import os
 import shlex
 import subprocess
 from collections.abc import Mapping
@@ -40,9 +41,12 @@ def without_locks(folder: Path, project: Path, environ: Mapping[str, str]) -> di
     if Path(program).parent == folder:  # a nested run
         return {}
     script = f'#!/bin/sh\nexec {shlex.quote(program)} --lock-never "$@"\n'
-    if not wrapper.exists():
-        write_atomically(wrapper, script)
-    wrapper.chmod(0o700)
+    if not os.access(wrapper, os.X_OK):
+        try:
+            write_atomically(wrapper, script)
+            wrapper.chmod(0o700)
+        except OSError:  # a nested run, whose parent had no need of it
+            return {}
     setting = "'" + f"gpg.program={wrapper}".replace("'", "'\\''") + "'"
     return {
         "GIT_CONFIG_PARAMETERS": f"{environ.get('GIT_CONFIG_PARAMETERS', '')} {setting}".strip()

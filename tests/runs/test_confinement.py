@@ -14,9 +14,10 @@ import pytest
 from receipts.storage.store import Store
 from router.config.loader import load_config
 from router.config.locations import user_file
-from router.errors import Exit
+from router.errors import Exit, UnavailableError
 from router.lanes.base import CONFINED
-from router.runs.confine import area_of, with_cli_state
+from router.runs.caches import cache_variables
+from router.runs.confine import area_of, confine, shows_refused_write, with_cli_state
 from router.runs.confine_cli import REFUSED_WRITE
 from router.scripted.provider import Step
 from router.scripted.stage import PINNED, pinned_programs
@@ -252,6 +253,93 @@ def test_a_checkout_or_venv_inside_an_open_folder_stays_shut(stage, mechanism, t
     script = f"echo new > {beside}; echo new > {mine}/pyvenv.cfg"
     subprocess.run([*mechanism.wrap(area), "sh", "-c", script], capture_output=True)
     assert (beside.read_text(), (mine / "pyvenv.cfg").read_text()) == ("new\n", "mine")
+
+
+def run_confined(stage, *argv):
+    config = stage.config()
+    found = confine(config, area_of(config, stage.project))
+    environ = stage.environ | found.env
+    return subprocess.run([*found.prefix, *argv], env=environ, capture_output=True, text=True)
+
+
+def test_only_the_caches_of_pnpm_and_gradle_are_open(stage, mechanism):
+    for program in ("pnpm", "java"):
+        stage.write(stage.root / "bin" / program, "").chmod(0o755)
+    del stage.environ["XDG_DATA_HOME"]
+    pnpm, gradle = stage.home / ".local/share/pnpm", stage.home / ".gradle"
+    shut = [pnpm / "tsc", gradle / "init.d/a.gradle", gradle / "gradle.properties"]
+    for path in shut:
+        stage.write(path, "mine")
+    caches = [pnpm / "store/a", gradle / "caches/a", gradle / "wrapper/a"]
+    script = 'for path; do echo new > "$path"; done; mkdir -p "$PNPM_HOME/.tools"'
+
+    done = run_confined(stage, "sh", "-c", script, "sh", *shut, gradle / "init.gradle", *caches)
+
+    assert done.returncode == 0, done.stderr
+    assert [path.read_text() for path in (*shut, *caches)] == ["mine"] * 3 + ["new\n"] * 3
+    assert not (gradle / "init.gradle").exists() and not (pnpm / ".tools").exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "names"),
+    [
+        ("pnpm-lock.yaml", "", {"pnpm_config_store_dir", "npm_config_store_dir"}),
+        ("package-lock.json", "", {"pnpm_config_store_dir"}),
+        (".npmrc", "fund=false\r\nstore-dir = /mine", set()),
+        (".config/pnpm/config.yaml", "storeDir: /mine", set()),
+    ],
+)
+def test_pnpm_keeps_the_users_store(tmp_path, file, text, names):
+    store = tmp_path / "pnpm/store"
+    for folder in (store, (tmp_path / file).parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    (tmp_path / file).write_text(text)
+    found = cache_variables(tmp_path, {"HOME": str(tmp_path), "PNPM_HOME": str(store.parent)})
+    assert {name for name, value in found.items() if value == str(store)} == names
+
+
+def test_an_agent_cannot_change_what_a_later_run_executes_or_believes(stage, dispatch, mechanism):
+    (stage.home / ".gnupg").mkdir()
+    stage.write(stage.root / "bin/gpg", "#!/bin/sh\n").chmod(0o755)
+    stage.git("config", "commit.gpgSign", "true")
+    dispatch(FACTS["codex"].model)
+    run_confined(stage, "true")
+    kinds = ["cli-*.json", "sandbox-*", *["gpg-*"] * (mechanism.name == "landlock")]
+    kept = {next(stage.root.glob(f"user/**/modelbind/**/{kind}")) for kind in kinds}
+    before = {path: path.read_text() for path in kept}
+    run_confined(stage, "sh", "-c", 'for path; do rm "$path"; echo > "$path"; done', "sh", *kept)
+    assert {path: path.read_text() for path in kept} == before
+
+
+def test_with_no_mechanism_a_parents_confinement_counts_only_if_it_holds(
+    stage, mechanism, monkeypatch
+):
+    inner = (
+        "import router; from router.runs import confine as it; it._CONTAINER_MARKS = ();"
+        "it.find_confiner = lambda environ: None;"
+        f"print(it.confine(router.load_config('{stage.project}'), None).name)"
+    )
+    assert run_confined(stage, sys.executable, "-c", inner).stdout.strip() == mechanism.name
+
+    monkeypatch.setattr("router.runs.confine.find_confiner", lambda environ: None)
+    monkeypatch.setattr("router.runs.confine._CONTAINER_MARKS", ())
+    stage.environ[confinement.INHERITED] = mechanism.name
+    with pytest.raises(UnavailableError, match="nothing here can keep"):
+        run_confined(stage, "true")
+
+
+@pytest.mark.parametrize(
+    ("output", "mechanisms"),
+    [
+        ("touch: cannot touch 'a': Read-only file system", {"bubblewrap", "codex", None}),
+        ("open /a: read-only file system", {"bubblewrap", "codex", None}),
+        ("npm error code EACCES", {"landlock", None}),
+        ("FAILED test_filepermissions", set()),
+    ],
+)
+def test_a_refused_write_is_told_by_its_mechanisms_words(output, mechanisms):
+    names = ("bubblewrap", "codex", "landlock", "seatbelt", None)
+    assert {name for name in names if shows_refused_write(output, name)} == mechanisms
 
 
 def test_a_run_in_the_home_folder_itself_is_refused(stage, dispatch, monkeypatch):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from router.guards.policy import GuardPolicy
 from router.guards.tool_call import Action, ToolCall, expand_home, locate
+from router.system.confinement import HOW_TO_WIDEN
 from router.system.files import real
 
 
@@ -13,7 +14,7 @@ def check(call: ToolCall, actions: Sequence[Action], policy: GuardPolicy) -> str
         if policy.area and not policy.area.allows(path):
             return (
                 f"this run may not write to {path}. Your workspace is "
-                f"{policy.run_directory or policy.project}: make the change there. The user can "
-                "allow more with `writable` or `confine = false` in their own modelbind config."
+                f"{policy.run_directory or policy.project}: make the change there. "
+                f"Or tell the user: {HOW_TO_WIDEN}."
             )
     return None
