@@ -8,6 +8,7 @@ from pathlib import Path
 from attrs import Factory, define
 
 from receipts.errors import ReceiptError
+from receipts.gate.checkout_checks import content_hash
 from receipts.records import Failure
 from receipts.schema import PhaseRecord, Receipt
 from receipts.storage.liveness import this_process
@@ -22,7 +23,6 @@ from router.engine.workspace.integration import Merge
 from router.errors import Exit, FailureKind, failure
 from router.runs.prepare import draft_receipt, refusal_receipt
 from router.runs.request import Request
-from router.system.files import file_hash
 
 UNJUDGED = Failure(
     kind=FailureKind.UNJUDGED,
@@ -168,7 +168,7 @@ class TaskReceipts:
 
 
 def hashes_in(project: Path, paths: Iterable[str]) -> dict[str, str]:
-    return {path: file_hash(project / path) for path in paths}
+    return {path: content_hash(project / path) for path in paths}
 
 
 def _of_no_model(agents: Receipt) -> Receipt:

@@ -17,7 +17,6 @@ REMEDIES: dict[str, str] = {
     FailureKind.OVERREACH: "undo the change",
     FailureKind.SELF_CHECK: "finish the work and correct the summary",
     FailureKind.HALTED: "do what its summary asks for and remove `status: halted`",
-    FailureKind.NO_WORK: "do the work",
     FailureKind.NO_SUMMARY: "finish the work and write the summary",
 }
 

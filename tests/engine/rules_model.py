@@ -77,13 +77,20 @@ class Trial:
         package = "backend" if "monorepo" in shape else "."
         self.package, folders = package, [f"{package}/src"]
         ignored = ["data/", "out/", ".notes/", "node_modules/", ".env", "*.log", "api/"]
-        project.write(".gitignore", "\n".join(ignored + [".planning/"] * ("ignored planning" in shape)))
+        project.write(
+            ".gitignore", "\n".join(ignored + [".planning/"] * ("ignored planning" in shape))
+        )
         project.write(f"{package}/.env", "set\n")
         if "no tests" not in shape:
             project.write(f"{package}/suite.sh", SUITE)
             project.write(f"{package}/package.json", "{}")
-            project.write(f"{package}/Makefile", f"test:\n\tsh suite.sh {os.path.relpath('.', package)}\n")
-        for name, add, folder in (("submodule", add_submodule, "lib"), ("nested", add_nested, "api")):
+            project.write(
+                f"{package}/Makefile", f"test:\n\tsh suite.sh {os.path.relpath('.', package)}\n"
+            )
+        for name, add, folder in (
+            ("submodule", add_submodule, "lib"),
+            ("nested", add_nested, "api"),
+        ):
             if name in shape:
                 add(project)
                 folders.append(folder)
@@ -108,7 +115,9 @@ class Trial:
             action = "edit"  # the checkout is on a plan's branch
         self.drawn.update([action, *behaviours.values()])
         for name, behaviour in behaviours.items():
-            commits = f"\nsh('git add -A {PHASE}; git commit -qm Summary; true')" * rng.randint(0, 1)
+            commits = f"\nsh('git add -A {PHASE}; git commit -qm Summary; true')" * rng.randint(
+                0, 1
+            )
             orders = f"FILES = {self.files[name]}{PRELUDE}{BEHAVIOURS[behaviour]}{commits}"
             project.write(project.shared / f"{name}.orders", orders)
         for flag in ("up", "go"):

@@ -67,7 +67,9 @@ def test_work_in_a_submodule_that_is_not_checked_out_fails(project):
 def test_work_in_a_nested_repository_is_tested_and_arrives(project, ignored):
     project.write(".gitignore", "api/" if ignored else "")
     writes(project, "03-01", "api/one.txt", "summarize(); commit()")
-    writes(project, "03-02", "api/two.txt", "sh('cd api; git add .; git commit -qm Two'); summarize()")
+    writes(
+        project, "03-02", "api/two.txt", "sh('cd api; git add .; git commit -qm Two'); summarize()"
+    )
     project.plan("03-03", "write('api/bad') if once() else os.remove('api/bad'); summarize()")
     tests = {"test_command": "ls api/app.txt && ! ls api/bad"}
     project.configure(planning={"sub_repos": ["api"]} if ignored else {}, workflow=tests)
@@ -81,7 +83,12 @@ def test_work_in_a_nested_repository_is_tested_and_arrives(project, ignored):
     report = project.run(meanwhile(user_commits))
 
     assert states(report) == {"03-01": "done", "03-02": "done", "03-03": "failed"}
-    assert project.git("-C", "api", "ls-files").split() == ["app.txt", "mine.txt", "one.txt", "two.txt"]
+    assert project.git("-C", "api", "ls-files").split() == [
+        "app.txt",
+        "mine.txt",
+        "one.txt",
+        "two.txt",
+    ]
     assert project.run().exit_code == 0 and verify(project=project.path, phase=3)
     assert project.git("-C", "api", "for-each-ref", "--format=%(refname)") == "refs/heads/main"
     assert project.git("ls-files", "api") == "" and project.is_tidy()

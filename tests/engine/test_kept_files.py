@@ -17,7 +17,9 @@ def test_all_that_is_not_merged_is_kept_but_for_what_set_up_and_the_build_made(p
     project.write(".gitignore", "data/\ndist/\n.notes/\nout/\n*.log\nnode_modules/\n.env\n.cache/")
     setup = "mkdir data node_modules; echo 1 | tee data/seed.csv node_modules/a node_modules/b made"
     build = "mkdir -p dist; echo built | tee dist/app.js dist/edited.js"
-    project.write("modelbind.toml", f"worktree.setup = '{setup}'\nworkflow.build_command = '{build}'")
+    project.write(
+        "modelbind.toml", f"worktree.setup = '{setup}'\nworkflow.build_command = '{build}'"
+    )
     own = [".env", ".notes/design.md", "CLAUDE.md", "a.log", "data/old.csv", "dist/edited.js"]
     own += ["made", "node_modules/b", "out/report.md"]
     do = (
@@ -45,7 +47,9 @@ def test_all_that_is_not_merged_is_kept_but_for_what_set_up_and_the_build_made(p
     for flags in (("0s",), ("1d", "--kept-files"), ("0s", "--kept-files", "--dry-run")):
         assert modelbind("receipts", "prune", "--older-than", *flags).returncode == 0
         assert folder.exists()
-    assert str(folder) in modelbind("receipts", "prune", "--older-than", "0s", "--kept-files").stdout
+    assert (
+        str(folder) in modelbind("receipts", "prune", "--older-than", "0s", "--kept-files").stdout
+    )
     assert not folder.exists()
 
 
@@ -61,7 +65,9 @@ def test_ignored_files_outlast_the_plans_checks_a_wrong_model_and_a_deleted_bran
     third = plan_of(project.run())
     notes = " ".join((*second.notes, *third.notes))
     assert third.status == "done" and "check.db" not in notes
-    assert [f"{start['pid']}.db; kept in" in notes for start in project.events("start")] == [True] * 3
+    assert [f"{start['pid']}.db; kept in" in notes for start in project.events("start")] == [
+        True
+    ] * 3
 
 
 def test_a_change_that_git_was_told_not_to_see_is_kept(project):
@@ -74,6 +80,8 @@ def test_a_change_that_git_was_told_not_to_see_is_kept(project):
 def test_a_full_folder_does_not_hide_a_single_file_in_the_note(tmp_path):
     paths = [*(f".next/{number}" for number in range(30)), "out/report.md"]
     for path in paths:
-        os.renames(tmp_path / (tmp_path.joinpath("new").touch() or "new"), tmp_path / "clone" / path)
+        os.renames(
+            tmp_path / (tmp_path.joinpath("new").touch() or "new"), tmp_path / "clone" / path
+        )
     (note,) = leftovers.move(tmp_path / "clone", paths, tmp_path / "kept")
     assert note.startswith("not merged: .next/ (30 files), out/report.md; kept in ")

@@ -61,8 +61,8 @@ def test_a_summary_alone_is_no_work_though_the_files_exist():
 def with_checks(project, *commands, do=DO_IT, **keys):
     file = project.plan("03-01", do, **keys)
     tasks = (
-        f"<task><name>Task {at}: Step</name><verify><automated>{command}</automated></verify></task>"
-        for at, command in enumerate(commands, 1)
+        f"<task><name>Task {at}: Step</name><verify><automated>{it}</automated></verify></task>"
+        for at, it in enumerate(commands, 1)
     )
     file.write_text(file.read_text() + "\n".join(tasks))
     return project.commit()

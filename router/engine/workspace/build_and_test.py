@@ -18,19 +18,18 @@ from router.engine.workspace.toolchain import (
     project_commands,
 )
 from router.errors import FailureKind, ModelbindError, TryLaterError
-from router.runs.confine import HOW_TO_WIDEN, area_of, confine
+from router.runs.confine import HOW_TO_WIDEN, area_of, confine, shows_refused_write
 from router.system.cancellation import in_thread
 from router.system.shell import ShellResult, run_shell
 
 SETUP_SECONDS = 30 * 60
-_REFUSALS = ("read-only file system", "permission denied", "device or resource busy")
 
 Result = Literal["passed", "untested"]
 
 
 def with_confinement_hint(config: Config, output: str) -> str:
     """Add how to allow a write, if the output of a command that failed tells of a refused one."""
-    was_refused = config.settings.confine and any(text in output.lower() for text in _REFUSALS)
+    was_refused = config.settings.confine and shows_refused_write(output)
     if not was_refused or HOW_TO_WIDEN in output:
         return output
     return f"{output}\nIf it must write outside its checkout, {HOW_TO_WIDEN}"
