@@ -43,7 +43,7 @@ class Channel:
 
 def known_channel(config: Config) -> Channel:
     """Return the cached result for the installed version. This runs no probe of the channel."""
-    if any(_shut_cache(config).glob("*.json")):  # else there is no need to ask for the version
+    if any(_cache_folder(config).glob("*.json")):  # else there is no need to ask for the version
         with suppress(UnavailableError, ReceiptError):
             return Channel(load(_cache_file(config, _installed(config))))
     return Channel()
@@ -65,11 +65,11 @@ def _installed(config: Config) -> Installed:
     return installed(lanes(config)[delegation.LANE], host)
 
 
-def _shut_cache(config: Config) -> Path:
+def _cache_folder(config: Config) -> Path:
     return shut_cache(config.environ) / "delegation"
 
 
 def _cache_file(config: Config, hermes: Installed) -> Path:
     # A fork may share its version number with the original, so the program's place counts too.
     identity = f"{Path(hermes.path).resolve()} {hermes.version}"
-    return _shut_cache(config) / f"{short_hash(identity, 16)}.json"
+    return _cache_folder(config) / f"{short_hash(identity, 16)}.json"

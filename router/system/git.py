@@ -236,7 +236,7 @@ class Tree:
             shared = everywhere.get(key, [])
             own = values[len(shared) :] if values[: len(shared)] == shared else values
             if not _NOT_PORTABLE.match(key):
-                lines += [_config_entry(key, value) for value in own]
+                lines += [config_entry(key, value) for value in own]
         return "".join(lines)
 
     def _config(self, *options: str) -> dict[str, list[str]]:
@@ -302,7 +302,7 @@ class Tree:
         return self.ask("rev-parse", "--verify", f"{at}:./{path}")
 
 
-def _config_entry(key: str, value: str) -> str:
+def config_entry(key: str, value: str) -> str:
     def quoted(text: str) -> str:
         return '"' + re.sub(r'(["\\])', r"\\\1", text).replace("\n", "\\n") + '"'
 

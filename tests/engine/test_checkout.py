@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from router.errors import ModelbindError
-from tests.gsd.project import DO_IT, PHASE, plan_of, states
+from tests.gsd.project import DO_IT, PHASE, meanwhile, plan_of, states
 
 ROADMAP = "### Phase 3: Auth\n- [ ] 03-01: one\n- [ ] 03-02: two\n"
 both_ways = pytest.mark.parametrize("worktrees", [True, False], ids=["worktree", "in-place"])
@@ -76,15 +76,8 @@ def test_leftovers_are_committed_with_hooks_but_not_secrets(project, worktrees):
     assert {"03-01.txt", ".env.example", "*"} <= files and not {".env", "node_modules/a.js"} & files
     assert (project.shared / "hooked").exists()
     assert ".env" in plan_of(report).notes[0]
-    assert [path.read_text() for path in project.path.rglob(".env")] == ["03-01\n"]
-
-
-def test_a_listed_file_that_git_ignores_outlives_the_worktree(project):
-    project.write(".gitignore", "*.db")
-    project.plan("03-01", f"write('seed.db'); {DO_IT}", files_modified=["seed.db"])
-    project.commit()
-    (note,) = plan_of(project.run()).notes
-    assert project.read(f"{note.rpartition(' ')[2]}/seed.db") == "03-01\n"
+    (place,) = project.kept if worktrees else [project.path]
+    assert (place / ".env").read_text() == "03-01\n"
 
 
 def test_uncommitted_project_rules_reach_the_worktree_and_stay_uncommitted(project):
@@ -151,17 +144,20 @@ def test_progress_has_one_writer_and_spares_a_file_that_the_user_is_editing(proj
 
 
 @pytest.mark.parametrize("finish", ["by hand", "by running again"])
-def test_a_branch_that_moved_gets_the_command_that_finishes_the_job(project, finish):
-    project.let_agents_play_the_user()
-    project.plan("03-01", f"user_commits({str(project.path)!r}); {DO_IT}")
+def test_a_branch_that_conflicts_gets_the_command_that_finishes_the_job(project, finish):
+    project.plan("03-01")
     project.commit()
-    report = project.run()
-    assert report.exit_code == 75 and not project.has("03-01.txt")
+    report = project.run(meanwhile(lambda: (project.write("03-01.txt", "mine"), project.commit())))
+    assert report.exit_code == 75 and "conflicts" in report.failure.message
     assert states(project.preview()) == {"03-01": "done"}
     if finish == "by hand":
-        project.git(*report.failure.fix.split()[1:])
+        branch = report.failure.fix.partition("git merge ")[2].partition(",")[0]
+        project.git("merge", "--no-edit", "-X", "theirs", branch)
+    else:
+        project.git("revert", "--no-edit", "HEAD")
     assert project.run().exit_code == 0
-    assert project.has("03-01.txt") and project.started == ["03-01"] and project.is_tidy()
+    assert project.read("03-01.txt") == "03-01\n"
+    assert project.started == ["03-01"] and project.is_tidy()
 
 
 @pytest.mark.parametrize("path", ["README.md", "ignored.txt"])
@@ -198,14 +194,13 @@ def test_other_peoples_worktrees_and_branches_are_left_alone(project):
     assert branch not in project.branches and "worktree-agent-1" in project.branches
 
 
-@pytest.mark.parametrize("leave", ["switch -qc release HEAD~", "reset -q --hard HEAD~"])
-def test_a_resumed_run_does_not_bring_back_commits_that_the_user_left(project, leave):
+def test_a_resumed_run_does_not_bring_along_commits_of_the_branch_that_the_user_left(project):
     project.plan("03-01", "work(); once() or summarize()")
     project.commit()
     project.write("dropped.txt", "")
     project.commit()
     project.run()
-    project.git(*leave.split())
+    project.git("switch", "-qc", "release", "HEAD~")
     with pytest.raises(ModelbindError, match="began on main") as refusal:
         project.run()
     rebase = refusal.value.failure.fix.rpartition("run git ")[2].split()
@@ -240,25 +235,6 @@ def test_the_branching_strategy_is_honoured(project, strategy, pushed, branch):
     assert project.git("branch", "--show-current") == branch and project.has("03-01.txt")
     assert project.git("rev-parse", "main") == before
     assert project.has("unpushed.txt") != pushed
-
-
-def test_submodules_are_checked_out_and_a_plan_that_lists_one_runs_in_place(project):
-    library = project.stage.root / "library"
-    project.git("clone", "-q", ".", str(library))
-    project.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", str(library), "lib")
-    shutil.rmtree(library)
-    project.plan("03-01", "write('lib/new.txt'); summarize()", files_modified=["lib/new.txt"])
-    project.plan("03-02", f"open('lib/new.txt'); {DO_IT}", depends_on=["01"])
-    project.plan("03-03", f"write('lib/README.md'); {DO_IT}", depends_on=["02"])
-    project.configure(workflow={"test_command": "test -f lib/README.md"})
-    project.commit()
-    report = project.run()
-    assert [(job.in_place, job.gate) for job in report.plans[:2]] == [
-        (True, "passed"),
-        (False, "passed"),
-    ]
-    assert plan_of(report, "03-03").failure.kind == "undeclared-submodule"
-    assert project.status == [] and project.git("-C", "lib", "show", "HEAD:new.txt") == "03-01"
 
 
 @both_ways

@@ -222,7 +222,18 @@ def test_deleting_the_branch_abandons_its_work_but_no_uncommitted_file(project, 
         project.write(workspace / "mine.txt", "mine")
     project.git("branch", "-D", BRANCH)
     assert project.run().exit_code == 0 and not project.has("bad.txt")
-    assert [(left / "mine.txt").read_text() for left in project.worktrees] == ["mine"] * edited
+    assert [(left / "mine.txt").read_text() for left in project.kept] == ["mine"] * edited
+
+
+def test_a_kept_workspace_runs_none_of_the_agents_programs_for_the_user(project):
+    hook = "touch planted; false"
+    plant = f"git config core.fsmonitor '{hook}' && echo '{hook}' > .git/hooks/post-checkout"
+    plant += " && chmod +x .git/hooks/post-checkout"
+    workspace = fail_once(project, f"write('.gitignore', 'planted'); {unguarded(plant)}")
+    (workspace / "planted").unlink()
+    for command in ("status", "checkout"):
+        project.git("-C", str(workspace), command)
+    assert not (workspace / "planted").exists()
 
 
 def test_the_users_gc_does_not_break_a_kept_workspace(project):
@@ -257,7 +268,7 @@ def test_a_workspace_without_its_git_folder_is_moved_aside_and_made_again(projec
     shutil.rmtree(workspace / ".git")
     project.write(workspace / "mine.txt", "mine")
     report = project.run()
-    (orphan,) = project.worktrees
+    (orphan,) = project.kept
     assert report.exit_code == 0 and project.has("03-01.txt")
     assert (orphan / "mine.txt").exists() and str(orphan) in plan_of(report).notes[0]
 

@@ -12,12 +12,13 @@ SUMMARY = f"{PHASE}/03-01-SUMMARY.md"
 
 @pytest.fixture
 def undelivered(project):
-    project.let_agents_play_the_user()
     project.write(".gitignore", ".planning/\n")
-    project.plan("03-01", f"user_commits({str(project.path)!r}); {DO_IT}")
+    project.plan("03-01")
     project.commit()
+    in_the_way = project.write("03-01.txt", "mine")
     report = project.run()
     assert report.exit_code == 75 and "run the command again" in report.failure.fix
+    in_the_way.unlink()
     return project
 
 
@@ -127,30 +128,3 @@ def test_a_branch_in_the_way_of_ours_is_named(project):
     project.git("branch", "modelbind")
     with pytest.raises(TryLaterError, match="your branch modelbind"):
         project.run()
-
-
-def test_ignored_output_outlives_the_worktree_but_a_build_does_not(project):
-    project.write(".gitignore", "data/\ndist/\n*.log\n")
-    project.write("modelbind.toml", '[worktree]\nsetup = "mkdir data && touch data/seed.csv"')
-    project.plan("03-01", f"write('data/out.csv'); write('dist/a.js'); write('a.log'); {DO_IT}")
-    project.commit()
-    (note,) = plan_of(project.run()).notes
-    assert "git ignores it: data/out.csv; copies are in " in note and project.is_tidy()
-    assert project.read(f"{note.rpartition(' ')[2]}/data/out.csv") == "03-01\n"
-
-
-@pytest.mark.parametrize("entry", ["dist", "dist/*.js"])
-def test_ignored_output_that_the_plan_lists_is_kept_whatever_its_date(project, entry):
-    project.write(".gitignore", "dist/")
-    do = f"write('dist/a.js'); os.utime('dist/a.js', (0, 0)); {DO_IT}"
-    project.plan("03-01", do, files_modified=[entry])
-    project.commit()
-    assert "dist/a.js; copies are in" in plan_of(project.run()).notes[0]
-
-
-def test_ignored_output_that_is_too_large_to_copy_is_named(project, monkeypatch):
-    monkeypatch.setattr("router.engine.workspace.worktree.LARGEST_COPY", 1)
-    project.write(".gitignore", "data/")
-    project.plan("03-01", f"write('data/out.csv'); {DO_IT}")
-    project.commit()
-    assert "data/out.csv; too large to copy" in plan_of(project.run()).notes[0]

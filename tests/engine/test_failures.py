@@ -35,11 +35,10 @@ def test_work_that_is_not_done_stays_on_its_branch(project, kind, do):
     assert (project.head, project.status) == (before, [])
 
 
-@pytest.mark.parametrize(("listed", "code"), [("new.py", 1), ("README.md", 0)])
-def test_a_summary_alone_fails_if_the_plans_files_do_not_exist(project, listed, code):
-    project.plan("03-01", "summarize()", files_modified=[listed])
+def test_a_summary_alone_fails_though_the_plans_files_exist(project):
+    project.plan("03-01", "summarize('I could not do this task.')", files_modified=["README.md"])
     project.commit()
-    assert project.run().exit_code == code
+    assert plan_of(project.run()).failure.kind == "no-work"
 
 
 def test_a_failure_blocks_its_dependants_and_no_others(project):
@@ -105,15 +104,15 @@ def test_the_gate_judges_the_merge_and_not_the_branch(project):
     assert sorted(states(project.run()).values()) == ["done", "failed"]
 
 
-def test_a_failing_base_is_blamed_on_no_plan_until_one_mends_it(project):
+def test_with_a_failing_base_allowed_the_gate_binds_once_a_plan_mends_it(project):
     project.plan("03-01")
     project.plan("03-02", f"write('ok'); {DO_IT}", depends_on=["01"])
     project.plan("03-03", f"write('ok', ''); {DO_IT}", depends_on=["02"])
     project.configure(workflow={"test_command": "test -s ok"})
     project.commit()
-    report = project.run()
+    report = project.run(allow_failing_base=True)
     assert [state.gate for state in report.plans] == ["untested", "passed", "failed"]
-    assert "already fails on the base" in report.notices[0]
+    assert "fails on the base" in report.notices[0]
 
 
 def test_a_plan_may_bring_the_first_tests_but_not_drop_them(project):

@@ -5,8 +5,7 @@ import shutil
 import pytest
 
 from receipts import verify
-from tests.engine.test_moving_branch import meanwhile
-from tests.gsd.project import DO_IT, plan_of, states
+from tests.gsd.project import DO_IT, meanwhile, plan_of, states
 
 
 def add_submodule(project, path="lib"):

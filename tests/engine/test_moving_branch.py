@@ -2,23 +2,11 @@
 
 import pytest
 
-import router
 from receipts import verify
 from router.system import git
-from tests.gsd.project import DO_IT, PHASE, plan_of
+from tests.gsd.project import DO_IT, PHASE, meanwhile, plan_of
 
 CLASH = {"test_command": "! ls 03-01.txt clash"}
-
-
-def meanwhile(action, task="03-01"):
-    """A `watch` that does this once, as the task's agent starts."""
-    pending = [action]
-
-    def watch(event):
-        if isinstance(event, router.RunStarted) and event.task == task and pending:
-            pending.pop()()
-
-    return watch
 
 
 def commit(project, path, text="mine\n"):

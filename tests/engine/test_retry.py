@@ -108,6 +108,6 @@ def test_only_failures_of_the_agents_own_move_to_another_model():
         *("cli-error", "cut-answer", "denied-tools", "empty-answer", "idle", "limit-reached"),
         *("provider-error", "timeout", "rate-limit", "commit-refused", "config-changed"),
         *("conflict", "gate", "no-summary", "no-verdict", "no-work", "overreach", "self-check"),
-        "credential-in-work",
+        *("credential-in-work", "nested-repository", "unkept-promise"),
         *("submodule-secret", "undeclared-deletion", "undeclared-submodule", "wrong-branch"),
     }

@@ -115,6 +115,6 @@ def test_a_configured_set_up_that_fails_starts_no_agent(project):
     project.plan("03-01")
     project.write("modelbind.toml", "[worktree]\nsetup = 'echo no network; false'")
     project.commit()
-    failure = plan_of(project.run()).failure
+    failure = project.run().failure
     assert (failure.kind, failure.where.key) == ("setup", "worktree.setup")
     assert "no network" in failure.message and project.started == [] and project.is_tidy()

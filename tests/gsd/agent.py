@@ -24,13 +24,6 @@ def sh(command):
     subprocess.run(command, shell=True, check=True, stdout=sys.stderr)
 
 
-def user_commits(checkout):
-    """The user moves their own branch while the agent works."""
-    subprocess.run(
-        ["git", "-C", checkout, "commit", "-q", "--allow-empty", "-m", "Mine"], check=True
-    )
-
-
 def write(path, text=None):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_text(f"{name}\n" if text is None else text)

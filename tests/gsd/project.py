@@ -91,6 +91,10 @@ class Project:
         return sorted(Path(self.stage.environ["XDG_STATE_HOME"]).glob("modelbind/worktrees/*/*/*"))
 
     @property
+    def kept(self):
+        return sorted(Path(self.stage.environ["XDG_STATE_HOME"]).glob("modelbind/kept/*/*/*"))
+
+    @property
     def receipts(self):
         return list(Store(self.path))[::-1]
 
@@ -120,6 +124,17 @@ def states(report):
 
 def plan_of(report, name="03-01"):
     return next(state for state in report.plans if state.id == name)
+
+
+def meanwhile(action, task="03-01"):
+    """A `watch` that does this once, as the task's agent starts."""
+    pending = [action]
+
+    def watch(event):
+        if isinstance(event, router.RunStarted) and event.task == task and pending:
+            pending.pop()()
+
+    return watch
 
 
 def wait_for(path):

@@ -9,12 +9,12 @@ from attrs import evolve
 
 from router.config.loader import Config
 from router.engine.workspace.clone import Clone
+from router.engine.workspace.python_environment import for_tests
 from router.engine.workspace.repository import Repo
 from router.engine.workspace.runner_output import likely_cause, ran_no_tests
 from router.engine.workspace.toolchain import (
     SETUP_INPUTS,
     ProjectCommand,
-    for_tests,
     project_commands,
 )
 from router.errors import FailureKind, ModelbindError, TryLaterError

@@ -4,9 +4,11 @@ It gets copies of the user's config, hooks and refs. Only commits that modelbind
 """
 
 import os
+import re
 import shutil
 import time
 from collections.abc import Iterable, Mapping
+from itertools import starmap
 from pathlib import Path
 
 from attrs import evolve, frozen
@@ -17,9 +19,15 @@ from router.engine.workspace.layout import BRANCHES, safe_name
 from router.engine.workspace.provided import explaining_filters, provide_files, provide_filter_keys
 from router.engine.workspace.repository import Repo
 from router.system.files import copy, real
-from router.system.git import Tree, submodule_paths
+from router.system.git import Tree, config_entry, submodule_paths
 
 _USERS_CONFIG = "config.user"
+# What `git init`, `git submodule` and modelbind put in a clone's config.
+_OWN_SETTING = re.compile(
+    r"(core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode"
+    r"|symlinks|worktree)|extensions\.(objectformat|refstorage)|submodule\..+\.(url|active)"
+    rf"|remote\.origin\.(url|fetch))\n.*|include\.path\n{re.escape(_USERS_CONFIG)}"
+)
 _COPIED_FILES = ("info/exclude", "info/attributes", "info/sparse-checkout", "shallow")
 _BRANCH_FOLDERS = ("refs/heads/", "refs/remotes/")
 
@@ -112,6 +120,7 @@ class Clone:
 
     def refresh(self) -> None:
         """Bring the copies of the user's settings and refs up to date."""
+        self._drop_agents_settings()
         self._copy_settings()
         tree, theirs = self.tree, self._borrow_refs()
         ours = _refs(tree)
@@ -207,6 +216,18 @@ class Clone:
         pin = checkout.git("hash-object", "-w", "-t", "commit", "--stdin", stdin="\n".join(lines))
         checkout.git("update-ref", self._pin, pin)
         return refs
+
+    def _drop_agents_settings(self) -> None:
+        """They could name programs, which the user's own git would run here unconfined."""
+        tree = self.tree
+        for head in (self.git_dir / "HEAD", *self.git_dir.glob("modules/**/HEAD")):
+            if (config := head.with_name("config")).is_file() and real(
+                config.parent
+            ) == config.parent:
+                entries = tree.fields("config", "--file", str(config), "--list", "-z")
+                kept = (it.partition("\n")[::2] for it in entries if _OWN_SETTING.fullmatch(it))
+                write_atomically(config, os.fsencode("".join(starmap(config_entry, kept))))
+                shutil.rmtree(head.with_name("hooks"), ignore_errors=True)
 
     def _copy_settings(self) -> None:
         repo = self.repo

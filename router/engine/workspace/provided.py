@@ -13,15 +13,6 @@ from router.lanes.prompt import RULE_FILES
 from router.system.files import copy, is_huge
 from router.system.git import Tree, git_dirs, main_checkout
 
-__all__ = [
-    "DEPENDENCY_FOLDERS",
-    "explaining_filters",
-    "provide_claude_settings",
-    "provide_files",
-    "provide_filter_keys",
-    "provided_settings",
-]
-
 _NEVER_COPIED = DEPENDENCY_FOLDERS | {".modelbind"}
 _ENV_FILES = (".env", ".env.local", ".env.test*")
 _HOOK_SETTINGS = re.compile(

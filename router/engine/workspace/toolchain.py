@@ -10,7 +10,6 @@ from typing import Literal
 from attrs import field, frozen
 
 from router.config.loader import Config
-from router.engine.workspace.file_roles import is_test_file, supports_tests
 from router.engine.workspace.packages import (
     MANIFESTS,
     Package,
@@ -21,23 +20,9 @@ from router.engine.workspace.packages import (
     survey,
     workspace_patterns,
 )
-from router.engine.workspace.python_environment import for_tests
-from router.engine.workspace.runner_output import likely_cause, ran_no_tests
 from router.engine.workspace.task_scripts import Script, node_script, recipe
 from router.system.files import small_text
 from router.system.lenient_json import items, read, read_toml, table, text
-
-__all__ = [
-    "SETUP_INPUTS",
-    "ProjectCommand",
-    "Step",
-    "for_tests",
-    "is_test_file",
-    "likely_cause",
-    "project_commands",
-    "ran_no_tests",
-    "supports_tests",
-]
 
 NODE_LOCKS = {
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
