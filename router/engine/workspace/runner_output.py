@@ -34,7 +34,9 @@ _NOT_THERE = re.compile(
     r"(?i)no such file|not ?found|ENOENT|does(n't| not) exist|no module named|cannot import"
     r"|(cannot|can't|could not|unable to|failed to) (find|open|read|load|resolve)|missing"
 )
-_NO_MODULE = re.compile(r"(?:No module named|Cannot find (?:module|package)) '?([^\s']+)")
+_NO_MODULE = re.compile(
+    r"(?:No module named|Can ?not find (?:module|package|dependency)) '?([^\s']+)"
+)
 _NO_PROGRAM = re.compile(r"(?m)([\w.-]+): (?:command )?not found$|^make: ([\w.-]+): No such file")
 _NO_SERVICE = re.compile(
     r"(?i)connection ?refused|ECONNREFUSED|(can't|cannot|could not) (connect|reach)"
