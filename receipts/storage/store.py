@@ -91,6 +91,11 @@ def new_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{os.urandom(4).hex()}"
 
 
+def time_of(full: str) -> datetime:
+    """When `new_id` made this id."""
+    return datetime.strptime(full.partition("-")[0], "%Y%m%dT%H%M%S%f").replace(tzinfo=UTC)
+
+
 def short_id(full: str) -> str:
     return full.rpartition("-")[2]
 

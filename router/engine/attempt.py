@@ -26,6 +26,7 @@ from router.engine.task_receipts import UNJUDGED, hashes_in
 from router.engine.workspace.build_and_test import failed_set_up, set_up, with_confinement_hint
 from router.engine.workspace.in_place import InPlace
 from router.engine.workspace.integration import Merge, Work
+from router.engine.workspace.layout import BRANCHES, safe_name
 from router.engine.workspace.toolchain import project_commands
 from router.engine.workspace.worktree import Worktree
 from router.errors import FailureKind, ModelbindError, system_failure
@@ -107,6 +108,7 @@ class Attempt:
             return Status.RUNNING
         is_committed = await self._commit_earlier_work()
         edited = await in_thread(self._edited_since, last)
+        await in_thread(workspace.shed_dropped_commits)
         has_caught_up = is_committed and await in_thread(workspace.catch_up)
         if last and await self._can_review_again(last):
             self.receipt = self.session.receipts.reopen(last, self.task, edited)
@@ -143,6 +145,7 @@ class Attempt:
         passed = await in_thread(review, session.config, session.source, workspace, receipt)
         self._note(passed.notes)
         self._verdict = passed.verdict
+        self.board.put(evolve(self.board[self.task.id], judged=passed.judged))
         self._note(await in_thread(workspace.rewrite, passed.rewritten))
         if self.task.kind is TaskKind.WORK:
             unkept = await check_promises(session.config, workspace, passed, receipt, self._say)
@@ -176,6 +179,9 @@ class Attempt:
             # As merged, since another task may have changed other lines of the same file.
             project = self.workspace.project if self.workspace.in_place else merger.clone.project
             receipt.phase.files = await in_thread(hashes_in, project, receipt.phase.files)
+            if isinstance(self.workspace, Worktree) and task.kind is TaskKind.WORK:
+                with suppress(OSError):  # what is left is kept
+                    await in_thread(self.workspace.drop_reproducible_files)
         return Status.RECORDING
 
     def _may_be_red(self, held: list[str]) -> bool:
@@ -216,14 +222,14 @@ class Attempt:
             return False
         await in_thread(workspace.claim_branch)
         if self.task.kind is TaskKind.VERIFY:  # it would judge work that may since have changed
-            self._note(await in_thread(workspace.discard))
+            self._note(await in_thread(workspace.discard_unmerged))
             return False
         tainted_by = workspace.tainted_by()
         if last and (retry.is_tainted(last) or retry.is_forbidden(self.session.config, last)):
             tainted_by = last.id
         if tainted_by:
-            label = f"{self.task.id}-{short_id(tainted_by)}"
-            self._note(await in_thread(workspace.set_aside, label))
+            label = safe_name(f"{self.task.id}-{short_id(tainted_by)}")
+            self._note(await in_thread(workspace.set_aside, f"{BRANCHES}rejected-{label}"))
         else:
             await in_thread(workspace.find_dropped_base)
         return not tainted_by

@@ -40,16 +40,10 @@ async def deliver(session: Session) -> None:
 
 
 def _verify_again_if_changed(session: Session, changed: Sequence[str]) -> None:
-    report = session.board.report()
-    verifier = report.verifier
-    merged = {path for one in report.receipts if one.phase for path in one.phase.files}
-    seen = [
-        path
-        for path in changed
-        if path in merged
-        or any(state.task.lists(path) for state in report.work)
-        or covers(session.source.location, path)
-    ]
-    if verifier and verifier.status == Status.DONE and seen:
+    verifier, location = session.board.report().verifier, session.source.location
+    if not verifier or verifier.status != Status.DONE:
+        return
+    judged = set(changed if verifier.judged is None else verifier.judged)
+    if seen := [path for path in changed if path in judged or covers(location, path)]:
         session.board.put(evolve(verifier, status=Status.READY, result=None, failure=None))
         session.board.note(verifier.id, f"runs again, since you changed {listed(seen)}")

@@ -78,10 +78,9 @@ async def _read_tasks(binder: TaskBinder, repo: Repo, watch: Watch) -> tuple[Int
         initial_report, binder.config, binder.source, binder.options, unfinished
     )
     tasks = list(report.tasks)
-    if binder.config.settings.workflow.use_worktrees:
-        integration.repo = await in_thread(repo.with_nested, [state.task for state in tasks])
-        for path, nested in integration.repo.nested.items():
-            integration.nested[path] = await in_thread(begin, nested)
+    integration.repo = await in_thread(repo.with_nested, [state.task for state in tasks])
+    for path, nested in integration.repo.nested.items():
+        integration.nested[path] = await in_thread(begin, nested)
     for at, state in enumerate(tasks):
         if state.status not in QUEUED:
             continue

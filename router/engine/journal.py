@@ -77,6 +77,8 @@ class Taint(JournalEntry):
 class TaskName(Record):
     id: str
     files: list[str] = Field(default=[])
+    nested: list[str] = Field(default=[])
+    """The paths of the nested repositories that it works in too."""
 
 
 class WorkspaceEntry(JournalEntry):
@@ -96,7 +98,8 @@ class WorkspaceEntry(JournalEntry):
     """None until set-up has finished."""
     ready_at: float | None = Field(default=None, alias="ready")
     """When set-up, or the task's checks, last ended. Older files are theirs, but for `written`."""
-    written: list[str] = Field(default=[])
+    written: list[int] = Field(default=[])
+    """The inodes of the files that agents had written by then."""
 
     # For the user's own checkout.
     in_place: TaskName | None = None

@@ -15,7 +15,7 @@ from router.engine.workspace.layout import Layout, layout_of
 from router.engine.workspace.provided import provided_settings
 from router.engine.workspace.toolchain import project_commands
 from router.errors import FailureKind, ModelbindError, UsageError
-from router.system.git import Tree, checkout_root, submodule_paths
+from router.system.git import Tree, checkout_root, git_dirs, submodule_paths
 
 DEFAULT_JOBS = 4
 
@@ -35,7 +35,10 @@ def preview_tasks(
     report = evolve(report, tasks=tasks, is_preview=True, failure=next(iter(refusals), None))
     if config.settings.workflow.use_worktrees:
         with suppress(ModelbindError):  # a preview needs no repository
-            provided = provided_settings(Tree(layout.root, layout.project, config.environ))
+            checkout = Tree(layout.root, layout.project, config.environ)
+            provided = provided_settings(checkout)
+            for at in (it for it in config.settings.sub_repos if git_dirs(config.project / it)):
+                provided += [f"{at}/{path}" for path in provided_settings(checkout.submodule(at))]
             report = evolve(report, provided=tuple(provided))
     if check:
         from router.engine.workspace.repository import open_repo

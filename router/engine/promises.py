@@ -1,6 +1,7 @@
 """Rule 4: what a task promises, as its agent is told it, and as it is checked with no model."""
 
 from collections.abc import Callable, Collection, Iterator
+from typing import TYPE_CHECKING
 
 from attrs import frozen
 
@@ -8,7 +9,9 @@ from receipts.reports.phrases import listed
 from router.engine.source import Documents, Review, Terms
 from router.engine.task import PROJECT_VARIABLE, Check, Task, covers
 from router.errors import FailureKind, ModelbindError
-from router.system.shell import ShellResult
+
+if TYPE_CHECKING:  # a preview starts no process
+    from router.system.shell import ShellResult
 
 
 @frozen
@@ -83,10 +86,12 @@ def unkept_files(
     for path in sorted(unmerged):
         yield Unkept(path, f"{path} was written, but is ignored or withheld", binding=False)
     for entry in files:
-        if entry in denied or any(covers(entry, path) for path in changed):
-            continue
         if entry in task.deletes:
             yield from [Unkept(entry, f"{entry} was not deleted", False)] if exists(entry) else ()
+        elif entry in changed and not exists(entry):  # older plans list deletions here too
+            yield Unkept(entry, f"{entry} was deleted", binding=False)
+        elif entry in denied or any(covers(entry, path) for path in changed):
+            continue
         elif "*" in entry or exists(entry):
             yield Unkept(entry, f"{entry} did not change", binding=False)
         else:
@@ -96,7 +101,7 @@ def unkept_files(
             yield Unkept(entry, f"{entry} is outside the project, and was not checked", False)
 
 
-def unkept_check(check: Check, ended: ShellResult | None) -> Iterator[Unkept]:
+def unkept_check(check: Check, ended: "ShellResult | None") -> Iterator[Unkept]:
     """`ended` is None for a check that was skipped."""
     name = f"the check `{check.command}`" + (f" of {check.step}" if check.step else "")
     if ended is None:

@@ -39,6 +39,11 @@ def restore_checkout(config: Config, repo: Repo) -> None:
         # The source cannot be asked for the task until the checkout is back.
         kind = TaskKind.VERIFY if entry.in_place.id == VERIFICATION else TaskKind.WORK
         task = Task(id=entry.in_place.id, agent="", kind=kind, files=tuple(entry.in_place.files))
+        inner = repo.with_nested([evolve(task, files=tuple(entry.in_place.nested))]).nested
+        runs = {
+            path: unfinished_run(inner[path]) for path in entry.in_place.nested if path in inner
+        }
+        integration.nested = {path: run for path, run in runs.items() if run}
         workspace = InPlace(config, integration, task)
         try:
             workspace.leave()

@@ -53,7 +53,7 @@ def review(config: Config, source: TaskSource, workspace: Workspace, receipt: Re
     passed = source.review(task, work)
     _require_listed(config, workspace, deleted, work.touched)
     _require_no_new_repository(workspace, work)
-    workspace.hand_over_submodules()
+    workspace.hand_over_submodules(workspace.branch)
     if (
         task.kind is TaskKind.VERIFY and len(passed.verdict.split()) != 1
     ):  # it is stored in a line of the merge commit
@@ -74,16 +74,19 @@ async def check_promises(
     promises.reported(unkept, passed, terms)  # before the checks, which may take long
     unkept += [it for one in task.checks if one.skipped for it in promises.unkept_check(one, None)]
     if checks := [check for check in task.checks if not check.skipped]:
-        project = workspace.project
-        environ = {**workspace.activated(config.environ), PROJECT_VARIABLE: str(project)}
+        tree = workspace.tree
+        environ = {**workspace.activated(config.environ), PROJECT_VARIABLE: str(tree.project)}
         before = await in_thread(workspace.before_commands)
         try:
             results = {
-                command: await run_test(config, command, project, environ, notify)
+                command: await run_test(config, command, tree, environ, notify)
                 for command in dict.fromkeys(check.command for check in checks)
             }
         finally:
-            await in_thread(workspace.after_commands, before)
+            undone = await in_thread(workspace.after_commands, before)
+        if undone:
+            text = f"its checks rewrote {listed(undone)}, which is not merged"
+            unkept.append(promises.Unkept("", text, binding=False))
         unkept += [it for one in checks for it in promises.unkept_check(one, results[one.command])]
     return [redact(text, config.environ) for text in promises.reported(unkept, passed, terms)]
 

@@ -111,6 +111,8 @@ class Review:
     """What a verifying task found, in one word. `receipts verify` passes only `passed`."""
     explains: Callable[[str | Check], bool] = lambda _: False
     """Whether the agent has said why it left out this entry of `Task.files`, or this check."""
+    judged: Collection[str] | None = None
+    """The files that the verdict is about. None means all."""
     rewritten: Mapping[str, bytes] = Factory(dict)
     """Documents to write into the workspace before the merge, by path."""
 

@@ -1,9 +1,9 @@
 """A task, and the state that it is in."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from enum import StrEnum
 
-from attrs import Factory, evolve, frozen
+from attrs import Factory, evolve, field, frozen
 
 from receipts.records import Failure, Source
 from receipts.schema import Receipt
@@ -78,7 +78,8 @@ class Task:
     def inside(self, folder: str) -> "Task":
         """The task as a repository in that folder sees it."""
         inner = (entry for entry in self.files if entry.startswith(f"{folder}/"))
-        files = (".",) if self.lists(folder) else ()
+        # A task that lists files elsewhere is not one that lists none.
+        files = (".",) if self.lists(folder) else ("..",) if self.files else ()
         return evolve(self, files=(*files, *(entry.removeprefix(f"{folder}/") for entry in inner)))
 
 
@@ -153,6 +154,8 @@ class TaskState:
     """One for each attempt that has ended."""
     unkept: tuple[str, ...] = ()
     """Its promises that were not kept or not checked, though the work passed its review."""
+    judged: Collection[str] | None = field(default=None, repr=False)
+    """For a verifying task, the files that its verdict is about. None means all."""
     result: str | None = None
     """Once it is merged: `passed` or `untested`, or for a verifying task its verdict."""
 

@@ -115,7 +115,7 @@ def review_verifier(
     if len(covered) > MAX_COVERED:
         notes.append(f"the report names only {MAX_COVERED:,} of the phase's {len(covered):,} files")
     report = reports.naming(work.project, path, verdict, covered[:MAX_COVERED], config.project)
-    return Review(verifier, notes, verdict, rewritten={path: report})
+    return Review(verifier, notes, verdict, judged=covered, rewritten={path: report})
 
 
 def code_changes(
@@ -125,7 +125,7 @@ def code_changes(
     folders = {folder for path in tracked for folder in PurePosixPath(path).parents}
     promised = {path for plan in plans for path in plan.files}
 
-    def is_by_product(path: str) -> bool:
+    def by_product_in(path: str) -> bool:
         file = PurePosixPath(path)
         if path in promised and path not in tracked:
             return False
@@ -135,7 +135,7 @@ def code_changes(
         is_output = any(map(_OUTPUT_FOLDER.fullmatch, new_folders))
         return path not in tracked and (is_output or bool(_NOT_SOURCE.fullmatch(file.name.lower())))
 
-    return sorted(path for path in touched if not is_by_product(path))
+    return sorted(path for path in touched if not by_product_in(path))
 
 
 def _speaks_for_others(path: str) -> bool:

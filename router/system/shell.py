@@ -27,6 +27,8 @@ class ShellResult:
     """None after a time-out."""
     tail: str
     """The last lines of the output, redacted."""
+    whole: str | None = None
+    """All of it, if it is short."""
 
     def __str__(self) -> str:
         how = "timed out" if self.code is None else f"exited with {self.code}"
@@ -58,6 +60,7 @@ async def run_shell(
             stderr=log,
         ):
             await child.exits_within(timeout)
-        log.seek(max(0, log.seek(0, os.SEEK_END) - TAIL_BYTES))
+        start = log.seek(max(0, log.seek(0, os.SEEK_END) - TAIL_BYTES))
         lines = redact(log.read().decode(errors="replace"), environ).strip().splitlines()
-    return ShellResult(child.exit_code, "\n".join(line[:200] for line in lines[-TAIL_LINES:]))
+    tail = "\n".join(line[:200] for line in lines[-TAIL_LINES:])
+    return ShellResult(child.exit_code, tail, None if start else "\n".join(lines))

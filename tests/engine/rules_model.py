@@ -53,8 +53,6 @@ class Trial:
     def __init__(self, project, seed):
         self.project, self.rng = project, random.Random(seed)
         self.shape = {name for name in SHAPES if self.rng.random() < 0.35}
-        if "in place" in self.shape:  # there an agent can reach the inner repositories themselves
-            self.shape -= {"submodule", "nested"}
         self.story = [f"seed {seed}", sorted(self.shape)]
         self.drawn = Counter(self.shape)
         self.files = {}

@@ -30,7 +30,7 @@ def test_set_up_cannot_write_in_the_users_checkout(confined):
     confined.write("modelbind.toml", f"[worktree]\nsetup = 'touch own {confined.path}/stray'")
     confined.plan("03-01")
     confined.commit()
-    failure = plan_of(confined.run()).failure
+    failure = confined.run().failure
     assert failure.kind == "setup" and HOW_TO_WIDEN in failure.message
     assert not confined.has("stray")
 
@@ -93,8 +93,9 @@ def test_an_editable_install_goes_to_the_workspace_and_not_the_users_venv(projec
     install = "pip install -q -e backend"
     subprocess.run(install, shell=True, cwd=project.path, env=environ, check=True)
     own = "python -c 'import app, dependency, os; assert app.__file__.startswith(os.getcwd())'"
+    setup = install if installer == "set-up" else "true"
+    project.write("modelbind.toml", f"[worktree]\nsetup = '{setup}'")
     if installer == "set-up":
-        project.write("modelbind.toml", f"[worktree]\nsetup = '{install}'")
         project.configure(workflow={"test_command": own})
     first = f"sh({install!r}); " if installer == "agent" else ""
     project.plan("03-01", f"{first}sh({own!r}); {DO_IT}")
@@ -113,7 +114,7 @@ def test_tests_that_only_confinement_breaks_do_not_switch_the_gate_off(confined)
     confined.plan("03-01", "write('broken'); summarize()")
     confined.plan("03-02")
     confined.commit()
-    assert (confined.run().exit_code, confined.merges) == (1, [])
+    assert (confined.run().exit_code, confined.started) == (75, [])
     confined.user_config(f'projects."{confined.path}".writable = ["{folder}", "{confined.shared}"]')
     assert (plan_of(confined.run()).failure.kind, confined.merges) == ("gate", ["03-02"])
 

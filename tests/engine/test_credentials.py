@@ -46,9 +46,11 @@ def test_stray_files_with_a_credential_are_withheld_and_kept(project, worktrees)
     report = project.run()
     assert report.exit_code == 0 and project.git("show", "main:03-01.txt") == "03-01"
     assert KEY not in history(project)
-    assert ".envrc, README.md, core" in plan_of(report).notes[0]
+    assert ".envrc, README.md, core" in " ".join(plan_of(report).notes)
     for name in ("core", "dump", "debug.txt"):
-        assert [KEY.encode() in path.read_bytes() for path in project.path.rglob(name)] == [True]
+        assert [KEY.encode() in path.read_bytes() for path in project.stage.root.rglob(name)] == [
+            True
+        ]
 
 
 @both_ways

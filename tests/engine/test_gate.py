@@ -115,3 +115,44 @@ def test_other_red_work_fails(project, do, followers):
     project.configure(workflow={"test_command": SUITE})
     project.commit()
     assert plan_of(project.run()).failure.kind == "gate" and project.started == ["03-01"]
+
+
+STALE = {
+    "build output": ("true", "mkdir -p out; cp *.src out", "os.rename('a.src', 'b.src')"),
+    "generated code": ("mkdir -p out; cp *.src out", "true", "os.rename('a.src', 'b.src')"),
+    "a dependency": (
+        "mkdir -p node_modules; touch node_modules/$(cat package.json); ln -s node_modules out",
+        "true",
+        "write('package.json', 'other')",
+    ),
+}
+
+
+@pytest.mark.parametrize(("setup", "build", "change"), STALE.values(), ids=STALE)
+def test_what_an_earlier_tree_left_cannot_make_a_merge_pass(project, setup, build, change):
+    project.write(".gitignore", "out\nnode_modules\n")
+    project.write("a.src", "source")
+    project.write("package.json", "a.src")
+    workflow = {"build_command": build, "test_command": "ls out/a.src"}
+    project.configure(workflow=workflow, worktree={"setup": setup})
+    project.plan("03-01", f"{change}; summarize()", files_modified=["*.src", "package.json"])
+    project.commit()
+    assert plan_of(project.run()).gate == "failed"
+
+
+def test_a_test_that_mends_files_and_fails_is_not_run_again(project):
+    project.configure(workflow={"test_command": "! grep -s 03 03-01.txt || ! echo ok > 03-01.txt"})
+    project.plan("03-01")
+    project.commit()
+    assert plan_of(project.run()).gate == "failed"
+
+
+def test_a_package_that_moves_out_of_sight_makes_the_merge_untested(project):
+    for folder in ("api", "cli"):
+        project.write(f"{folder}/package.json", "{}")
+        project.write(f"{folder}/Makefile", "test:\n\ttrue\n")
+    move = "os.renames('cli', 'scripts/cli'); summarize()"
+    project.plan("03-01", move, files_modified=["scripts/cli"])
+    project.commit()
+    report = project.run()
+    assert plan_of(report).gate == "untested" and "cli are no longer found" in report.notices[0]

@@ -99,3 +99,19 @@ def test_a_repository_that_the_agent_made_fails_the_plan(project, then):
     writes(project, "03-01", "web/index.html", f"{make}; summarize(); {then}")
     before = project.commit()
     assert plan_of(project.run()).failure.kind == "nested-repository" and project.head == before
+
+
+@pytest.mark.parametrize(("add", "worktrees"), [(add_submodule, True), (add_nested, False)])
+@pytest.mark.slow
+def test_a_wrong_models_work_in_an_inner_repository_is_set_aside(project, add, worktrees):
+    wrong = "write('lib/wrong'); turn('claude-haiku-4-5'); time.sleep(60)"
+    do = f"if once(): {wrong}\nwrite('lib/right'); summarize()"
+    project.plan("03-01", do, files_modified=["lib/*"])
+    project.configure(workflow={"use_worktrees": worktrees})
+    project.commit()
+    add(project, "lib")
+    project.git("commit", "-q", "--allow-empty", "-m", "Add lib")
+    assert [project.run().exit_code for _ in range(2)] == [76, 0]
+    assert project.git("-C", "lib", "ls-files", "right") and not project.has("lib/wrong")
+    (rejected,) = set(project.branches) - {"main"}
+    assert project.git("-C", "lib", "show", f"{rejected}:wrong") == "03-01"

@@ -85,3 +85,45 @@ def test_a_full_folder_does_not_hide_a_single_file_in_the_note(tmp_path):
         )
     (note,) = leftovers.move(tmp_path / "clone", paths, tmp_path / "kept")
     assert note.startswith("not merged: .next/ (30 files), out/report.md; kept in ")
+
+
+def test_a_folder_that_is_renamed_after_the_checks_ran_is_kept(project):
+    project.write(".gitignore", "out/")
+    do = "write('out/draft/a.csv') if once() else (os.rename('out/draft', 'out/final'), work())"
+    plan = project.plan("03-01", f"{do}; summarize()")
+    plan.write_text(plan.read_text() + "<automated>ls 03-01.txt</automated>")
+    project.commit()
+    assert project.run().exit_code == 1
+    assert kept(plan_of(project.run()))[0] == ["out/final/a.csv"]
+
+
+def test_a_listed_file_that_set_up_made_is_merged_only_if_the_agent_wrote_it(project):
+    project.write("modelbind.toml", "worktree.setup = 'mkdir -p gen; touch gen/a gen/b'")
+    project.plan("03-01", "write('gen/a'); summarize(); commit()", files_modified=["gen"])
+    project.commit()
+    assert project.run().exit_code == 0 and project.git("ls-files", "gen") == "gen/a"
+
+
+def test_in_place_the_users_planning_edits_and_env_outlive_a_careless_agent(project):
+    project.write(".gitignore", ".env")
+    project.write(".planning/PROJECT.md", "old")
+    project.plan("03-01", f"sh('git restore .'); write('.env'); {DO_IT}")
+    project.configure(workflow={"use_worktrees": False})
+    project.commit()
+    mine = (".env", ".planning/PROJECT.md")
+    for path in mine:
+        project.write(path, "mine")
+    (note,) = plan_of(project.run()).notes
+    assert {Path(note.rpartition(" ")[2], path).read_text() for path in mine} == {"mine"}
+
+
+def test_a_failed_verifiers_report_is_kept(project):
+    project.plan("03-01")
+    project.commit()
+    status = "'maybe' if once() else 'passed'"
+    project.write(
+        project.shared / "verifier", f"write(target, '---\\nstatus: %s\\n---' % ({status}))"
+    )
+    assert project.run(verify=True).exit_code == 1
+    (note,) = project.run(verify=True).verifier.notes
+    assert "status: maybe" in project.git("show", note.rpartition(" ")[2])

@@ -26,7 +26,7 @@ def test_a_secret_that_the_agent_commits_is_in_no_commit(project, worktrees):
     assert report.exit_code == 0 and project.has("03-01.txt")
     assert not {".env", "id_rsa", "deploy"} & ever_committed(project)
     assert ".env, deploy, id_rsa" in plan_of(report).notes[0]
-    assert [path.read_text() for path in project.path.rglob(".env")] == ["03-01\n"]
+    assert [path.read_text() for path in project.stage.root.rglob(".env")] == ["03-01\n"]
     assert project.git("log", "--format=%s").count("feat(03-01)") == 3
     first = project.git("for-each-ref", "--format=%(refname)", "refs/*/*first")
     assert "main" in project.git("branch", "--contains", first)
@@ -93,6 +93,7 @@ def committing(name):
 @pytest.mark.parametrize("first", ["pass", "sh('git submodule update --init')"])
 def test_a_secret_that_is_committed_in_a_submodule_is_not_merged(project, library, first):
     project.plan("03-01", f"{first}; {committing('.env')}", files_modified=["lib"])
+    project.configure(workflow={"use_worktrees": "init" not in first})
     before = project.commit()
     if "init" in first:
         project.git("submodule", "-q", "deinit", "lib")
@@ -110,7 +111,7 @@ def test_a_secret_that_is_committed_in_a_submodule_is_not_merged(project, librar
     ids=["listed", "upstream's"],
 )
 def test_a_test_key_in_a_submodule_is_merged(project, library, body):
-    project.plan("03-01", body, files_modified=["lib/listed.key"])
+    project.plan("03-01", body, files_modified=["lib/listed.key" if "listed" in body else "lib"])
     project.commit()
     assert project.run().exit_code == 0
     assert ".key" in project.git("-C", "lib", "ls-tree", project.git("rev-parse", "HEAD:lib"))

@@ -124,3 +124,38 @@ def test_in_place_an_uncommitted_file_cannot_make_the_tests_pass(project):
     project.commit()
     project.write("fix", "")
     assert plan_of(project.run()).gate == "failed"
+
+
+def test_in_place_an_ignored_file_of_the_agents_cannot_make_the_tests_pass(project):
+    project.write(".gitignore", "lib/")
+    project.plan("03-01", f"write('lib/a'); {DO_IT}")
+    project.configure(workflow={"use_worktrees": False, "test_command": "! ls 03-01.txt || ls lib"})
+    project.commit()
+    assert plan_of(project.run()).gate == "failed"
+
+
+def test_a_red_combination_that_the_user_merged_by_hand_is_no_success(project):
+    project.plan("03-01")
+    project.configure(workflow=CLASH)
+    project.commit()
+    project.run(meanwhile(commit(project, "clash")))
+    project.git("merge", "--no-edit", "modelbind/03-auth/integration")
+    assert project.run().exit_code == 75 and not verify(project=project.path)
+
+
+@pytest.mark.parametrize("route", ["a refused commit", "a merge of the user's"])
+@pytest.mark.slow
+def test_a_dropped_commit_does_not_come_back_with_a_failed_plan(project, route):
+    project.plan("03-01", "work(); once() or summarize()")
+    project.commit()
+    if route == "a refused commit":
+        commit(project, "dump.sql")()
+        refuse = "#!/bin/sh\n! ls dump.sql 03-01.txt\n"
+        project.write(".git/hooks/pre-commit", refuse).chmod(0o755)
+    assert project.run().exit_code == 1
+    if route == "a merge of the user's":
+        commit(project, "dump.sql")()
+        project.git("-C", str(project.worktrees[0]), "pull", "--no-rebase", str(project.path))
+    project.git("reset", "-q", "--hard", "HEAD~")
+    assert project.run().exit_code == 0 and project.has("03-01.txt")
+    assert project.git("log", "--format=%s", "--", "dump.sql") == ""

@@ -27,23 +27,28 @@ def unkept(files, merged=("other.py",), present=(), unmerged=(), denied=(), dele
 @pytest.mark.parametrize(
     ("files", "facts", "expected"),
     [
-        (("a.py",), {"merged": ["a.py"]}, []),
+        (("a.py",), {"merged": ["a.py"], "present": ["a.py"]}, []),
+        (("a.py",), {"merged": ["a.py"]}, [("a.py was deleted", False)]),
         (("src", "lib/*.py"), {"merged": ["src/a.py", "lib/b.py"]}, []),
         (("SUMMARY.md",), {"merged": ["SUMMARY.md"]}, []),
         (("a.py",), {}, [("a.py is absent", True)]),
         (("a.py",), {"present": ["a.py"]}, [("a.py did not change", False)]),
         (("*.sql",), {}, [("*.sql did not change", False)]),
         (("a.py",), {"deletes": ("a.py",)}, []),
-        (("a.py",), {"deletes": ("a.py",), "present": ["a.py"]}, [("a.py was not deleted", False)]),
+        (
+            ("a.py",),
+            {"deletes": ("a.py",), "merged": ["a.py"], "present": ["a.py"]},
+            [("a.py was not deleted", False)],
+        ),
         (
             (".npmrc",),
             {"present": [".npmrc"], "denied": [".npmrc"]},
             [("the write to .npmrc was denied", True)],
         ),
-        ((".npmrc",), {"merged": [".npmrc"], "denied": [".npmrc"]}, []),
+        ((".npmrc",), {"merged": [".npmrc"], "present": [".npmrc"], "denied": [".npmrc"]}, []),
         (
             ("a.db",),
-            {"merged": [], "unmerged": ["a.db"]},
+            {"merged": [], "unmerged": ["a.db"], "present": ["a.db"]},
             [("a.db was written, but is ignored or withheld", False)],
         ),
         (("~/x",), {}, [("~/x is outside the project, and was not checked", False)]),
@@ -115,7 +120,8 @@ def test_checks_run_confined_in_the_workspace_and_leave_nothing_behind(project, 
     with_checks(project, *commands)
     assert "check: touch made.txt" in modelbind("execute-phase", "3", "--dry-run").stdout
     state = plan_of(project.run())
-    assert (state.status, state.unkept, state.notes) == ("done", (), ())
+    assert (state.status, state.notes) == ("done", ())
+    assert state.unkept == ("its checks rewrote README.md, which is not merged",)
     assert not project.has("made.txt") and project.status == []
     assert project.read("README.md") == "# Sample\n"
 

@@ -114,7 +114,7 @@ class Project:
         return [entry["plan"] for entry in self.events("start")]
 
     def is_tidy(self):
-        private = self.git("for-each-ref", "refs/modelbind")
+        private = self.git("for-each-ref", "refs/modelbind/*/*/**")
         return (self.branches, self.worktrees, private) == (["main"], [], "")
 
 

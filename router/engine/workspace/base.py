@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from attrs import frozen
 
@@ -17,8 +17,8 @@ from router.engine.workspace import documents
 from router.engine.workspace.commit import (
     CommitRules,
     added_locally,
+    by_product_in,
     commit_leftovers,
-    is_by_product,
     leaked_locally,
     secrets_among,
     withheld_for_credentials,
@@ -37,7 +37,8 @@ class Snapshot:
 
     dirty: Sequence[Collection[str]] = ()
     """In its own repository, and then in each nested one."""
-    written: Collection[str] = ()
+    written: Collection[int] = ()
+    """By inode, since the folder of an ignored file may be renamed."""
 
 
 class Workspace(ABC):
@@ -55,9 +56,15 @@ class Workspace(ABC):
         """The commit to build on, if that is more than the integration branch."""
 
     @cached_property
-    def nested(self) -> Mapping[str, "Workspace"]:
+    def nested(self) -> Mapping[str, Self]:
         """The task's workspaces in the nested repositories, by path."""
-        return {}
+        return {
+            path: type(self)(self._config, integration, self.task.inside(path))
+            for path, integration in self.integration.nested.items()
+        }
+
+    def _parts(self) -> list[Self]:
+        return [self, *self.nested.values()]
 
     @property
     @abstractmethod
@@ -84,17 +91,17 @@ class Workspace(ABC):
     def unmerged(self, since: float) -> set[str]:
         """The listed files that the agent wrote and no commit holds. It started at `since`."""
 
-    def hand_over_submodules(self) -> None:
-        """See that the user's submodules have the commits that the branch names."""
+    def hand_over_submodules(self, branch: str) -> None:
+        """See that the user's submodules have the task's commits, on a branch of that name."""
         return
 
     def before_commands(self) -> Snapshot:
         """Call this before set-up or checks run, and pass the result to `after_commands`."""
         return Snapshot()
 
-    def after_commands(self, before: Snapshot) -> None:
-        """Record what the commands made, and undo what they changed: none of it is work."""
-        return
+    def after_commands(self, before: Snapshot) -> list[str]:
+        """Record what the commands made. Undo their changes to tracked files, and return those."""
+        return []
 
     def leave_unmerged(self) -> list[str]:
         """Leave after a failure. Returns notes."""
@@ -118,7 +125,8 @@ class Workspace(ABC):
         return self.repo.checkout.git("rev-parse", f"refs/heads/{self.branch}")
 
     def build_on(self, commits: Commits) -> None:
-        self.upstream = commits["."]
+        for path, part in {".": self, **self.nested}.items():
+            part.upstream = commits[path]
 
     def base(self) -> str:
         """The commit after which the branch holds only this task's work."""
@@ -130,8 +138,12 @@ class Workspace(ABC):
     def find_dropped_base(self) -> None:
         """Learn where the branch began, if that was on commits that the user has dropped since."""
         checkout, entry = self.repo.checkout, self._entry()
-        for old in self.integration.replaced():
-            fork = checkout.ask("merge-base", old, f"refs/heads/{self.branch}")
+        ref = f"refs/heads/{self.branch}"
+        forks = [checkout.ask("merge-base", old, ref) for old in self.integration.replaced()]
+        # The reflog knows of commits that were merged into this branch, and dropped, between runs.
+        merged = checkout.ask("merge-base", "--fork-point", self.integration.user_branch, ref)
+        own = checkout.git("rev-list", "--first-parent", ref, f"^{self.base()}", "--")
+        for fork in (*forks, merged if merged and merged not in own else None):
             if fork and self._holds_more(fork, self.base()):
                 entry.onto = fork
                 self._write_entry(entry)
@@ -140,11 +152,10 @@ class Workspace(ABC):
 
     def catch_up(self) -> bool:
         """Bring in the work that was merged since. False if there is a conflict to resolve."""
+        results = [part.catch_up() for part in self.nested.values()]
         tree, upstream = self.tree, self.upstream or self.integration.tip()
         if tree.tip("MERGE_HEAD"):
             return False
-        if self._holds_more(base := self.base(), upstream):
-            self._rebase(base, upstream)
         try:
             merge_into(tree, upstream, self.repo.documents)
         except ModelbindError:
@@ -153,12 +164,17 @@ class Workspace(ABC):
         entry = self._entry()
         entry.onto = upstream
         self._write_entry(entry)
-        return True
+        return all(results)
 
-    def _rebase(self, base: str, upstream: str) -> None:
-        """A merge would bring back what the user has dropped, or what was set aside."""
-        tree, command = self.tree, ("rebase", "--autostash", "--onto", upstream[:12], base[:12])
-        if tree.try_git(*command, "--quiet", "--no-verify").returncode:
+    def shed_dropped_commits(self) -> None:
+        """Rebase, if a merge would bring back what the user has dropped or a run has set aside."""
+        for part in self.nested.values():
+            part.shed_dropped_commits()
+        tree, base, upstream = self.tree, self.base(), self.upstream or self.integration.tip()
+        if not self._holds_more(base, upstream):
+            return
+        command = ("rebase", "--autostash", "--onto", upstream[:12], base[:12])
+        if tree.tip("MERGE_HEAD") or tree.try_git(*command, "--quiet", "--no-verify").returncode:
             tree.try_git("rebase", "--abort")
             raise TryLaterError(
                 FailureKind.OTHER_HISTORY,
@@ -187,10 +203,17 @@ class Workspace(ABC):
         is_merged = self.repo.checkout.contains(self.integration.branch, self.branch)
         return self.discard() if is_merged else []
 
-    def set_aside(self, label: str) -> list[str]:
-        """Move the work to a branch that no run merges. Returns notes."""
-        name = f"{BRANCHES}rejected-{safe_name(label)}"
-        for part in (self, *self.nested.values()):
+    def discard_unmerged(self) -> list[str]:
+        """Remove the branch, and keep under a ref any commits that only it has. Returns notes."""
+        if (tip := self.tip()) == self.base():
+            return self.discard()
+        ref = f"refs/{BRANCHES}kept-{safe_name(self.task.id)}-{tip[:8]}"
+        self.repo.checkout.git("update-ref", ref, tip)
+        return [f"what its last attempt committed is kept as {ref}", *self.discard()]
+
+    def set_aside(self, name: str) -> list[str]:
+        """Move the work to a branch of that name, which no run merges. Returns notes."""
+        for part in self._parts():
             # It is there already if we were killed just after this step.
             if part.exists() and not part.repo.checkout.tip(name):
                 part.repo.checkout.git("branch", "--no-track", name, self.branch)
@@ -213,7 +236,8 @@ class Workspace(ABC):
     def commit_work(self) -> list[str]:
         """Commit what the agent left uncommitted. Returns notes."""
         self._return_to_branch()
-        notes = self._commit_in_submodules(self._entry().foreign)
+        notes = [f"in {at}, {it}" for at, part in self.nested.items() for it in part.commit_work()]
+        notes += self._commit_in_submodules(self._entry().foreign)
         rules, is_foreign = self._rules(self.task), self._foreign_files()
         if withheld := commit_leftovers(self.tree, self.base(), rules, is_foreign):
             notes.append(f"possible secrets, not committed: {listed(withheld)}")
@@ -229,7 +253,7 @@ class Workspace(ABC):
         """The files that the agent changed or added, and that git neither holds nor ignores."""
         tree, is_given = self.tree, self._given_files()
         dirty = {path: code for path, code in tree.dirty().items() if not is_given(path)}
-        own = {p for p in dirty if dirty[p] != "??" or not is_by_product(tree.project, p)}
+        own = {p for p in dirty if dirty[p] != "??" or not by_product_in(tree.project, p)}
         return own | {f"{at}/{p}" for at, part in self.nested.items() for p in part.uncommitted()}
 
     def changes(self) -> tuple[list[str], list[str]]:

@@ -1,14 +1,19 @@
 """Set up a checkout, and run the project's build and tests in it."""
 
+import os
 import shutil
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Literal
 
 from attrs import evolve
 
+from receipts.reports.phrases import listed
 from router.config.loader import Config
+from router.engine.workspace import cleaning
 from router.engine.workspace.clone import Clone
+from router.engine.workspace.commit import by_product_in
 from router.engine.workspace.python_environment import for_tests
 from router.engine.workspace.repository import Repo
 from router.engine.workspace.runner_output import likely_cause, ran_no_tests
@@ -20,9 +25,12 @@ from router.engine.workspace.toolchain import (
 from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.runs.confine import HOW_TO_WIDEN, area_of, confine, shows_refused_write
 from router.system.cancellation import in_thread
+from router.system.git import Tree
 from router.system.shell import ShellResult, run_shell
 
 SETUP_SECONDS = 30 * 60
+_CLOCK_TICK = 0.01
+"""How far the times of files may lag behind the clock."""
 
 Result = Literal["passed", "untested"]
 
@@ -47,19 +55,25 @@ async def _run_confined(
 async def run_test(
     config: Config,
     command: str,
-    folder: Path,
+    tree: Tree,
     environ: Mapping[str, str],
     notify: Callable[[str], None],
 ) -> ShellResult:
     """Run a test or a check. One that fails is run once more: another agent may have its port."""
-    environ = {**environ, "CI": "true"}  # or a runner may wait for changes
-    first = await _run_code(config, command, folder, environ)
-    if not first.code or ran_no_tests(first):
+    environ, started = {**environ, "CI": "true"}, time.time()  # or a runner may wait for changes
+    first = await _run_code(config, command, tree.project, environ)
+    if not first.code or ran_no_tests(first) or await in_thread(_has_rewritten, tree, started):
         return first
-    second = await _run_code(config, command, folder, environ)
+    second = await _run_code(config, command, tree.project, environ)
     if second.code == 0:
         notify(f"`{command}` failed once, and passed when it was run again")
     return second
+
+
+def _has_rewritten(tree: Tree, since: float) -> bool:
+    """A formatter mends files and fails. Run again, it would pass on what is never delivered."""
+    files = (tree.project / path for path in tree.dirty("no"))
+    return any(file.is_file() and file.stat().st_ctime > since - _CLOCK_TICK for file in files)
 
 
 async def _run_code(
@@ -114,15 +128,21 @@ class BuildAndTest:
         self.knows_base = False
         self._passed: dict[str, ProjectCommand] = {}
         """The commands that have passed on a tree that was accepted."""
-        self._installed: dict[ProjectCommand, tuple[str, ShellResult]] = {}
-        """For each set-up command, the manifests for which it last ran, and how that went."""
+        self._manifests: str | None = None
+        """Those for which the clone is set up."""
+        self._set_ups: dict[ProjectCommand, ShellResult] = {}
+        self._provided: set[Path] | None = None
+        self._installed: set[Path] = set()
 
     async def run(self) -> Result:
         """Judge the tree that is checked out. The first is the base. Raises if it fails."""
         passed: dict[str, ProjectCommand] = {}
         excused: dict[str, str] = {}
-        is_red = False
-        for name, command in self._commands():
+        commands = await in_thread(self._commands)
+        if self._clone:
+            await self._set_up(self._clone, [it for _, it in commands if it.step == "setup"])
+        is_whole = not self._has_lost_tests(commands)
+        for name, command in commands:
             ended = await self._run(command)
             is_empty = command.step == "test" and ran_no_tests(ended)
             if ended.code == 0 and not is_empty:
@@ -134,12 +154,12 @@ class BuildAndTest:
                 raise await in_thread(self._failure, name, command, ended, said, excused)
             if not is_empty:
                 excused[name] = said
-                is_red |= command.step == "test"
+                is_whole &= is_guess
         for name, said in () if self.knows_base else excused.items():
             self._notify(f"{name} fails on the base, and binds only once it has passed: {said}")
         self._passed, self.knows_base = passed, True
         has_tests = any(command.step == "test" for command in passed.values())
-        return "passed" if has_tests and not is_red else "untested"
+        return "passed" if has_tests and is_whole else "untested"
 
     def _commands(self) -> list[tuple[str, ProjectCommand]]:
         """Those of this tree, and any test that passed before: work may not drop or swap one."""
@@ -149,31 +169,60 @@ class BuildAndTest:
             for name, command in self._passed.items()
             if command.step == "test"
             and command not in found.values()
-            and (self._project / command.folder).is_dir()
+            and self._is_still_there(command.folder)
         ]
         before_tests = [item for item in found.items() if item[1].step != "test"]
         return [*before_tests, *earlier, *list(found.items())[len(before_tests) :]]
 
+    def _is_still_there(self, folder: str) -> bool:
+        """A package that was removed leaves its installed dependencies behind."""
+        tree = evolve(self._tree(), project=self._project / folder)
+        return tree.project.is_dir() and bool(tree.git("ls-files"))
+
+    def _has_lost_tests(self, commands: list[tuple[str, ProjectCommand]]) -> bool:
+        """Whether a package has gone, and no other has come. It may be where none is looked for."""
+        before = {command.folder for command in self._passed.values() if command.step == "test"}
+        now = {command.folder for _, command in commands if command.step == "test"}
+        if has_lost := len(now) < len(before):
+            self._notify(f"the tests in {listed(before - now)} are no longer found")
+        return has_lost
+
+    def _tree(self) -> Tree:
+        return self._clone.tree if self._clone else self._repo.confined(self._repo.checkout)
+
     async def _run(self, command: ProjectCommand) -> ShellResult:
+        if command.step == "setup":
+            return self._set_ups[command]
         config, clone, folder = self._config, self._clone, self._project / command.folder
-        if clone and command.step == "setup":
-            return await self._install(clone, command)
         environ = clone.activated(config.environ) if clone else config.environ
         if command.step == "build":
             return await _run_code(config, command.command, folder, environ)
-        return await run_test(config, command.command, folder, environ, self._notify)
+        tree = evolve(self._tree(), project=folder)
+        return await run_test(config, command.command, tree, environ, self._notify)
 
-    async def _install(self, clone: Clone, setup: ProjectCommand) -> ShellResult:
-        """Set up again only when a manifest or lock file has changed."""
-        listing = ("ls-files", "-s", "--", *(f":(top,glob)**/{name}" for name in SETUP_INPUTS))
-        inputs = await in_thread(lambda: "".join(it.tree.git(*listing) for it in clone.with_nested))
-        known, ended = self._installed.get(setup, (None, ShellResult(0, "")))
-        if known != inputs:
-            self._installed.pop(setup, None)
-            ended = await set_up(self._config, clone, setup)
-            if ended.code == 0 or not self.knows_base:  # a later failure may be the network's
-                self._installed[setup] = inputs, ended
-        return ended
+    async def _set_up(self, clone: Clone, setups: list[ProjectCommand]) -> None:
+        """Make the clone as a fresh one would be. Dependencies stay while the manifests do."""
+        manifests = await in_thread(_manifests, clone) if setups else ""
+        has_dependencies = (manifests, setups) == (self._manifests, list(self._set_ups))
+        # A command of the user's may generate code from any file.
+        is_current = has_dependencies and all(setup.detected for setup in setups)
+        if self._provided is None:
+            self._provided = await in_thread(cleaning.untracked, clone)
+        else:
+            kept = self._installed if has_dependencies else set()
+            if not is_current:
+                kept = {
+                    it for it in kept if by_product_in(clone.root, os.path.relpath(it, clone.root))
+                }
+            await in_thread(cleaning.remove_all_but, clone, self._provided | kept)
+        if is_current or not (setups or self._set_ups):
+            return
+        self._manifests = None
+        self._set_ups = {setup: await set_up(self._config, clone, setup) for setup in setups}
+        self._installed = await in_thread(cleaning.untracked, clone)
+        # A failure after the base may be the network's, so that set-up is tried again.
+        if not self.knows_base or not any(ended.code != 0 for ended in self._set_ups.values()):
+            self._manifests = manifests
 
     def _failure(
         self,
@@ -195,3 +244,8 @@ class BuildAndTest:
             fix=f"{cause}. To go on anyway, pass --allow-failing-base: work is then merged as "
             "untested until the tests first pass",
         )
+
+
+def _manifests(clone: Clone) -> str:
+    listing = ("ls-files", "-s", "--", *(f":(top,glob)**/{name}" for name in SETUP_INPUTS))
+    return "".join(part.tree.git(*listing) for part in clone.with_nested)

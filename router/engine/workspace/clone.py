@@ -275,11 +275,18 @@ def update_submodules(source: Tree, tree: Tree) -> None:
         return
     found = tree.fields("config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$")
     for key, path in (entry.split("\n", 1) for entry in found):
-        if (source.root / path / ".git").exists():
-            url = f"{key.removesuffix('.path')}.url={source.root / path}"
-            local = ("-c", url, "-c", "protocol.file.allow=always")
-            tree.git(*local, "submodule", "--quiet", "update", "--init", "--checkout", "--", path)
-            update_submodules(source.submodule(path), tree.submodule(path))
+        users, module = source.submodule(path), tree.submodule(path)
+        if not ((users.root / ".git").exists() and (commit := tree.ask("rev-parse", f":{path}"))):
+            continue
+        if not (is_new := not (module.root / ".git").exists()) and not module.tip(commit):
+            module.fetch_from(users, commit)
+        url = f"{key.removesuffix('.path')}.url={users.root}"
+        flags = ("--init", "--checkout", "--no-fetch")
+        local = ("-c", url, "-c", "protocol.file.allow=always")
+        tree.git(*local, "submodule", "--quiet", "update", *flags, "--", path)
+        if is_new and (upstream := users.ask("config", "remote.origin.url")):
+            module.git("config", "remote.origin.url", upstream)  # so that an agent can fetch
+        update_submodules(users, module)
 
 
 def _refs(tree: Tree) -> Refs:

@@ -1,5 +1,6 @@
 """Commit what an agent left uncommitted, and keep files that are not its own out of history."""
 
+import os
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
@@ -42,7 +43,7 @@ def commit_leftovers(
         raise ModelbindError(FailureKind.CONFLICT, f"a merge is unresolved in {listed(unresolved)}")
     own = [path for path in dirty if not is_foreign(path)]
     new = {path for path in own if dirty[path] == "??" and path not in rules.listed}
-    own = [path for path in own if not (path in new and is_by_product(tree.project, path))]
+    own = [path for path in own if not (path in new and by_product_in(tree.project, path))]
     own = [path for path in own if dirty[path] != "??" or not is_repository(tree.project / path)]
     withheld = {path for path in own if _must_withhold(tree, path, dirty[path], rules.listed)}
     withheld |= _holding_credentials(tree, base, own, rules.credentials)
@@ -80,7 +81,7 @@ def withheld_for_credentials(
     """The work, in submodules too, that only a credential in it has kept uncommitted."""
     paths = [*tree.dirty()]
     paths += [f"{at}/{path}" for at in tree.submodules() for path in tree.submodule(at).dirty()]
-    work = [path for path in paths if is_work(path) and not is_by_product(tree.project, path)]
+    work = [path for path in paths if is_work(path) and not by_product_in(tree.project, path)]
     work = [path for path in work if Path(path).name not in _NEVER_COMMITTED]
     return sorted(_holding_credentials(tree, base, work, credentials))
 
@@ -159,11 +160,13 @@ def _commit(tree: Tree, rules: CommitRules, paths: Collection[str]) -> None:
         )
 
 
-def is_by_product(project: Path, path: str) -> bool:
-    """Whether the path is in a dependency folder or a cache, and so is not for committing."""
-    if any(part in _BY_PRODUCTS or part.endswith(".egg-info") for part in path.split("/")):
-        return True
-    return any((project / folder / "pyvenv.cfg").is_file() for folder in Path(path).parents[:-1])
+def by_product_in(project: Path, path: str) -> str | None:
+    """The dependency folder or cache that the path is, or lies in. Those are not for committing."""
+    for part in reversed(Path(path, "_").parents[:-1]):
+        is_named = part.name in _BY_PRODUCTS or part.suffix == ".egg-info"
+        if is_named or os.path.isfile(project / part / "pyvenv.cfg"):  # noqa: PTH113 (never raises)
+            return part.as_posix()
+    return None
 
 
 def is_repository(path: Path) -> bool:

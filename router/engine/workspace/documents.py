@@ -34,16 +34,19 @@ def edited(repo: Repo, tree: Tree, before: Hashes) -> list[str]:
     return sorted(path for path in paths if file_hash(tree.project / path) != before.get(path))
 
 
-def copy_in(repo: Repo, tree: Tree, copied: Hashes, held: Iterable[Path]) -> dict[str, str]:
+def copy_in(
+    repo: Repo, tree: Tree, copied: Hashes, held: Iterable[Path], committed: Iterable[str]
+) -> dict[str, str]:
     """Copy the user's documents, but over none that the agent has changed. Returns all copies.
 
     `copied` is what an earlier call returned. `held` names folders of held-back summaries.
+    `committed` are the paths that the agent's commits change.
     """
     copied = dict(copied)
     sources = {path: folder for folder in held for path in _documents_in(repo, folder)}
     sources |= dict.fromkeys(uncommitted(repo, repo.checkout), repo.checkout.project)
     present = _documents_in(repo, tree.project)
-    untouched = present - uncommitted(repo, tree) - copied.keys()
+    untouched = present - uncommitted(repo, tree) - copied.keys() - set(committed)
     for path, folder in sources.items():
         target, source = tree.project / path, folder / path
         if path in untouched or file_hash(target) in (copied.get(path), file_hash(source), ""):

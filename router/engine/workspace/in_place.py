@@ -8,11 +8,13 @@ from pathlib import Path
 
 from receipts.reports.phrases import listed
 from router.engine.journal import TaskName, WorkspaceEntry
+from router.engine.task import covers
 from router.engine.workspace import documents
 from router.engine.workspace.base import Workspace
-from router.engine.workspace.commit import commit_leftovers, is_by_product, is_repository
+from router.engine.workspace.commit import by_product_in, commit_leftovers, is_repository
 from router.engine.workspace.integration import Merge
 from router.engine.workspace.layout import safe_name
+from router.engine.workspace.provided import provided_settings
 from router.errors import FailureKind, TryLaterError
 from router.system.files import copy, file_hash
 from router.system.git import Tree
@@ -47,14 +49,18 @@ class InPlace(Workspace):
         theirs = documents.uncommitted(self.repo, tree)
         backup_folder = self.repo.state / "yours" / str(time.time_ns())
         entry = WorkspaceEntry(
-            in_place=TaskName(id=self.task.id, files=list(self.task.files)),
+            in_place=TaskName(
+                id=self.task.id, files=list(self.task.files), nested=list(self.nested)
+            ),
             foreign=sorted(dirty),
             onto=self._entry().onto,
             documents={path: file_hash(tree.project / path) for path in theirs},
             staged=staged,
             index=tree.git("write-tree") if staged else None,
             backup_folder=str(backup_folder),
-            backed_up=self._back_up({*dirty, *theirs}, backup_folder),
+            backed_up=self._back_up(
+                {*dirty, *theirs, *provided_settings(self.repo.checkout)}, backup_folder
+            ),
         )
         self._write_entry(entry)
         # So that the agent's first commit does not take the user's staged files.
@@ -67,15 +73,19 @@ class InPlace(Workspace):
             if module not in dirty and tree.submodule(module).tip("HEAD") != commit:
                 tree.submodule(module).git("switch", "--quiet", "--detach", commit)
         self._unpark(tree.project)
+        for part in self.nested.values():
+            part.enter()
 
     def leave(self) -> None:
         """Switch back to the user's branch, and stage what they had staged."""
         tree, entry = self.tree, self._entry()
         if not entry.in_place:
             return
+        if tree.branch() == self.branch and not entry.collected:
+            self.commit_work()
+        for part in self.nested.values():
+            part.leave()
         if tree.branch() == self.branch:
-            if not entry.collected:
-                self.commit_work()
             # Left in the checkout, a summary would say that the task is done.
             new = documents.uncommitted(self.repo, tree) - entry.documents.keys()
             for summary in new.intersection(self.repo.documents.summaries(tree.project).values()):
@@ -96,6 +106,8 @@ class InPlace(Workspace):
         return [note] if self._parked.is_dir() else []
 
     def commit_work(self) -> list[str]:
+        if not self._entry().in_place:  # a nested repository that was never entered
+            return []
         notes, entry = self._leave_unlisted() + super().commit_work(), self._entry()
         if disturbed := self._disturbed(entry):
             notes.append(
@@ -110,7 +122,10 @@ class InPlace(Workspace):
         named = (file for entry in self.task.files for file in _files_at(project, entry))
         new = {os.path.relpath(f, project) for f in named if f.stat().st_ctime > since}
         new = {path for path in new if not self.repo.documents.holds(path)}
-        return new and new - set(self.tree.fields("ls-files", "-z", "--recurse-submodules"))
+        for folder, part in {".": self, **self.nested}.items() if new else ():
+            held = part.tree.fields("ls-files", "-z", "--recurse-submodules")
+            new -= {os.path.normpath(f"{folder}/{path}") for path in held}
+        return new
 
     def _leave_unlisted(self) -> list[str]:
         """Take as the user's each uncommitted change that the task does not list. Returns notes.
@@ -118,7 +133,7 @@ class InPlace(Workspace):
         Nothing else tells the agent's edits from those that the user made meanwhile.
         """
         entry, task, noun = self._entry(), self.task, self.repo.terms.task
-        paths = self.uncommitted()
+        paths = [p for p in self.uncommitted() if not any(covers(at, p) for at in self.nested)]
         unlisted = [p for p in paths if not (self.repo.documents.holds(p) or task.reaches(p))]
         if not unlisted:
             return []
@@ -138,6 +153,8 @@ class InPlace(Workspace):
 
     def discard(self) -> list[str]:
         shutil.rmtree(self._parked, ignore_errors=True)
+        for part in self.nested.values():
+            part.discard()
         return super().discard()
 
     def reset_submodules(self) -> None:
@@ -182,17 +199,18 @@ class InPlace(Workspace):
         for path in paths:
             file = self.repo.layout.project / path
             is_small = file.is_file() and file.stat().st_size <= LARGEST_COPY
-            if is_small and not is_by_product(self.repo.layout.project, path):
+            if is_small and not by_product_in(self.repo.layout.project, path):
                 copy(file, folder / os.path.relpath(file, self.repo.layout.root))
                 hashes[path] = file_hash(file)
         return hashes
 
     def _disturbed(self, entry: WorkspaceEntry) -> list[str]:
-        """The backed-up files that have changed. Edits to documents, but for settings, are fine."""
+        """The backed-up files that have changed, but for edits to documents that git ignores."""
         known, disturbed = self.repo.documents, []
         for path, before in entry.backed_up.items():
             now = file_hash(self.repo.layout.project / path)
-            is_allowed = now and known.holds(path) and not known.is_settings(path)
+            is_ignored = known.holds(path) and path not in entry.foreign
+            is_allowed = now and is_ignored and not known.is_settings(path)
             if now != before and not is_allowed:
                 disturbed.append(path)
         return disturbed

@@ -245,7 +245,9 @@ class Integration:
         return any(level._users_tip() != level.delivered() for level in self.levels.values())
 
     def has_undelivered(self) -> bool:
-        return any(level._is_ahead() for level in self.levels.values())
+        """Work that the user has merged by hand counts, until that combination is tested."""
+        levels = self.levels.values()
+        return any(it.tip() not in (it.delivered(), it._users_tip()) for it in levels)
 
     def to_copy(self) -> list[str] | None:
         """If the user has dropped commits, those of ours to repeat without them; else None."""

@@ -10,19 +10,20 @@ from receipts.reports.phrases import listed
 from router.system.git import Tree
 
 # By https://bford.info/cachedir/, a tool marks with this file a folder that it can fill again.
-_CACHE_TAG = "CACHEDIR.TAG"
+CACHE_TAG = "CACHEDIR.TAG"
 _MOST_NAMED = 20
 
 
-def uncommitted_since(trees: list[Tree], moment: float, earlier: Collection[str]) -> set[str]:
-    """The files written after `moment`, or named in `earlier`, that no commit holds as they are.
+def uncommitted_since(trees: list[Tree], moment: float, inodes: Collection[int]) -> set[str]:
+    """The files written after `moment`, or with these inodes, that no commit holds as they are.
 
     `trees` are a clone and the repositories nested in it. Paths are relative to the first's root.
     """
     root = trees[0].root
     trees = [inner for tree in trees for inner in _with_submodules(tree.top())]
-    found = set(_written_since(root, moment, {str(tree.root / ".git") for tree in trees}))
-    found |= {path for path in earlier if os.path.lexists(root / path)}
+    files, inodes = _files_in(root, {str(tree.root / ".git") for tree in trees}), set(inodes)
+    # Not the time of modification, which an archive sets back.
+    found = {path for path, stat in files if stat.st_ctime > moment or stat.st_ino in inodes}
     for tree in trees if found else ():
         # Any other tag marks a file whose changes `git status` has been told not to see.
         held = {entry[2:] for entry in tree.fields("ls-files", "-z", "-v") if entry[0] == "H"}
@@ -36,7 +37,7 @@ def is_cached(root: Path, path: str) -> bool:
     file = Path(path)
     if file.suffix == ".pyc" and file.parent.name == "__pycache__":
         return True
-    return any((root / folder / _CACHE_TAG).is_file() for folder in file.parents[:-1])
+    return any((root / folder / CACHE_TAG).is_file() for folder in file.parents[:-1])
 
 
 def is_same(one: Path, other: Path) -> bool:
@@ -56,7 +57,7 @@ def move(root: Path, paths: Iterable[str], folder: Path) -> list[str]:
         (root / path).rename(folder / path)
     if not folder.is_dir():
         return []
-    return [f"not merged: {_grouped(list(_written_since(folder, 0, ())))}; kept in {folder}"]
+    return [f"not merged: {_grouped([path for path, _ in _files_in(folder)])}; kept in {folder}"]
 
 
 def _with_submodules(tree: Tree) -> Iterator[Tree]:
@@ -65,16 +66,15 @@ def _with_submodules(tree: Tree) -> Iterator[Tree]:
         yield from _with_submodules(tree.submodule(path))
 
 
-def _written_since(root: Path, moment: float, skipped: Collection[str]) -> Iterator[str]:
+def _files_in(root: Path, skipped: Collection[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
     folders, start = [str(root)], len(f"{root}/")
     while folders:
         with os.scandir(folders.pop()) as entries:
             for entry in (entry for entry in entries if entry.path not in skipped):
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
-                # Not the time of modification, which an archive sets back.
-                elif entry.stat(follow_symlinks=False).st_ctime > moment:
-                    yield entry.path[start:]
+                else:
+                    yield entry.path[start:], entry.stat(follow_symlinks=False)
 
 
 def _grouped(paths: list[str]) -> str:

@@ -1,17 +1,20 @@
 """Rule 5: combine work in a private clone, and keep exactly the tree that passed the tests."""
 
 import asyncio
+import os
 from collections.abc import Callable, Mapping, Sequence
 
 from attrs import frozen
 
 from receipts.reports.phrases import listed
+from receipts.storage.store import time_of
 from router.config.loader import Config
-from router.engine.task import INTEGRATION, Task, TaskKind
+from router.engine.task import INTEGRATION, Task, TaskKind, covers
 from router.engine.workspace.build_and_test import BuildAndTest, Result
 from router.engine.workspace.clone import Clone, update_submodules
-from router.engine.workspace.commit import is_by_product, is_repository
+from router.engine.workspace.commit import by_product_in, is_repository
 from router.engine.workspace.integration import Commits, Integration, Merge, Work
+from router.engine.workspace.leftovers import is_cached
 from router.engine.workspace.merging import merge_into
 from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.system.cancellation import in_thread
@@ -110,22 +113,38 @@ class Merger:
         if not self._in_place:
             return await self._in_clone.run()
         result = await self._in_checkout.run()
-        if result == "passed" and (dirty := await in_thread(self._uncommitted)):
+        dirty, ignored = await in_thread(lambda: (self._uncommitted(), self._newly_ignored()))
+        if result == "passed" and (dirty or ignored):
             # They are not delivered, and may be what made the tests pass.
             await self._learn_base(self._integration.tips)
             await in_thread(self._check_out, commits)
-            if (result := await self._in_clone.run()) == "untested":
+            if await self._in_clone.run() == "untested" and dirty:
                 self._notify(f"the tests ran only with your uncommitted {listed(dirty)}")
+                return "untested"
         return result
 
-    def _uncommitted(self) -> list[str]:
-        project, documents = self._repo.layout.project, self._repo.documents
+    def _newly_ignored(self) -> list[str]:
+        """The ignored files and folders, caches aside, that have changed since the run began."""
+        checkout, since = self._repo.checkout, time_of(self._integration.run_id).timestamp()
+        flags = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        paths = (path.rstrip("/") for path in checkout.fields("ls-files", *flags))
         return [
             path
-            for path in self._repo.checkout.dirty()
-            if not (documents.holds(path) or is_by_product(project, path))
-            and not is_repository(project / path)
+            for path in filter(self._may_matter, paths)
+            if not covers(".modelbind", path) and (checkout.project / path).lstat().st_ctime > since
         ]
+
+    def _may_matter(self, path: str) -> bool:
+        project = self._repo.layout.project
+        is_other = self._repo.documents.holds(path) or is_repository(project / path)
+        return not (is_other or by_product_in(project, path) or is_cached(project, f"{path}/_"))
+
+    def _uncommitted(self) -> list[str]:
+        levels = self._integration.levels.items()
+        dirty = (
+            os.path.normpath(f"{at}/{p}") for at, it in levels for p in it.repo.checkout.dirty()
+        )
+        return list(filter(self._may_matter, dirty))
 
     def _clones(self) -> Mapping[str, Clone]:
         return dict(zip(self._integration.levels, self.clone.with_nested, strict=True))
@@ -156,12 +175,13 @@ class Merger:
         return combined
 
     def _in_checkout_as_it_is(self, task_ids: Sequence[str]) -> Commits:
-        checkout = self._repo.checkout
-        own = checkout.git("rev-parse", f"refs/heads/{self._repo.layout.branch(task_ids[0])}")
-        if not all(checkout.contains(own, other) for other in self._integration.parents(task_ids)):
-            message = "it conflicts with work that was merged since"
-            raise ModelbindError(FailureKind.CONFLICT, message)
-        return {".": own}
+        commits = {}
+        for path, level in self._integration.levels.items():
+            tip, commits[path], *held = level.parents(task_ids)
+            if not all(level.repo.checkout.contains(commits[path], it) for it in (tip, *held)):
+                message = "it conflicts with work that was merged since"
+                raise ModelbindError(FailureKind.CONFLICT, message)
+        return commits
 
     def _on_users_commits(self, tips: Commits, heads: Commits) -> Commits:
         levels = self._integration.levels

@@ -24,6 +24,8 @@ _NONE_FOUND = {
     r"(\?|ok)\s.*\[no (test files|tests to run)\]": 0,  # Go
     r"no packages to test": 1,
     r"running 0 tests": 0,  # Cargo
+    r"make: Nothing to be done for .tests?.\.": 0,
+    r"(?i)(error: )?no (unit )?tests?( (yet|specified|configured|defined|available))*\W*": 0,
 }
 _RAN_OR_BROKE = re.compile(
     r"\b[1-9]\d* (x?passed|x?failed|passing|failing|errors?)\b|\b(Ran|running) [1-9]\d* test"
@@ -47,12 +49,12 @@ _CACHES = DEPENDENCY_FOLDERS | {"__pycache__", ".pytest_cache", ".modelbind"}
 
 def ran_no_tests(ended: ShellResult) -> bool:
     """Whether a test command found nothing to run, whatever its exit code."""
-    lines = [line.strip() for line in _COLOUR.sub("", ended.tail).splitlines()]
+    lines = [line.strip() for line in _COLOUR.sub("", ended.whole or ended.tail).splitlines()]
     output = "\n".join(lines)
     by_make = re.search(r"\*\*\* \[.*\] Error (\d+)$", output, re.MULTILINE)
     code = int(by_make[1]) if by_make and ended.code else ended.code
     # In output that was cut off, tests may have run: each package of a project reports for itself.
-    may_hide_tests = len(lines) >= TAIL_LINES and code != _PYTHON_FOUND_NONE
+    may_hide_tests = not ended.whole and len(lines) >= TAIL_LINES and code != _PYTHON_FOUND_NONE
     if may_hide_tests or _RAN_OR_BROKE.search(output):
         return False
     return any(

@@ -69,6 +69,7 @@ SETUP_INPUTS = (
     "requirements/base.txt",
     "setup.cfg",
     *MANIFESTS["node"],
+    "*.prisma",  # installing generates a client from it
 )
 PARSE_EACH = 'import ast, sys; [ast.parse(open(f, "rb").read(), f) for f in sys.argv[1:]]'
 _PYTEST = "python3 -m pytest -x -q --tb=short"
@@ -118,8 +119,7 @@ def project_commands(
         "build": settings.workflow.build_command or None,
         "test": settings.workflow.test_command or None,
     }
-    nested = getattr(settings, "sub_repos", ())
-    found = survey(root, nested, config.environ, untracked=not with_setup)
+    found = survey(root, settings.sub_repos, config.environ, untracked=not with_setup)
     commands: dict[str, ProjectCommand] = {}
     for step, given in configured.items():
         if given is not None:

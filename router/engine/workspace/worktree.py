@@ -1,9 +1,9 @@
 """A task in a private clone of its own."""
 
+import os
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
 
 from receipts.reports.phrases import listed
 from receipts.storage.store import write_atomically
@@ -13,8 +13,8 @@ from router.engine.workspace import documents, leftovers
 from router.engine.workspace.base import Snapshot, Workspace
 from router.engine.workspace.branch_sync import sync_branch
 from router.engine.workspace.clone import Clone, update_submodules
-from router.engine.workspace.commit import commit_leftovers, holds_credentials, is_by_product
-from router.engine.workspace.integration import Commits, Merge
+from router.engine.workspace.commit import by_product_in, commit_leftovers, holds_credentials
+from router.engine.workspace.integration import Merge
 from router.engine.workspace.layout import safe_name
 from router.engine.workspace.provided import provide_claude_settings
 from router.errors import FailureKind, ModelbindError
@@ -24,13 +24,6 @@ from router.system.git import Tree
 
 class Worktree(Workspace):
     in_place = False
-
-    @cached_property
-    def nested(self) -> Mapping[str, "Worktree"]:
-        return {
-            path: Worktree(self._config, integration, self.task.inside(path))
-            for path, integration in self.integration.nested.items()
-        }
 
     @property
     def clone(self) -> Clone:
@@ -70,20 +63,26 @@ class Worktree(Workspace):
     def before_commands(self) -> Snapshot:
         is_new = self._entry().made_by_setup is None
         dirty = [set(it._entry().foreign if is_new else it.tree.dirty()) for it in self._parts()]
-        return Snapshot(dirty, self._uncommitted())
+        return Snapshot(
+            dirty, [(self.clone.root / it).lstat().st_ino for it in self._uncommitted()]
+        )
 
-    def after_commands(self, before: Snapshot) -> None:
+    def after_commands(self, before: Snapshot) -> list[str]:
+        undone: list[str] = []
         for part, was_dirty in reversed(list(zip(self._parts(), before.dirty, strict=True))):
             tree, entry = part.tree, part._entry()
             dirty = {path: code for path, code in tree.dirty().items() if path not in was_dirty}
-            tree.on_paths("restore", paths=[path for path, code in dirty.items() if code != "??"])
-            made = (p for p in dirty if dirty[p] == "??" and not is_by_product(tree.project, p))
-            entry.made_by_setup = [*(entry.made_by_setup or ()), *made]
+            undone += (changed := [path for path, code in dirty.items() if code != "??"])
+            tree.on_paths("restore", "--staged", "--worktree", paths=changed)
+            made = {by_product_in(tree.project, p) or p for p in dirty if dirty[p] == "??"}
+            entry.made_by_setup = sorted({*(entry.made_by_setup or ()), *made})
             entry.written, entry.ready_at = sorted(before.written), time.time()
             part._write_entry(entry)
+        return undone
 
     def _enter(self, is_new: bool) -> None:
         repo, clone, entry = self.repo, self.clone, self._entry()
+        has_work = not is_new or self.exists()
         if is_new:
             self._drop_entry()
             ref, onto = f"refs/heads/{self.branch}", entry.onto
@@ -97,31 +96,33 @@ class Worktree(Workspace):
         tree = self.tree
         entry.foreign += provide_claude_settings(repo.checkout, tree)
         held = self.integration.held_summaries()
-        entry.documents = documents.copy_in(repo, tree, entry.documents, held)
+        own = repo.checkout.changed(self.base(), self.tip()) if has_work else ()
+        entry.documents = documents.copy_in(repo, tree, entry.documents, held, own)
         entry.foreign = sorted({*entry.foreign, *entry.documents, *self.nested})
         self._write_entry(entry)
 
-    def _parts(self) -> list["Worktree"]:
-        return [self, *self.nested.values()]
-
     # The agent's work.
 
-    def build_on(self, commits: Commits) -> None:
-        for path, part in {".": self, **self.nested}.items():
-            part.upstream = commits[path]
-
     def catch_up(self) -> bool:
-        results = [part.catch_up() for part in self.nested.values()]
         if has_caught_up := super().catch_up():
             update_submodules(self.repo.checkout, self.tree)
         sync_branch(self.clone)
-        return has_caught_up and all(results)
+        return has_caught_up
 
     def commit_work(self) -> list[str]:
-        notes = [f"in {at}, {it}" for at, part in self.nested.items() for it in part.commit_work()]
-        notes += super().commit_work()
+        self._adopt_listed_files()
+        notes = super().commit_work()
         sync_branch(self.clone)
         return notes
+
+    def _adopt_listed_files(self) -> None:
+        """A listed file that set-up made is the agent's once it has written to it."""
+        entry = self._entry()
+        made = {path: self.project / path for path in entry.made_by_setup or ()}
+        listed_files = (path for path in made if self.task.lists(path) and made[path].is_file())
+        if own := {p for p in listed_files if made[p].stat().st_ctime > (entry.ready_at or 0)}:
+            entry.made_by_setup = sorted(made.keys() - own)
+            self._write_entry(entry)
 
     def unmerged(self, since: float) -> set[str]:
         local = set(map(self.tree.local, self._uncommitted()))
@@ -146,14 +147,14 @@ class Worktree(Workspace):
             withheld += [f"{path}/{name}" for name in commit_leftovers(module, "HEAD", rules)]
         return [f"possible secrets, not committed: {listed(withheld)}"] if withheld else []
 
-    def hand_over_submodules(self) -> None:
+    def hand_over_submodules(self, branch: str) -> None:
         for path, before, after in self._submodule_commits(None):
             module, users = self.tree.submodule(path), self.repo.checkout.submodule(path)
             if after == before:
                 continue
             if (users.root / ".git").exists():
                 users.fetch_from(module, after)
-                users.git("update-ref", f"refs/heads/{self.branch}", after)
+                users.git("update-ref", f"refs/heads/{branch}", after)
             elif module.git("rev-list", "-1", after, "--not", "--remotes", "--tags"):
                 message = f"its commits in the new submodule {path} are on no remote"
                 raise ModelbindError(FailureKind.NESTED_REPOSITORY, message)
@@ -184,13 +185,15 @@ class Worktree(Workspace):
         self._write_entry(entry)
         return notes
 
-    def set_aside(self, label: str) -> list[str]:
+    def set_aside(self, name: str) -> list[str]:
         if self.clone.exists():
             self._runs_hooks, ran_hooks = False, self._runs_hooks
             with suppress(ModelbindError):
                 self.commit_work()  # the user may have edited it since
             self._runs_hooks = ran_hooks
-        return super().set_aside(label)
+            with suppress(ModelbindError):  # `discard` then keeps the whole clone
+                self.hand_over_submodules(name)
+        return super().set_aside(name)
 
     def discard(self) -> list[str]:
         notes = [note for part in self._parts() for note in part._keep_other_refs(self.clone)]
@@ -205,10 +208,12 @@ class Worktree(Workspace):
         if not self.clone.exists():
             return []
         tree = self.tree
-        for path in tree.submodules():  # only their HEAD is ever handed over
-            others = ("rev-list", "-1", "--all", "--not", "HEAD", "--remotes", "--tags")
-            if tree.submodule(path).ask(*others):
-                return [f"{path} has a stash or another branch, so it is in {whole.move_aside()}"]
+        for path in tree.submodules():
+            module, users = tree.submodule(path), self.repo.checkout.submodule(path)
+            head = module.tip("HEAD")
+            shared = ["HEAD"] if head and (users.root / ".git").exists() and users.tip(head) else []
+            if module.ask("rev-list", "-1", "--all", "--not", *shared, "--remotes", "--tags"):
+                return [f"{path} has commits that yours lacks, so all is in {whole.move_aside()}"]
         if not (refs := self.clone.other_refs()):
             return []
         base = self.repo.checkout.tip(self.integration.branch) or "HEAD"
@@ -219,14 +224,20 @@ class Worktree(Workspace):
         self.clone.keep(refs)
         return [f"its stashes, tags and other branches are kept as {listed(refs)}"]
 
+    def drop_reproducible_files(self) -> None:
+        """Call this just after its merge, before the next one clears what the build has made."""
+        root, merged = self.clone.root, self.repo.layout.worktree(INTEGRATION)
+        for path in self._uncommitted():
+            is_document = self.repo.documents.holds(os.path.relpath(root / path, self.project))
+            if not is_document and leftovers.is_same(root / path, merged / path):
+                (root / path).unlink()
+
     def _keep_files(self) -> list[str]:
         """Move out every file that is not committed, returned, or known to be reproducible."""
         clone, layout, ready_at = self.clone, self.repo.layout, self._entry().ready_at
         if ready_at is None or not clone.exists():
             return []
         tree, given = self.tree, set(self._given_documents())
-        # What the merge's own set-up, build and tests have made; and what the user has anyway.
-        others = (layout.worktree(INTEGRATION), layout.root)
 
         def is_needless(path: str) -> bool:
             local = tree.local(path)
@@ -234,7 +245,7 @@ class Worktree(Workspace):
                 leftovers.is_cached(clone.root, path) and local not in self.task.files
             ):
                 return True
-            return any(leftovers.is_same(clone.root / path, root / path) for root in others)
+            return leftovers.is_same(clone.root / path, layout.root / path)
 
         try:
             paths = [path for path in self._uncommitted() if not is_needless(path)]
