@@ -142,16 +142,20 @@ class Attempt:
     async def _review(self) -> Status:
         session, receipt, workspace = self.session, self.receipt, self.workspace
         assert receipt and receipt.phase
-        passed = await in_thread(review, session.config, session.source, workspace, receipt)
+        passed, work = await in_thread(review, session.config, session.source, workspace, receipt)
         self._note(passed.notes)
         self._verdict = passed.verdict
         self.board.put(evolve(self.board[self.task.id], judged=passed.judged))
         self._note(await in_thread(workspace.rewrite, passed.rewritten))
         if self.task.kind is TaskKind.WORK:
-            unkept = await check_promises(session.config, workspace, passed, receipt, self._say)
+            unkept = await check_promises(
+                session.config, workspace, passed, work, receipt.denied_writes, self._say
+            )
             self.board.put(evolve(self.board[self.task.id], unkept=tuple(unkept)))
             receipt.phase.unkept = unkept
-            receipt.phase.files = await in_thread(self._changed_files)
+            receipt.phase.files = await in_thread(
+                hashes_in, work.project, self._without_documents(work.committed)
+            )
             receipt.phase.summary_file = passed.task.output
             receipt.phase.plan_sha256 = passed.task.sha256
             # Before the merge, so that nothing is merged if the store cannot be written.
@@ -282,10 +286,6 @@ class Attempt:
         """The files that someone has changed since the agent ended."""
         commit = last.phase.work_commit if last and last.phase else None
         return self._without_documents(self.workspace.changed_after(commit) if commit else ())
-
-    def _changed_files(self) -> dict[str, str]:
-        paths = self._without_documents(self.workspace.changes()[0])
-        return hashes_in(self.workspace.project, paths)
 
     def _without_documents(self, paths: Iterable[str]) -> list[str]:
         return sorted(path for path in paths if not self.session.source.documents.holds(path))

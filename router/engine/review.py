@@ -36,7 +36,9 @@ _REMEDIES: dict[str, str] = {
 }
 
 
-def review(config: Config, source: TaskSource, workspace: Workspace, receipt: Receipt) -> Review:
+def review(
+    config: Config, source: TaskSource, workspace: Workspace, receipt: Receipt
+) -> tuple[Review, AgentWork]:
     """Raise unless the work passes the source's own review and the rules for every task."""
     task = workspace.task
     if withheld := workspace.withheld_work():
@@ -58,19 +60,20 @@ def review(config: Config, source: TaskSource, workspace: Workspace, receipt: Re
         task.kind is TaskKind.VERIFY and len(passed.verdict.split()) != 1
     ):  # it is stored in a line of the merge commit
         raise ModelbindError(FailureKind.NO_VERDICT, f"{passed.verdict!r} is not a verdict")
-    return passed
+    return passed, work
 
 
 async def check_promises(
     config: Config,
     workspace: Workspace,
     passed: Review,
-    receipt: Receipt,
+    work: AgentWork,
+    denied: Collection[str],
     notify: Callable[[str], None],
 ) -> list[str]:
     """Raise unless the task's promises are kept or explained. Returns those to report."""
     task, terms = workspace.task, workspace.repo.terms
-    unkept = await in_thread(_unkept_files, workspace, receipt)
+    unkept = await in_thread(_unkept_files, workspace, work, denied)
     promises.reported(unkept, passed, terms)  # before the checks, which may take long
     unkept += [it for one in task.checks if one.skipped for it in promises.unkept_check(one, None)]
     if checks := [check for check in task.checks if not check.skipped]:
@@ -91,11 +94,12 @@ async def check_promises(
     return [redact(text, config.environ) for text in promises.reported(unkept, passed, terms)]
 
 
-def _unkept_files(workspace: Workspace, receipt: Receipt) -> list[promises.Unkept]:
+def _unkept_files(
+    workspace: Workspace, work: AgentWork, denied: Collection[str]
+) -> list[promises.Unkept]:
     task, project = workspace.task, workspace.project
-    if not task.files:
-        return []
-    unmerged = workspace.unmerged(receipt.started_at.timestamp())
+    merged = {*work.committed, *filter(workspace.repo.documents.holds, work.touched)}
+    unmerged = set() if merged.issuperset(task.files) else workspace.unmerged(work.started)
     modules = list(map(workspace.tree.local, submodule_paths(workspace.tree.root)))
     if stuck := [path for path in unmerged if any(covers(module, path) for module in modules)]:
         raise ModelbindError(
@@ -107,9 +111,9 @@ def _unkept_files(workspace: Workspace, receipt: Receipt) -> list[promises.Unkep
         task,
         workspace.repo.documents,
         exists=lambda path: os.path.lexists(project / path),
-        merged={*workspace.changes()[0], *workspace.written_documents()},
+        merged=merged,
         unmerged=unmerged,
-        denied=receipt.denied_writes,
+        denied=denied,
     )
     return list(found)
 

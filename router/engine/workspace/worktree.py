@@ -57,7 +57,7 @@ class Worktree(Workspace):
         """Make the clone, or bring it up to date. True if it needs setting up."""
         is_new = self._entry().made_by_setup is None or not self.clone.exists()
         for part in self._parts():
-            part._enter(is_new or not part.clone.exists())
+            part._enter(is_new or (part is not self and not part.clone.exists()))
         return is_new
 
     def before_commands(self) -> Snapshot:
@@ -235,7 +235,7 @@ class Worktree(Workspace):
     def _keep_files(self) -> list[str]:
         """Move out every file that is not committed, returned, or known to be reproducible."""
         clone, layout, ready_at = self.clone, self.repo.layout, self._entry().ready_at
-        if ready_at is None or not clone.exists():
+        if ready_at is None or not clone.root.exists():
             return []
         tree, given = self.tree, set(self._given_documents())
 
@@ -250,7 +250,7 @@ class Worktree(Workspace):
         try:
             paths = [path for path in self._uncommitted() if not is_needless(path)]
             return leftovers.move(clone.root, paths, layout.kept_for(self.task.id, ready_at))
-        except OSError as error:
+        except (OSError, ModelbindError) as error:
             return [f"its files could not be sorted ({error}), so all are in {clone.move_aside()}"]
 
     def _uncommitted(self) -> set[str]:
@@ -258,7 +258,7 @@ class Worktree(Workspace):
         entry = self._entry()
         if entry.ready_at is None:
             return set()
-        trees = [part.tree for part in self._parts() if part.clone.exists()]
+        trees = [self.tree, *(part.tree for part in self.nested.values() if part.clone.exists())]
         return leftovers.uncommitted_since(trees, entry.ready_at, entry.written)
 
     def _given_documents(self) -> Iterator[str]:
