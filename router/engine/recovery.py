@@ -13,7 +13,8 @@ from router.engine.workspace.branch_sync import sync_branch
 from router.engine.workspace.clone import clones_of, forget_deleted_clones
 from router.engine.workspace.fast_forward import undo_partial
 from router.engine.workspace.in_place import InPlace
-from router.engine.workspace.integration import Merge, unfinished_run
+from router.engine.workspace.integration import unfinished_run
+from router.engine.workspace.merge_commits import Merge
 from router.engine.workspace.migration import convert_linked_worktrees
 from router.engine.workspace.repository import Repo
 from router.errors import FailureKind, ModelbindError, TryLaterError

@@ -1,9 +1,9 @@
 """Hold back a task that adds failing tests, until the tasks that follow it turn them green."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from receipts.records import Failure
-from router.engine.task import COMPLETE, Status, TaskKind, TaskState
+from router.engine.task import COMPLETE, Status, Task, TaskKind, TaskState
 from router.engine.workspace.file_roles import is_test_file, supports_tests
 from router.errors import FailureKind, TryLaterError
 
@@ -32,6 +32,18 @@ def still_to_come(states: Sequence[TaskState], group: Sequence[str]) -> list[str
         and state.id not in group
         and state.status not in (*COMPLETE, Status.HELD)
         and not state.waits_for.keys().isdisjoint(group)
+    ]
+
+
+def changed_by(states: Sequence[TaskState], task: Task, paths: Collection[str]) -> list[str]:
+    """A remark on each held test that this task changed without listing it. It may be weaker."""
+    held = held_with(states, task.id)
+    return [
+        f"it changed {path}, a test of {state.id} that it does not list"
+        for state in states
+        if state.id in held and state.receipt and state.receipt.phase
+        for path in state.receipt.phase.files
+        if path in paths and is_test_file(path) and not task.lists(path)
     ]
 
 

@@ -1,7 +1,7 @@
 """`TaskSource`: all that the engine needs to know about where its tasks come from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from attrs import Factory, frozen
@@ -43,6 +43,9 @@ class Documents:
 
     def holds(self, path: str) -> bool:
         return self.folder is not None and covers(self.folder, path)
+
+    def others_among(self, paths: Iterable[str]) -> list[str]:
+        return sorted(path for path in paths if not self.holds(path))
 
     def is_progress(self, path: str) -> bool:
         """Whether only the source writes this file, so that parallel tasks never conflict in it."""

@@ -19,7 +19,7 @@ from router.engine.report import Board
 from router.engine.retry import NOT_DONE
 from router.engine.source import TaskSource
 from router.engine.task import COMPLETE, VERIFICATION, Status, Task, TaskKind
-from router.engine.workspace.integration import Merge
+from router.engine.workspace.merge_commits import Merge
 from router.errors import Exit, FailureKind, failure
 from router.runs.prepare import draft_receipt, refusal_receipt
 from router.runs.request import Request

@@ -92,7 +92,7 @@ def test_red_tests_are_delivered_with_the_plans_that_turn_them_green(project, wo
 @pytest.mark.slow
 def test_red_tests_wait_unmerged_and_their_agent_is_not_asked_to_mend_them(project):
     project.plan("03-01", red("a"))
-    project.plan("03-02", "write('not-a' if once() else 'a'); summarize()", depends_on=["01"])
+    project.plan("03-02", "write('tests/a' if once() else 'a'); summarize()", depends_on=["01"])
     project.plan("03-03")
     project.configure(workflow={"test_command": SUITE})
     project.commit()
@@ -101,7 +101,9 @@ def test_red_tests_wait_unmerged_and_their_agent_is_not_asked_to_mend_them(proje
     assert states(first) == {"03-01": "blocked", "03-02": "failed", "03-03": "done"}
     assert "03-02" in plan_of(first).failure.fix and not project.has("tests/a")
 
-    assert project.run().exit_code == 0 and project.has("tests/a") and project.is_tidy()
+    second = project.run()
+    assert second.exit_code == 0 and project.has("tests/a") and project.is_tidy()
+    assert "changed tests/a, a test of 03-01" in plan_of(second, "03-02").unkept[0]
     assert project.started.count("03-01") == 1
     assert "Do not weaken" in project.events("start")[-1]["prompt"]
     assert verify(project=project.path, phase=3)

@@ -12,8 +12,8 @@ from router.engine.task import covers
 from router.engine.workspace import documents
 from router.engine.workspace.base import Workspace
 from router.engine.workspace.commit import by_product_in, commit_leftovers, is_repository
-from router.engine.workspace.integration import Merge
 from router.engine.workspace.layout import safe_name
+from router.engine.workspace.merge_commits import Merge
 from router.engine.workspace.provided import provided_settings
 from router.errors import FailureKind, TryLaterError
 from router.system.files import copy, file_hash

@@ -15,21 +15,20 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from attrs import Factory, define, frozen
+from attrs import Factory, define
 
 from receipts.storage.store import new_id
 from router.engine.journal import RunEntry
 from router.engine.source import Unfinished
-from router.engine.workspace import documents
+from router.engine.workspace import documents, merge_commits
 from router.engine.workspace.fast_forward import fast_forward, obstacle, undo_partial
 from router.engine.workspace.layout import BRANCHES, TASK_TRAILER
+from router.engine.workspace.merge_commits import Merge, Work
 from router.engine.workspace.repository import Repo
 from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.system.files import copy
 from router.system.git import Tree
 
-TRAILERS = (TASK_TRAILER, "Modelbind-Receipt", "Modelbind-Gate")
-_UNKEPT, _NESTED = "Modelbind-Unkept", "Modelbind-Nested"
 _OPERATIONS = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -41,25 +40,6 @@ _OPERATIONS = {
 
 Commits = dict[str, str]
 """A commit for the project's repository, under `.`, and for each nested one, under its path."""
-
-
-@frozen
-class Work:
-    """A task's work that has passed its review."""
-
-    task_id: str
-    receipt_id: str
-    unkept: Sequence[str] = ()
-
-
-@frozen
-class Merge:
-    """A task's merge commit on the integration branch."""
-
-    commit: str
-    receipt_id: str
-    result: str
-    """`passed` or `untested`; for a verifying task, its verdict."""
 
 
 @define
@@ -134,12 +114,15 @@ class Integration:
 
     def commit_merges(self, tested: Commits, works: Sequence[Work], result: str) -> list[Merge]:
         """Commit the trees that have passed the tests, as the merges of these tasks."""
-        nested = [
-            (_NESTED, f"{level._merge_commits(tested[path], works, result)[-1].commit} {path}")
-            for path, level in self.nested.items()
-            if tested[path] != level.tip()
-        ]
-        tip, merges = self.tip(), self._merge_commits(tested["."], works, result, nested)
+        ids, nested = [work.task_id for work in works], []
+        for path, level in self.nested.items():
+            if tested[path] != level.tip():
+                last = merge_commits.make(
+                    level.repo, tested[path], level.parents(ids), works, result
+                )[-1]
+                nested.append((merge_commits.NESTED, f"{last.commit} {path}"))
+        tip, *_ = parents = self.parents(ids)
+        merges = merge_commits.make(self.repo, tested["."], parents, works, result, nested)
         self.advance(merges[-1].commit, tip)
         self._advance_nested()
         return merges
@@ -148,7 +131,7 @@ class Integration:
         """The tasks that are merged here, by id, oldest first."""
         # Not those that were delivered, and that the user has dropped since.
         dropped = [f"^{self.delivered()}"] if self._has_dropped() else []
-        return self._merges_in(f"{self.base}..refs/heads/{self.branch}", *dropped)
+        return merge_commits.read(self.repo, f"{self.base}..refs/heads/{self.branch}", *dropped)
 
     def unfinished(self) -> Unfinished:
         if not (branches := self.repo.branches()):
@@ -160,7 +143,9 @@ class Integration:
     def unkept(self) -> list[str]:
         """The promises that this source's merged tasks did not keep, in this run or another."""
         search = ("--fixed-strings", f"--grep={TASK_TRAILER}: {self.repo.layout.key}/")
-        found = self._trailers(_UNKEPT, *search, "--reverse", f"refs/heads/{self.branch}")
+        found = merge_commits.trailers(
+            self.repo, merge_commits.UNKEPT, *search, "--reverse", f"refs/heads/{self.branch}"
+        )
         return list(dict.fromkeys(found))
 
     def held_summaries(self) -> list[Path]:
@@ -170,51 +155,18 @@ class Integration:
         merged = {merge.commit for merge in self.merges().values()}
         return [folder for folder in folders if folder.name in merged]
 
-    def _merge_commits(
-        self,
-        tested: str,
-        works: Sequence[Work],
-        result: str,
-        more: Sequence[tuple[str, str]] = (),
-    ) -> list[Merge]:
-        """One commit for each task. All have the tested tree, and the first joins the branches."""
-        parents, merges = self.parents([work.task_id for work in works]), []
-        for work in works:
-            values = (f"{self.repo.layout.key}/{work.task_id}", work.receipt_id, result)
-            unkept = [(_UNKEPT, " ".join(f"{work.task_id}: {it}".split())) for it in work.unkept]
-            trailers = "\n".join(
-                map(": ".join, [*zip(TRAILERS, values, strict=True), *unkept, *more])
-            )
-            message = f"chore({work.task_id}): merge {work.task_id}\n\n{trailers}\n"
-            parents = [self.repo.checkout.commit_tree(f"{tested}^{{tree}}", parents, message)]
-            merges.append(Merge(parents[0], work.receipt_id, result))
-        return merges
-
     def _advance_nested(self) -> None:
         """Move the nested branches as the last merge says. A kill may have come in between."""
-        for line in self._trailers(_NESTED, "-1", self.tip()) if self.nested else ():
+        for line in (
+            merge_commits.trailers(self.repo, merge_commits.NESTED, "-1", self.tip())
+            if self.nested
+            else ()
+        ):
             commit, _, path = line.partition(" ")
             level = self.nested.get(path)
             is_new = level and not self.repo.checkout.contains(self.delivered(), self.tip())
             if level and is_new and level.repo.checkout.contains(commit, level.tip()):
                 level.advance(commit, level.tip())
-
-    def _merges_in(self, *span: str) -> dict[str, Merge]:
-        fields = "%x00".join(f"%(trailers:key={key},valueonly,separator=%x20)" for key in TRAILERS)
-        flags = ("--no-show-signature", "--topo-order", f"--format=%H%x00{fields}")
-        log = self.repo.checkout.ask("log", *flags, *span, "--")
-        prefix = f"{self.repo.layout.key}/"
-        rows = (line.split("\0") for line in reversed((log or "").splitlines()))
-        found: dict[str, Merge] = {}
-        for commit, task_id, receipt_id, result in rows:
-            if task_id.startswith(prefix):
-                found.pop(task_id.removeprefix(prefix), None)
-                found[task_id.removeprefix(prefix)] = Merge(commit, receipt_id, result)
-        return found
-
-    def _trailers(self, key: str, *which: str) -> list[str]:
-        flags = ("--no-show-signature", f"--format=%(trailers:key={key},valueonly)")
-        return list(filter(None, self.repo.checkout.git("log", *flags, *which, "--").split("\n")))
 
     # The user's branch.
 
@@ -254,7 +206,7 @@ class Integration:
         if not self._has_dropped():
             return None
         span = (f"{self.delivered()}..{self.tip()}", "--first-parent")
-        ours = {merge.commit for merge in self._merges_in(*span).values()}
+        ours = {merge.commit for merge in merge_commits.read(self.repo, *span).values()}
         rows = self.repo.checkout.git("rev-list", "--reverse", "--parents", *span).splitlines()
         # Any other merge brought in commits of the user's.
         return [row[0] for row in map(str.split, rows) if row[0] in ours or len(row) == 2]
@@ -270,7 +222,7 @@ class Integration:
         """Move the branches to `commits`, which hold the merged work on top of `users`."""
         for path, level in self.levels.items():
             tip, held = level.tip(), documents.held_summaries(level.repo)
-            new = level._merges_in(f"{users[path]}..{commits[path]}")
+            new = merge_commits.read(level.repo, f"{users[path]}..{commits[path]}")
             copied = [
                 (held / merge.commit, held / new[name].commit)
                 for name, merge in level.merges().items()

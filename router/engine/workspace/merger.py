@@ -13,8 +13,9 @@ from router.engine.task import INTEGRATION, Task, TaskKind, covers
 from router.engine.workspace.build_and_test import BuildAndTest, Result
 from router.engine.workspace.clone import Clone, update_submodules
 from router.engine.workspace.commit import by_product_in, is_repository
-from router.engine.workspace.integration import Commits, Integration, Merge, Work
+from router.engine.workspace.integration import Commits, Integration
 from router.engine.workspace.leftovers import is_cached
+from router.engine.workspace.merge_commits import Merge, Work
 from router.engine.workspace.merging import merge_into
 from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.system.cancellation import in_thread

@@ -14,8 +14,8 @@ from router.engine.workspace.base import Snapshot, Workspace
 from router.engine.workspace.branch_sync import sync_branch
 from router.engine.workspace.clone import Clone, update_submodules
 from router.engine.workspace.commit import by_product_in, commit_leftovers, holds_credentials
-from router.engine.workspace.integration import Merge
 from router.engine.workspace.layout import safe_name
+from router.engine.workspace.merge_commits import Merge
 from router.engine.workspace.provided import provide_claude_settings
 from router.errors import FailureKind, ModelbindError
 from router.system.files import file_hash
