@@ -12,8 +12,8 @@ from router.engine import red_tests, retry
 from router.engine.review import review
 from router.engine.session import Session
 from router.engine.task import Status, TaskKind
-from router.engine.workspace.base import Workspace
 from router.engine.workspace.build_and_test import failed_set_up, set_up
+from router.engine.workspace.in_place import InPlace
 from router.engine.workspace.layout import BRANCHES, safe_name
 from router.engine.workspace.toolchain import project_commands
 from router.engine.workspace.worktree import Worktree
@@ -31,7 +31,7 @@ class Start:
 
 class Preparation:
     def __init__(
-        self, session: Session, workspace: Workspace, note: Callable[[Iterable[str]], None]
+        self, session: Session, workspace: InPlace | Worktree, note: Callable[[Iterable[str]], None]
     ) -> None:
         self.session, self.board, self.workspace = session, session.board, workspace
         self.task, self._note = workspace.task, note

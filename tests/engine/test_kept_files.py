@@ -1,6 +1,5 @@
 """Rule 6: before a workspace goes, each file is merged, kept and named, or reproducible."""
 
-import os
 from pathlib import Path
 
 from router.engine.workspace import leftovers
@@ -79,10 +78,9 @@ def test_a_change_that_git_was_told_not_to_see_is_kept(project):
 
 def test_a_full_folder_does_not_hide_a_single_file_in_the_note(tmp_path):
     paths = [*(f".next/{number}" for number in range(30)), "out/report.md"]
-    for path in paths:
-        os.renames(
-            tmp_path / (tmp_path.joinpath("new").touch() or "new"), tmp_path / "clone" / path
-        )
+    for file in (tmp_path / "clone" / path for path in paths):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
     (note,) = leftovers.move(tmp_path / "clone", paths, tmp_path / "kept")
     assert note.startswith("not merged: .next/ (30 files), out/report.md; kept in ")
 
