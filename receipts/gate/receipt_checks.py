@@ -21,7 +21,7 @@ class Caveat(StrEnum):
     """A way in which a pass is less than a plain one. The gate's last line counts each."""
 
     UNTESTED = "untested"
-    UNKEPT = "with unkept promises"
+    UNKEPT = "with promises unkept or unchecked"
     EDITED = "edited after its agent"
     CHANGED = "changed since"
     APPROVED = "approved by a person"

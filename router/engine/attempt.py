@@ -20,11 +20,12 @@ from router.engine import red_tests, retry
 from router.engine.preparation import Preparation
 from router.engine.review import check_promises, review, with_recovery_hint
 from router.engine.session import Session
-from router.engine.task import Status, TaskKind
+from router.engine.task import Check, Status, TaskKind
 from router.engine.task_receipts import UNJUDGED, hashes_in
 from router.engine.workspace.build_and_test import with_confinement_hint
 from router.engine.workspace.in_place import InPlace
 from router.engine.workspace.merge_commits import Merge, Work
+from router.engine.workspace.merger import FailedCheckError
 from router.engine.workspace.worktree import Worktree
 from router.errors import FailureKind, ModelbindError, system_failure
 from router.events import Event, Notice, RunFinished
@@ -45,6 +46,8 @@ class Attempt:
         self._verdict = ""
         self.brought_along: dict[str, Merge] = {}
         """The merges of the held tasks that went with this one."""
+        self.found_at_fault: dict[str, Failure] = {}
+        """The held tasks that this one's merge showed to be at fault."""
 
     async def run(self, first: Status = Status.PREPARING) -> Failure | None:
         """Take the steps from `first` to the end. Returns the failure that stopped them."""
@@ -67,6 +70,13 @@ class Attempt:
         self.merge, self.receipt = merge, self.session.receipts.get(merge.receipt_id)
         is_recorded = self.receipt is not None and self.receipt.outcome == "succeeded"
         return await self.run(Status.CLEANING if is_recorded else Status.RECORDING)
+
+    async def reject(self, failure: Failure) -> Failure:
+        """End a held attempt in which another task's merge has found a fault."""
+        assert self.receipt
+        failure = await self._handle_failure(failure)
+        self.board.add_receipt(self.task.id, self.receipt)
+        return failure
 
     async def _take_steps(self, status: Status) -> Failure | None:
         steps: dict[Status, Callable[[], Awaitable[Status | Failure]]] = {
@@ -121,66 +131,95 @@ class Attempt:
 
     async def _review(self) -> Status:
         session, receipt, workspace = self.session, self.receipt, self.workspace
+        board, task = self.board, self.task
         assert receipt and receipt.phase
         passed, work = await in_thread(review, session.config, session.source, workspace, receipt)
         self._note(passed.notes)
         self._verdict = passed.verdict
         self.board.put(evolve(self.board[self.task.id], judged=passed.judged))
         self._note(await in_thread(workspace.rewrite, passed.rewritten))
-        if self.task.kind is TaskKind.WORK:
-            unkept = await check_promises(
-                session.config, workspace, passed, work, receipt.denied_writes, self._say
+        unkept: list[str] = []
+        deferred: list[Check] = []
+        if task.kind is TaskKind.WORK:
+            changed = session.source.documents.others_among(work.committed)
+            receipt.phase.files = await in_thread(hashes_in, work.project, changed)
+            is_red = red_tests.held_with(board.tasks, task.id) or self._may_be_red()
+            unkept, deferred = await check_promises(
+                session.config, workspace, passed, work, receipt, self._say, may_defer=bool(is_red)
             )
-            unkept += red_tests.changed_by(self.board.tasks, self.task, work.committed)
-            self.board.put(evolve(self.board[self.task.id], unkept=tuple(unkept)))
+            unkept += red_tests.changed_by(board.tasks, task, work.committed)
+            board.put(evolve(board[task.id], unkept=tuple(unkept)))
             receipt.phase.unkept = unkept
-            receipt.phase.files = await in_thread(
-                hashes_in, work.project, session.source.documents.others_among(work.committed)
-            )
             receipt.phase.summary_file = passed.task.output
             receipt.phase.plan_sha256 = passed.task.sha256
             # Before the merge, so that nothing is merged if the store cannot be written.
             await in_thread(session.receipts.save, receipt)
+        session.reviewed[task.id] = Work(task.id, receipt.id, unkept, deferred)
         return Status.MERGING
 
     async def _merge(self) -> Status:
-        receipt, board, task, merger = self.receipt, self.board, self.task, self.session.merger
-        assert receipt and receipt.phase
+        board, task = self.board, self.task
         board.move(task.id, Status.MERGING, "waiting for its turn")
-        async with merger.turn:
+        async with self.session.merger.turn:
             board.move(task.id, Status.MERGING, "build and tests")
             held = red_tests.held_with(board.tasks, task.id)
-            works = [Work(task.id, receipt.id, receipt.phase.unkept)]
-            works += [Work(name, board[name].receipts[-1].id, board[name].unkept) for name in held]
             try:
-                self.merge, *others = await merger.merge(task, works, self._verdict)
-            except ModelbindError as error:
-                if error.failure.kind != FailureKind.GATE or not self._may_be_red(held):
+                await self._merge_with(held)
+            except FailedCheckError as error:
+                if error.task_id == task.id:
                     raise
-                return await self._hold(error.failure)
-            self.brought_along = dict(zip(held, others, strict=True))
-            for name in held:
-                board.move(name, Status.RECORDING)
-            # As merged, since another task may have changed other lines of the same file.
-            project = self.workspace.project if self.workspace.in_place else merger.clone.project
-            receipt.phase.files = await in_thread(hashes_in, project, receipt.phase.files)
-            if isinstance(self.workspace, Worktree) and task.kind is TaskKind.WORK:
-                with suppress(OSError):  # what is left is kept
-                    await in_thread(self.workspace.drop_reproducible_files)
+                self._blame(error.task_id, error.failure)
+                return await self._hold(f"a check of {error.task_id} fails")
+            except ModelbindError as error:
+                if error.failure.kind != FailureKind.GATE:
+                    raise
+                if self._may_be_red():
+                    return await self._hold(error.failure.message.splitlines()[0])
+                if not await self._merge_without_a_culprit(held, error.failure):
+                    raise
         return Status.RECORDING
 
-    def _may_be_red(self, held: list[str]) -> bool:
-        """Whether failing tests are what this task, or one that it builds on, set out to leave."""
-        assert self.receipt and self.receipt.phase
-        has_followers = bool(red_tests.still_to_come(self.board.tasks, [self.task.id, *held]))
-        if red_tests.only_adds_tests(self.receipt.phase.files):
-            return has_followers or self.task.leaves_tests_red
-        return has_followers and (bool(held) or self.task.leaves_tests_red)
+    async def _merge_with(self, held: list[str]) -> None:
+        receipt, workspace, merger = self.receipt, self.workspace, self.session.merger
+        assert receipt and receipt.phase
+        works = [self.session.reviewed[name] for name in (self.task.id, *held)]
+        self.merge, *others = await merger.merge(self.task, works, self._verdict)
+        self.brought_along = dict(zip(held, others, strict=True))
+        for name in held:
+            self.board.move(name, Status.RECORDING)
+        # As merged, since another task may have changed other lines of the same file.
+        project = workspace.project if workspace.in_place else merger.clone.project
+        receipt.phase.files = await in_thread(hashes_in, project, receipt.phase.files)
+        if isinstance(workspace, Worktree) and self.task.kind is TaskKind.WORK:
+            with suppress(OSError):  # what is left is kept
+                await in_thread(workspace.drop_reproducible_files)
 
-    async def _hold(self, red: Failure) -> Status:
+    async def _merge_without_a_culprit(self, held: list[str], failure: Failure) -> bool:
+        """A held task's own fault hides behind the red tests. Try to do without each in turn."""
+        if self.workspace.in_place:  # its branch holds them all
+            return False
+        built_on = {name for one in (self.task.id, *held) for name in self.board[one].waits_for}
+        for suspect in (name for name in held if name not in built_on):
+            try:
+                await self._merge_with([name for name in held if name != suspect])
+            except ModelbindError:
+                continue
+            self._blame(suspect, failure)
+            return True
+        return False
+
+    def _blame(self, task_id: str, failure: Failure) -> None:
+        self.found_at_fault[task_id] = failure
+        self.board.move(task_id, Status.REVIEWING)
+
+    def _may_be_red(self) -> bool:
+        assert self.receipt and self.receipt.phase
+        return red_tests.may_be_red(self.board.tasks, self.task, self.receipt.phase.files)
+
+    async def _hold(self, reason: str) -> Status:
         assert self.receipt
         await in_thread(self.workspace.leave)
-        self._say(f"held, to be merged once its tests are green; for now, {red.message}")
+        self._say(f"held, to be merged once the tests are green; for now, {reason}")
         self.board.add_receipt(self.task.id, self.receipt)
         self.board.move(self.task.id, Status.HELD)
         return Status.HELD

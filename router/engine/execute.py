@@ -24,7 +24,7 @@ from router.engine.workspace.merger import Merger
 from router.engine.workspace.repository import Repo, open_repo
 from router.errors import FailureKind, ModelbindError, system_failure
 from router.errors import failure as run_failure
-from router.events import Watch, ignore
+from router.events import Notice, Watch, ignore
 from router.lanes.nested_run import require_network_access
 from router.runs.confine import area_of, confine
 from router.system.cancellation import in_background, in_thread
@@ -144,6 +144,8 @@ async def _take_steps(session: Session) -> None:
     if await in_thread(integration.user_has_moved):
         await follow_user(session)
     if any(state.status == Status.READY for state in board.report().work):
+        if board.report().commands:
+            board.watch(Notice("setting up and testing your branch, before any agent starts"))
         await session.merger.test_base()
     await scheduler.run(TaskKind.WORK)
     # The verifier judges, and the user gets, the work on top of their branch as it is by then.

@@ -39,7 +39,9 @@ class Preparation:
     async def run(self) -> Start:
         workspace, last = self.workspace, self.session.receipts.last.get(self.task.id)
         has_work = await self._keep_earlier_work(last)
-        if held := red_tests.held_with(self.board.tasks, self.task.id):
+        # In the user's checkout it is tested as it stands, so there it needs the whole group.
+        find = red_tests.held_with if workspace.in_place else red_tests.held_before
+        if held := find(self.board.tasks, self.task.id):
             workspace.build_on(await self.session.merger.with_work_of(held))
         await self._enter_workspace()
         if not has_work:

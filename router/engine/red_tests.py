@@ -8,7 +8,22 @@ from router.engine.workspace.file_roles import is_test_file, supports_tests
 from router.errors import FailureKind, TryLaterError
 
 
-def only_adds_tests(changed: Iterable[str]) -> bool:
+def may_be_red(states: Sequence[TaskState], task: Task, changed: Iterable[str]) -> bool:
+    """Whether failing tests are what this task, or one that it builds on, set out to leave."""
+    held = held_with(states, task.id)
+    has_followers = bool(still_to_come(states, [task.id, *held]))
+    if _only_adds_tests(changed):
+        return has_followers or task.leaves_tests_red
+    return has_followers and (bool(held) or task.leaves_tests_red)
+
+
+def held_before(states: Sequence[TaskState], task_id: str) -> list[str]:
+    """The held tasks that this one waits for. Their branches hold what they wait for in turn."""
+    waits_for = next(state.waits_for for state in states if state.id == task_id)
+    return [state.id for state in states if state.status == Status.HELD and state.id in waits_for]
+
+
+def _only_adds_tests(changed: Iterable[str]) -> bool:
     paths = [path for path in changed if is_test_file(path) or not supports_tests(path)]
     return bool(paths) and all(map(is_test_file, paths))
 

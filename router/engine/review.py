@@ -12,7 +12,7 @@ from router.config.loader import Config
 from router.config.locations import PROJECT_FILE
 from router.engine import promises
 from router.engine.source import AgentWork, Review, TaskSource
-from router.engine.task import PROJECT_VARIABLE, TaskKind, covers
+from router.engine.task import Check, TaskKind, covers
 from router.engine.workspace.base import Workspace
 from router.engine.workspace.build_and_test import run_test
 from router.engine.workspace.commit import is_repository
@@ -68,17 +68,22 @@ async def check_promises(
     workspace: Workspace,
     passed: Review,
     work: AgentWork,
-    denied: Collection[str],
+    receipt: Receipt,
     notify: Callable[[str], None],
-) -> list[str]:
-    """Raise unless the task's promises are kept or explained. Returns those to report."""
+    *,
+    may_defer: bool,
+) -> tuple[list[str], list[Check]]:
+    """Raise unless the task's promises are kept or explained.
+
+    Returns those to report and, with `may_defer`, the failing checks that are left to the merge.
+    """
     task, terms = workspace.task, workspace.repo.terms
-    unkept = await in_thread(_unkept_files, workspace, work, denied)
+    unkept = await in_thread(_unkept_files, workspace, work, receipt.denied_writes)
     promises.reported(unkept, passed, terms)  # before the checks, which may take long
     unkept += [it for one in task.checks if one.skipped for it in promises.unkept_check(one, None)]
+    deferred: list[Check] = []
     if checks := [check for check in task.checks if not check.skipped]:
-        tree = workspace.tree
-        environ = {**workspace.activated(config.environ), PROJECT_VARIABLE: str(tree.project)}
+        tree, environ = workspace.tree, workspace.activated(config.environ)
         before = await in_thread(workspace.before_commands)
         try:
             results = {
@@ -90,8 +95,13 @@ async def check_promises(
         if undone:
             text = f"its checks rewrote {listed(undone)}, which is not merged"
             unkept.append(promises.Unkept("", text, binding=False))
-        unkept += [it for one in checks for it in promises.unkept_check(one, results[one.command])]
-    return [redact(text, config.environ) for text in promises.reported(unkept, passed, terms)]
+        for check in checks:
+            if may_defer and results[check.command].code != 0 and not passed.explains(check):
+                deferred.append(check)
+            else:
+                unkept += promises.unkept_check(check, results[check.command])
+    texts = promises.reported(unkept, passed, terms)
+    return [redact(text, config.environ) for text in texts], deferred
 
 
 def _unkept_files(

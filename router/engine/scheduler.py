@@ -35,6 +35,8 @@ class Scheduler:
     def __init__(self, session: Session, jobs: int) -> None:
         self.session, self.board, self.jobs = session, session.board, jobs
         self.active: set[str] = set()
+        self.attempts: dict[str, Attempt] = {}
+        """The latest at each task."""
         self.pauses: dict[str, _Pause] = {}
         self.rate_limits_met: Counter[str] = Counter()
         self.changed = asyncio.Event()
@@ -77,6 +79,9 @@ class Scheduler:
         for state in (state for state in states if state.status == Status.HELD):
             group = [state.id, *red_tests.held_with(states, state.id)]
             awaited = red_tests.still_to_come(states, group)
+            awaited += [
+                name for name in state.waits_for if self.board[name].status == Status.FAILED
+            ]
             failure = red_tests.never_green(awaited, self.session.source.terms.task)
             with suppress(OSError):  # the next run closes it
                 receipts.fail(receipt := state.receipts[-1], failure)
@@ -84,12 +89,15 @@ class Scheduler:
             self.board.put(self.board[state.id].stopped(Status.BLOCKED, failure))
 
     async def _attempt(self, task_id: str) -> None:
-        attempt = Attempt(self.session, task_id)
+        attempt = self.attempts[task_id] = Attempt(self.session, task_id)
         if failure := await attempt.run():
             self._follow_failure(self.board[task_id], attempt, failure)
         for name, merge in attempt.brought_along.items():
             if failure := await Attempt(self.session, name).finish(merge):
                 self.board.put(self.board[name].stopped(Status.FAILED, failure))
+        for name, fault in attempt.found_at_fault.items():
+            failure = await self.attempts[name].reject(fault)
+            self._follow_failure(self.board[name], self.attempts[name], failure)
         self.active.remove(task_id)
         self.changed.set()
 

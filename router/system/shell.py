@@ -18,7 +18,7 @@ from router.system.processes import Child
 from router.system.watchdog import watchdog
 
 TAIL_BYTES = 16_000
-TAIL_LINES = 15
+TAIL_LINES = 40
 
 
 @frozen

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from receipts import verify
+from router import TaskChanged
 from tests.gsd.project import DO_IT, plan_of, states, wait_for
 
 # Each file in tests/ wants a file of the same name beside it.
@@ -158,3 +159,41 @@ def test_a_package_that_moves_out_of_sight_makes_the_merge_untested(project):
     project.commit()
     report = project.run()
     assert plan_of(report).gate == "untested" and "cli are no longer found" in report.notices[0]
+
+
+def behind_red_tests(project, other, check="true"):
+    """03-03 follows the red tests only by its wave, and ends before 03-02 turns them green."""
+    project.plan("03-01", red("a"), wave=0)
+    project.plan("03-02", "wait_for('held'); write('a'); summarize()", wave=1, depends_on=["01"])
+    plan = project.plan("03-03", other, wave=1)
+    plan.write_text(f"{plan.read_text()}<automated>{check}</automated>")
+    project.configure(workflow={"test_command": f"{SUITE}; ! ls broken"})
+    project.commit()
+
+    def watch(event):
+        if isinstance(event, TaskChanged) and (event.task, event.state.status) == ("03-03", "held"):
+            (project.shared / "held").touch()
+
+    return project.run(watch)
+
+
+@pytest.mark.slow
+def test_a_check_that_fails_beside_red_tests_is_run_again_on_the_green_merge(project):
+    report = behind_red_tests(project, DO_IT, check="test -f a")
+    assert report.exit_code == 0 and plan_of(report, "03-03").unkept == ()
+
+
+@pytest.mark.slow
+def test_a_check_that_still_fails_there_goes_back_to_its_own_plan(project):
+    first = behind_red_tests(project, "write('c' if once() else 'b'); summarize()", "test -f b")
+    assert states(first) == {"03-01": "blocked", "03-02": "blocked", "03-03": "failed"}
+    assert plan_of(first, "03-03").failure.kind == "unkept-promise"
+    assert project.run().exit_code == 0 and project.has("b") and project.is_tidy()
+    assert sorted(project.started) == ["03-01", "03-02", "03-03", "03-03"]
+
+
+@pytest.mark.slow
+def test_broken_work_cannot_hide_behind_red_tests(project):
+    report = behind_red_tests(project, "write('broken'); summarize()")
+    assert states(report) == {"03-01": "done", "03-02": "done", "03-03": "failed"}
+    assert plan_of(report, "03-03").gate == "failed" and not project.has("broken")

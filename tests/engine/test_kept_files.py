@@ -7,15 +7,15 @@ from tests.gsd.project import DO_IT, plan_of
 
 
 def kept(state):
-    (note,) = (note for note in state.notes if note.startswith("not merged: "))
-    names, _, folder = note.removeprefix("not merged: ").partition("; kept in ")
+    (note,) = (note for note in state.notes if note.startswith("left outside its commits: "))
+    names, _, folder = note.removeprefix("left outside its commits: ").partition("; kept in ")
     return names.split(", "), Path(folder)
 
 
 def test_all_that_is_not_merged_is_kept_but_for_what_set_up_and_the_build_made(project, modelbind):
     project.write(".gitignore", "data/\ndist/\n.notes/\nout/\n*.log\nnode_modules/\n.env\n.cache/")
     setup = "mkdir data node_modules; echo 1 | tee data/seed.csv node_modules/a node_modules/b made"
-    build = "mkdir -p dist; echo built | tee dist/app.js dist/edited.js"
+    build = "mkdir -p dist .cache; echo built | tee dist/app.js dist/edited.js .cache/CACHEDIR.TAG"
     project.write(
         "modelbind.toml", f"worktree.setup = '{setup}'\nworkflow.build_command = '{build}'"
     )
@@ -24,7 +24,7 @@ def test_all_that_is_not_merged_is_kept_but_for_what_set_up_and_the_build_made(p
     do = (
         f"sh({build!r}); [write(path) for path in {own}]; os.utime('data/old.csv', (0, 0))",
         "open('data/big.bin', 'w').truncate(40 << 20); os.symlink('nowhere', 'data/link')",
-        "write('.cache/CACHEDIR.TAG'); write('.cache/x'); write('__pycache__/a.pyc')",
+        "write('.cache/x'); write('__pycache__/a.pyc')",
         "write('src/venv/create.py'); summarize(); sh('git add CLAUDE.md; git commit -qm Rules')",
     )
     project.plan("03-01", "; ".join(do), files_modified=["src/venv/create.py", "a.log"])
@@ -77,12 +77,14 @@ def test_a_change_that_git_was_told_not_to_see_is_kept(project):
 
 
 def test_a_full_folder_does_not_hide_a_single_file_in_the_note(tmp_path):
-    paths = [*(f".next/{number}" for number in range(30)), "out/report.md"]
+    paths = [*(f"web/.next/{number}" for number in range(30)), "out/report.md"]
     for file in (tmp_path / "clone" / path for path in paths):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.touch()
     (note,) = leftovers.move(tmp_path / "clone", paths, tmp_path / "kept")
-    assert note.startswith("not merged: .next/ (30 files), out/report.md; kept in ")
+    assert note.startswith(
+        "left outside its commits: out/report.md, web/.next/ (30 files); kept in "
+    )
 
 
 def test_a_folder_that_is_renamed_after_the_checks_ran_is_kept(project):

@@ -11,6 +11,7 @@ from attrs import evolve
 
 from receipts.reports.phrases import listed
 from router.config.loader import Config
+from router.engine.task import PROJECT_VARIABLE
 from router.engine.workspace import cleaning
 from router.engine.workspace.clone import Clone
 from router.engine.workspace.commit import by_product_in
@@ -60,7 +61,8 @@ async def run_test(
     notify: Callable[[str], None],
 ) -> ShellResult:
     """Run a test or a check. One that fails is run once more: another agent may have its port."""
-    environ, started = {**environ, "CI": "true"}, time.time()  # or a runner may wait for changes
+    # Without `CI`, a runner may wait for changes.
+    environ, started = {**environ, "CI": "true", PROJECT_VARIABLE: str(tree.project)}, time.time()
     first = await _run_code(config, command, tree.project, environ)
     if not first.code or ran_no_tests(first) or await in_thread(_has_rewritten, tree, started):
         return first
@@ -161,6 +163,10 @@ class BuildAndTest:
         has_tests = any(command.step == "test" for command in passed.values())
         return "passed" if has_tests and is_whole else "untested"
 
+    async def run_check(self, command: str) -> ShellResult:
+        """Run a task's check on the tree that was last judged."""
+        return await self._run(ProjectCommand(command, detected=False, step="test"))
+
     def _commands(self) -> list[tuple[str, ProjectCommand]]:
         """Those of this tree, and any test that passed before: work may not drop or swap one."""
         found = project_commands(self._config, self._project, with_setup=self._clone is not None)
@@ -238,6 +244,8 @@ class BuildAndTest:
         if command.step == "setup":
             return failed_set_up(self._config, command, ended)
         cause = likely_cause(ended, self._repo.checkout).rstrip(".")
+        if any(setup.code != 0 for setup in self._set_ups.values()):
+            cause = "Set-up failed first: mend that, or give your own in `worktree.setup`"
         return TryLaterError(
             FailureKind.FAILING_BASE,
             f"{name} fails on your branch as it is, so no work could be judged: {said}",

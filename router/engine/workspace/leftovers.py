@@ -57,7 +57,9 @@ def move(root: Path, paths: Iterable[str], folder: Path) -> list[str]:
         (root / path).rename(folder / path)
     if not folder.is_dir():
         return []
-    return [f"not merged: {_grouped([path for path, _ in _files_in(folder)])}; kept in {folder}"]
+    return [
+        f"left outside its commits: {_grouped([path for path, _ in _files_in(folder)])}; kept in {folder}"
+    ]
 
 
 def _with_submodules(tree: Tree) -> Iterator[Tree]:
@@ -82,6 +84,6 @@ def _grouped(paths: list[str]) -> str:
     names = set(paths)
     for top, count in Counter(path.partition("/")[0] for path in paths).most_common():
         if len(names) > _MOST_NAMED and count > 1:
-            names = {name for name in names if not name.startswith(f"{top}/")}
-            names.add(f"{top}/ ({count} files)")
+            inside = [name for name in names if name.startswith(f"{top}/")]
+            names = names.difference(inside) | {f"{os.path.commonpath(inside)}/ ({count} files)"}
     return listed(names, _MOST_NAMED)

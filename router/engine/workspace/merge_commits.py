@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
+from router.engine.task import Check
 from router.engine.workspace.layout import TASK_TRAILER
 from router.engine.workspace.repository import Repo
 
@@ -21,6 +22,8 @@ class Work:
     task_id: str
     receipt_id: str
     unkept: Sequence[str] = ()
+    deferred: Sequence[Check] = ()
+    """Checks that failed beside tests which were still red. They must pass on the merge."""
 
 
 @frozen

@@ -9,6 +9,7 @@ from attrs import frozen
 from receipts.reports.phrases import listed
 from receipts.storage.store import time_of
 from router.config.loader import Config
+from router.engine.promises import Unkept, unkept_check
 from router.engine.task import INTEGRATION, Task, TaskKind, covers
 from router.engine.workspace.build_and_test import BuildAndTest, Result
 from router.engine.workspace.clone import Clone, update_submodules
@@ -20,6 +21,15 @@ from router.engine.workspace.merging import merge_into
 from router.errors import FailureKind, ModelbindError, TryLaterError
 from router.system.cancellation import in_thread
 from router.system.git import Tree
+
+
+class FailedCheckError(ModelbindError):
+    """A task's deferred check still fails, though the tests now pass."""
+
+    def __init__(self, task_id: str, unkept: Unkept) -> None:
+        message = f"a promise was not kept: {unkept.text}\n{unkept.output}".strip()
+        super().__init__(FailureKind.UNKEPT_PROMISE, message)
+        self.task_id = task_id
 
 
 @frozen
@@ -85,6 +95,11 @@ class Merger:
         combine = self._in_checkout_as_it_is if self._in_place else self._combine
         commits = await in_thread(combine, [work.task_id for work in works])
         result = verdict if task.kind is TaskKind.VERIFY else await self._test(commits)
+        gate = self._in_checkout if self._in_place else self._in_clone
+        for work in works:
+            for check in work.deferred:
+                for unkept in unkept_check(check, await gate.run_check(check.command)):
+                    raise FailedCheckError(work.task_id, unkept)
         return await in_thread(self._integration.commit_merges, commits, works, result)
 
     async def follow_user(self) -> Followed:

@@ -229,7 +229,8 @@ class Worktree(Workspace):
         root, merged = self.clone.root, self.repo.layout.worktree(INTEGRATION)
         for path in self._uncommitted():
             is_document = self.repo.documents.holds(os.path.relpath(root / path, self.project))
-            if not is_document and leftovers.is_same(root / path, merged / path):
+            is_needed = is_document or leftovers.is_cached(root, path)  # its tag marks the others
+            if not is_needed and leftovers.is_same(root / path, merged / path):
                 (root / path).unlink()
 
     def _keep_files(self) -> list[str]:
