@@ -57,9 +57,8 @@ def move(root: Path, paths: Iterable[str], folder: Path) -> list[str]:
         (root / path).rename(folder / path)
     if not folder.is_dir():
         return []
-    return [
-        f"left outside its commits: {_grouped([path for path, _ in _files_in(folder)])}; kept in {folder}"
-    ]
+    names = _grouped([path for path, _ in _files_in(folder)])
+    return [f"left outside its commits: {names}; kept in {folder}"]
 
 
 def _with_submodules(tree: Tree) -> Iterator[Tree]:
