@@ -131,7 +131,10 @@ async def _run_to_the_end(session: Session) -> Failure | None:
     except OSError as error:
         failure = system_failure(error, fix="run the command again")
     except BaseException:
-        session.receipts.end_run(journal, run_failure(FailureKind.INTERRUPTED))
+        is_shown = any(one.outcome == "interrupted" for one in session.board.report().receipts)
+        session.receipts.end_run(
+            journal, None if is_shown else run_failure(FailureKind.INTERRUPTED)
+        )
         raise
     await in_thread(session.receipts.end_run, journal, failure)
     return failure
