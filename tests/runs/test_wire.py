@@ -195,6 +195,8 @@ def test_a_change_of_host_in_mid_run_is_undone_or_voids_proof(stage, dispatch, f
         over = turn == 8 if frozen else request.host == "gateway.test"
         return Step() if over else Step(shell="sleep 0.5")
 
+    # Or claude would not read the changed file at all.
+    monkeypatch.setattr("router.lanes.claude.command._SETTINGS_FILES", "none")
     if not frozen:
         monkeypatch.setattr("router.lanes.claude.wire._FROZEN", ())
     behind_a_proxy(stage)
