@@ -69,9 +69,7 @@ class InPlace(Workspace):
         if create:  # any parked summary is of work that the user has abandoned
             shutil.rmtree(self._parked, ignore_errors=True)
         tree.git("switch", "--quiet", "--no-overwrite-ignore", *create, self.branch)
-        for module, _, commit in self._submodule_commits("HEAD"):
-            if module not in dirty and tree.submodule(module).tip("HEAD") != commit:
-                tree.submodule(module).git("switch", "--quiet", "--detach", commit)
+        self._check_out_submodules()
         self._unpark(tree.project)
         for part in self.nested.values():
             part.enter()
@@ -145,7 +143,16 @@ class InPlace(Workspace):
 
     def catch_up(self) -> bool:
         self._mark_collected(False)
-        return super().catch_up()
+        has_caught_up = super().catch_up()
+        self._check_out_submodules()
+        return has_caught_up
+
+    def _check_out_submodules(self) -> None:
+        """Neither a switch nor a merge moves them to the commits that the branch names."""
+        tree, users = self.tree, self._entry().foreign
+        for module, _, commit in self._submodule_commits("HEAD"):
+            if module not in users and tree.submodule(module).tip("HEAD") != commit:
+                tree.submodule(module).git("switch", "--quiet", "--detach", commit)
 
     def return_documents(self, merge: Merge) -> list[str]:
         self._unpark(documents.held_summaries(self.repo) / merge.commit)
