@@ -30,9 +30,7 @@ def promised_files(task: Task, documents: Documents) -> list[str]:
     return [
         entry
         for entry in task.files
-        if entry != task.output
-        and not documents.is_progress(entry)
-        and not entry.startswith(("/", "~", "../"))
+        if entry != task.output and not documents.is_progress(entry) and not _is_outside(entry)
     ]
 
 
@@ -87,7 +85,8 @@ def unkept_files(
         yield Unkept(path, f"{path} was written, but is ignored or withheld", binding=False)
     for entry in files:
         if entry in task.deletes:
-            yield from [Unkept(entry, f"{entry} was not deleted", False)] if exists(entry) else ()
+            if exists(entry):
+                yield Unkept(entry, f"{entry} was not deleted", binding=False)
         elif entry in changed and not exists(entry):  # older plans list deletions here too
             yield Unkept(entry, f"{entry} was deleted", binding=False)
         elif entry in denied or any(covers(entry, path) for path in changed):
@@ -97,7 +96,7 @@ def unkept_files(
         else:
             yield Unkept(entry, f"{entry} is absent", binding=True)
     for entry in task.files:
-        if entry.startswith(("/", "~", "../")) and entry not in changed:
+        if _is_outside(entry) and entry not in changed:
             yield Unkept(entry, f"{entry} is outside the project, and was not checked", False)
 
 
@@ -114,13 +113,18 @@ def unkept_check(check: Check, ended: "ShellResult | None") -> Iterator[Unkept]:
 def reported(unkept: list[Unkept], review: Review, terms: Terms) -> list[str]:
     """What to tell the user and the verifier. Raises for a binding promise with no explanation."""
     if broken := [one for one in unkept if one.binding and not review.explains(one.subject)]:
-        details = "\n".join(
-            filter(None, (text for one in broken for text in (one.text, one.output)))
-        )
         fix = terms.explanations and f"if that is meant, name it in {terms.explanations}"
-        message = f"a promise was not kept: {details}"
-        raise ModelbindError(FailureKind.UNKEPT_PROMISE, message, fix=fix or None)
+        raise ModelbindError(FailureKind.UNKEPT_PROMISE, describe(broken), fix=fix or None)
     return [f"{one.text}; the agent explains it" if one.binding else one.text for one in unkept]
+
+
+def describe(broken: list[Unkept]) -> str:
+    details = (text for one in broken for text in (one.text, one.output) if text)
+    return "a promise was not kept: " + "\n".join(details)
+
+
+def _is_outside(entry: str) -> bool:
+    return entry.startswith(("/", "~", "../"))
 
 
 def _is_among(path: str, entries: Collection[str]) -> bool:

@@ -56,9 +56,8 @@ def review(
     _require_listed(config, workspace, deleted, work.touched)
     _require_no_new_repository(workspace, work)
     workspace.hand_over_submodules(workspace.branch)
-    if (
-        task.kind is TaskKind.VERIFY and len(passed.verdict.split()) != 1
-    ):  # it is stored in a line of the merge commit
+    # It is stored in a line of the merge commit.
+    if task.kind is TaskKind.VERIFY and len(passed.verdict.split()) != 1:
         raise ModelbindError(FailureKind.NO_VERDICT, f"{passed.verdict!r} is not a verdict")
     return passed, work
 

@@ -1,7 +1,7 @@
 """A workspace: a task's branch, and the checkout in which its agent works on it."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
@@ -180,6 +180,14 @@ class Workspace(TaskBranch):
 
         inner = [f"{at}/{p}" for at, part in self.nested.items() for p in part.withheld_work()]
         return inner + withheld_for_credentials(self.tree, self.base(), self._credentials, is_work)
+
+    def _commit_in(self, submodules: Iterable[str]) -> list[str]:
+        """Commit what the agent left uncommitted in these. Returns notes."""
+        withheld = []
+        for path in submodules:
+            module, rules = self.tree.submodule(path), self._rules(self.task.inside(path))
+            withheld += [f"{path}/{name}" for name in commit_leftovers(module, "HEAD", rules)]
+        return [f"possible secrets, not committed: {listed(withheld)}"] if withheld else []
 
     def _submodule_commits(self, since: str | None) -> list[tuple[str, str | None, str]]:
         """Each submodule on the branch, with its commit at `since` (or the base) and now."""

@@ -11,15 +11,13 @@ from router.engine.journal import TaskName, WorkspaceEntry
 from router.engine.task import covers
 from router.engine.workspace import documents
 from router.engine.workspace.base import Workspace
-from router.engine.workspace.commit import by_product_in, commit_leftovers, is_repository
+from router.engine.workspace.commit import by_product_in, is_repository
 from router.engine.workspace.layout import safe_name
 from router.engine.workspace.merge_commits import Merge
 from router.engine.workspace.provided import provided_settings
 from router.errors import FailureKind, TryLaterError
-from router.system.files import copy, file_hash
+from router.system.files import copy, file_hash, is_huge
 from router.system.git import Tree
-
-LARGEST_COPY = 32 * 2**20
 
 
 class InPlace(Workspace):
@@ -205,7 +203,7 @@ class InPlace(Workspace):
         hashes = {}
         for path in paths:
             file = self.repo.layout.project / path
-            is_small = file.is_file() and file.stat().st_size <= LARGEST_COPY
+            is_small = file.is_file() and not is_huge(file)
             if is_small and not by_product_in(self.repo.layout.project, path):
                 copy(file, folder / os.path.relpath(file, self.repo.layout.root))
                 hashes[path] = file_hash(file)
@@ -223,15 +221,7 @@ class InPlace(Workspace):
         return disturbed
 
     def _commit_in_submodules(self, foreign: Collection[str]) -> list[str]:
-        withheld = [
-            f"{module}/{path}"
-            for module in self.tree.submodules()
-            if module not in foreign
-            for path in commit_leftovers(
-                self.tree.submodule(module), "HEAD", self._rules(self.task.inside(module))
-            )
-        ]
-        return [f"possible secrets, not committed: {listed(withheld)}"] if withheld else []
+        return self._commit_in(path for path in self.tree.submodules() if path not in foreign)
 
 
 def _files_at(project: Path, entry: str) -> Iterator[Path]:

@@ -9,7 +9,7 @@ from attrs import frozen
 from receipts.reports.phrases import listed
 from receipts.storage.store import time_of
 from router.config.loader import Config
-from router.engine.promises import Unkept, unkept_check
+from router.engine.promises import Unkept, describe, unkept_check
 from router.engine.task import INTEGRATION, Task, TaskKind, covers
 from router.engine.workspace.build_and_test import BuildAndTest, Result
 from router.engine.workspace.clone import Clone, update_submodules
@@ -27,8 +27,7 @@ class FailedCheckError(ModelbindError):
     """A task's deferred check still fails, though the tests now pass."""
 
     def __init__(self, task_id: str, unkept: Unkept) -> None:
-        message = f"a promise was not kept: {unkept.text}\n{unkept.output}".strip()
-        super().__init__(FailureKind.UNKEPT_PROMISE, message)
+        super().__init__(FailureKind.UNKEPT_PROMISE, describe([unkept]))
         self.task_id = task_id
 
 
@@ -128,16 +127,17 @@ class Merger:
     async def _test(self, commits: Commits) -> Result:
         if not self._in_place:
             return await self._in_clone.run()
-        result = await self._in_checkout.run()
+        if await self._in_checkout.run() == "untested":
+            return "untested"
         dirty, ignored = await in_thread(lambda: (self._uncommitted(), self._newly_ignored()))
-        if result == "passed" and (dirty or ignored):
+        if dirty or ignored:
             # They are not delivered, and may be what made the tests pass.
             await self._learn_base(self._integration.tips)
             await in_thread(self._check_out, commits)
             if await self._in_clone.run() == "untested" and dirty:
                 self._notify(f"the tests ran only with your uncommitted {listed(dirty)}")
                 return "untested"
-        return result
+        return "passed"
 
     def _newly_ignored(self) -> list[str]:
         """The ignored files and folders, caches aside, that have changed since the run began."""

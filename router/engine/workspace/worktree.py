@@ -13,7 +13,7 @@ from router.engine.workspace import documents, leftovers
 from router.engine.workspace.base import Snapshot, Workspace
 from router.engine.workspace.branch_sync import sync_branch
 from router.engine.workspace.clone import Clone, update_submodules
-from router.engine.workspace.commit import by_product_in, commit_leftovers, holds_credentials
+from router.engine.workspace.commit import by_product_in, holds_credentials
 from router.engine.workspace.layout import safe_name
 from router.engine.workspace.merge_commits import Merge
 from router.engine.workspace.provided import provide_claude_settings
@@ -129,8 +129,8 @@ class Worktree(Workspace):
         return {path for path in local if self.task.lists(path)} - set(self._given_documents())
 
     def _commit_in_submodules(self, foreign: Collection[str]) -> list[str]:
-        """Commit in those that the task lists, and copy the commits to the user's own."""
-        tree, withheld = self.tree, []
+        """Commit in those that the task lists. Raises if it changed any other."""
+        tree = self.tree
         if not (modules := tree.submodules()):
             return []
         flags = ("--name-only", "-z", "--ignore-submodules=untracked")
@@ -142,10 +142,7 @@ class Worktree(Workspace):
                 f"it changed the submodule {listed(unlisted)}, "
                 f"which the {self.repo.terms.task} does not list",
             )
-        for path in filter(self.task.reaches, modules):
-            module, rules = tree.submodule(path), self._rules(self.task.inside(path))
-            withheld += [f"{path}/{name}" for name in commit_leftovers(module, "HEAD", rules)]
-        return [f"possible secrets, not committed: {listed(withheld)}"] if withheld else []
+        return self._commit_in(filter(self.task.reaches, modules))
 
     def hand_over_submodules(self, branch: str) -> None:
         for path, before, after in self._submodule_commits(None):
